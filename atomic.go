@@ -1,0 +1,46 @@
+package rota
+
+import "sync/atomic"
+
+// Atomic is lock-free round robin over one shared counter. It is exact: on a
+// fixed list no two nodes are ever more than one pick apart, however many
+// goroutines pick. The price is one cache line that every picking core must
+// own in turn; [Sharded] avoids that.
+//
+// The zero value has no nodes and is ready to use.
+type Atomic[T any] struct {
+	list    atomic.Pointer[snapshot[T]]
+	tickets counter
+}
+
+// NewAtomic returns a picker that rotates over a copy of nodes.
+func NewAtomic[T any](nodes []T, opts ...Option) *Atomic[T] {
+	p := new(Atomic[T])
+	p.tickets.next.Store(newSettings(opts).start)
+	p.Update(nodes)
+	return p
+}
+
+// Pick returns the next node in the rotation. It ignores the key.
+func (p *Atomic[T]) Pick(Key) (T, error) {
+	s := p.list.Load()
+	if s == nil {
+		return noNode[T]()
+	}
+	return s.nodes[s.length.remainder(p.tickets.take())], nil
+}
+
+// PickWithTicket is Pick that also returns the turn's number. Tickets are
+// consecutive and each goes to one caller, so ticket%n == 0 selects exactly
+// every nth pick without a second counter.
+func (p *Atomic[T]) PickWithTicket() (node T, ticket uint64, err error) {
+	s := p.list.Load()
+	if s == nil {
+		return node, 0, ErrNoNodes
+	}
+	ticket = p.tickets.take()
+	return s.nodes[s.length.remainder(ticket)], ticket, nil
+}
+
+// Update replaces the nodes; see [Picker].
+func (p *Atomic[T]) Update(nodes []T) { p.list.Store(newSnapshot(nodes)) }
