@@ -1,0 +1,70 @@
+package snowflake
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Config sets up a [Generator]. The zero Config is worker 0 of datacenter 0 in
+// the default layout.
+type Config struct {
+	Layout Layout // zero means Default()
+
+	// No two running generators may have the same pair.
+	Datacenter, Worker int
+
+	// MaxWait is the longest clock rollback to wait out; a longer one fails at
+	// once with ErrClockBackwards. 0 means 100 ms.
+	MaxWait time.Duration
+
+	// Borrow is how far ahead of the clock a burst may run, using later ticks
+	// instead of sleeping for them. 0 means not at all. A new generator starts
+	// this far ahead, since its predecessor may have borrowed too.
+	Borrow time.Duration
+
+	// RandomStart starts each tick's sequence at a random value below it. At
+	// low traffic every sequence is otherwise 0, so id % n fills few shards:
+	// set it to n. It may be at most half of the sequence's range.
+	RandomStart int
+
+	// Now replaces the system's clock, which is read so that it never goes back.
+	Now func() time.Time
+
+	// OnRollback is called once each time the clock is found to have gone back,
+	// on the goroutine that noticed. It must not block or ask for an ID.
+	OnRollback func(by time.Duration)
+}
+
+// resolve fills in the defaults and checks the result.
+func (c Config) resolve() (Config, error) {
+	c.Layout = c.Layout.orDefault()
+	c.MaxWait = cmp.Or(c.MaxWait, 100*time.Millisecond)
+	if err := c.Layout.validate(); err != nil {
+		return c, err
+	}
+	return c, errors.Join(
+		inRange("Datacenter", c.Datacenter, 0, int(mask(c.Layout.DatacenterBits))),
+		inRange("Worker", c.Worker, 0, int(mask(c.Layout.WorkerBits))),
+		inRange("MaxWait", c.MaxWait, 0, longest),
+		inRange("Borrow", c.Borrow, 0, longest),
+		inRange("RandomStart", c.RandomStart, 0, int((mask(c.Layout.SequenceBits)+1)/2)),
+	)
+}
+
+// WorkerFromPodName returns the ordinal in the name of a Kubernetes StatefulSet
+// pod: 3 for "gateway-3", or for the host name "gateway-3.gateways.svc".
+// Ordinals are unique only within one StatefulSet, so give each set its own
+// datacenter.
+func WorkerFromPodName(name string) (int, error) {
+	pod, _, _ := strings.Cut(strings.TrimSpace(name), ".")
+	dash := strings.LastIndexByte(pod, '-')
+	ordinal, err := strconv.ParseUint(pod[dash+1:], 10, 31)
+	if dash < 1 || err != nil {
+		return 0, fmt.Errorf(`snowflake: pod name %.80q does not end in a StatefulSet ordinal, as "gateway-3" does`, name)
+	}
+	return int(ordinal), nil
+}

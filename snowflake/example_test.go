@@ -1,0 +1,45 @@
+package snowflake_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/rota/rota/snowflake"
+)
+
+func ExampleGenerator() {
+	ids, err := snowflake.New(snowflake.Config{Worker: 7})
+	if err != nil {
+		log.Fatal(err)
+	}
+	id, err := ids.Next()
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(snowflake.Default().Decode(id).Worker, ids.Stats().Issued)
+	// Output: 7 1
+}
+
+func ExampleConfig() {
+	_, err := snowflake.New(snowflake.Config{Worker: 32})
+	fmt.Println(err)
+	// Output: snowflake: Worker is 32, must be from 0 to 31
+}
+
+// Seconds with 20 bits of sequence: 2,048 workers, for 136 years.
+func ExampleLayout() {
+	layout := snowflake.Layout{
+		Epoch: time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC), Tick: time.Second,
+		TimeBits: 32, WorkerBits: 11, SequenceBits: 20,
+	}
+	fmt.Printf("%+v\n", layout.Decode(60<<31|3<<20|9))
+	// Output: {Time:2025-01-01 00:01:00 +0000 UTC Datacenter:0 Worker:3 Sequence:9}
+}
+
+func ExampleID() {
+	text, _ := json.Marshal(snowflake.ID(1541815603606036480))
+	fmt.Println(string(text))
+	// Output: "1541815603606036480"
+}

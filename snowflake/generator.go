@@ -1,0 +1,205 @@
+package snowflake
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/internal/cacheline"
+	"github.com/rota/rota/internal/mix"
+)
+
+var (
+	// ErrClockBackwards means the clock is too far behind to wait for. The
+	// generator works again once the clock has caught up.
+	ErrClockBackwards = errors.New("snowflake: the clock went backwards")
+	// ErrTimeExhausted means the layout's time field has run out.
+	ErrTimeExhausted = errors.New("snowflake: the layout's time has run out")
+	// ErrClosed is returned by a Generator after Close.
+	ErrClosed = errors.New("snowflake: the generator is closed")
+)
+
+// A Generator makes positive, strictly increasing IDs. It is safe for concurrent
+// use, takes no lock and does not allocate.
+type Generator struct {
+	cfg   Config
+	at    shifts
+	seed  uint64 // for Config.RandomStart
+	clock clock
+	grant atomic.Pointer[grant]
+
+	_ cacheline.Pad
+	// last is the tick and sequence of the latest ID, in one word so that they
+	// change together. It is 0 before the first ID, and closed after Close.
+	last atomic.Uint64
+	_    cacheline.Pad
+
+	napping atomic.Bool // see sleep
+	tally   tally
+}
+
+// closed is no tick and sequence, since those have at most 63 bits.
+const closed = math.MaxUint64
+
+// A grant is the right to use one worker in the ticks above floor, up to and
+// including ceiling. It is immutable.
+type grant struct {
+	worker         int
+	origin         uint64 // the datacenter and worker, in their place in an ID
+	floor, ceiling uint64
+}
+
+// New returns a generator for the worker that cfg names.
+//
+// Its first ID lies beyond any tick that an earlier generator with the same
+// settings can have used, which may take one tick of waiting. A quick restart
+// is therefore safe, unless the wall clock stepped back since the earlier
+// generator started.
+func New(cfg Config) (*Generator, error) {
+	g, err := newGenerator(cfg)
+	if err != nil {
+		return nil, err
+	}
+	g.grant.Store(g.newGrant(cfg.Worker, g.reach(g.clock.now()), g.cfg.Layout.lastTick()))
+	return g, nil
+}
+
+func newGenerator(cfg Config) (*Generator, error) {
+	cfg, err := cfg.resolve()
+	if err != nil {
+		return nil, err
+	}
+	g := &Generator{cfg: cfg, at: cfg.Layout.shifts(), seed: rand.Uint64()}
+	g.clock.init(cfg.Layout.Epoch, cfg.Now)
+	switch now := g.clock.now(); {
+	case now < 0:
+		return nil, g.outOfRange(ErrClockBackwards, now)
+	case uint64(now/cfg.Layout.Tick) > cfg.Layout.lastTick():
+		return nil, g.outOfRange(ErrTimeExhausted, now)
+	}
+	return g, nil
+}
+
+func (g *Generator) newGrant(worker int, floor, ceiling uint64) *grant {
+	origin := uint64(g.cfg.Datacenter)<<g.at.datacenter | uint64(worker)<<g.at.worker
+	return &grant{worker, origin, floor, ceiling}
+}
+
+// reach returns the latest tick that may be used at the given time.
+func (g *Generator) reach(now time.Duration) uint64 {
+	return (uint64(max(now, 0)) + uint64(g.cfg.Borrow)) / uint64(g.cfg.Layout.Tick)
+}
+
+func (g *Generator) outOfRange(cause error, now time.Duration) error {
+	l := g.cfg.Layout
+	return fmt.Errorf("%w: the clock reads %s, must be from %s to %s", cause,
+		l.Epoch.Add(now).Format(time.RFC3339), l.Epoch.Format(time.RFC3339), l.timeOf(l.lastTick()).Format(time.RFC3339))
+}
+
+// Next returns a new ID. When the current tick's sequence is spent and nothing
+// is left to borrow, it sleeps until the next tick.
+func (g *Generator) Next() (ID, error) {
+	id, _, err := g.reserve(1)
+	return id, err
+}
+
+// Fill sets every element of ids to a new ID, in increasing order. It pays for
+// the clock and the shared word once per tick instead of once per ID. After an
+// error, the elements that it had not reached are zero.
+func (g *Generator) Fill(ids []ID) error {
+	step := ID(1) << g.at.sequence
+	for len(ids) > 0 {
+		id, count, err := g.reserve(uint64(len(ids)))
+		if err != nil {
+			clear(ids)
+			return err
+		}
+		run := ids[:count]
+		for i := range run {
+			run[i] = id
+			id += step
+		}
+		ids = ids[count:]
+	}
+	return nil
+}
+
+// reserve takes from 1 to want consecutive sequence numbers of one tick.
+func (g *Generator) reserve(want uint64) (first ID, count uint64, err error) {
+	width, length := uint(g.cfg.Layout.SequenceBits)&63, g.cfg.Layout.Tick
+	lastSequence := uint64(1)<<width - 1
+	var delay delay
+	// The word is read before the clock so that the first attempt notices other
+	// busy cores, and backs off. Later attempts leave them almost no window.
+	last := g.last.Load()
+	now, synced := g.clock.now(), false
+	for ; ; last = g.last.Load() {
+		if last == closed {
+			return 0, 0, ErrClosed
+		}
+		grant := g.grant.Load()
+
+		tick := max((last+1)>>width, grant.floor+1)
+		start := time.Duration(tick) * length
+		if now >= start+length {
+			tick = uint64(now / length)
+			start = now
+		}
+		sequence, fresh := (last+1)&lastSequence, tick != last>>width
+		if fresh {
+			if !synced {
+				now, synced = g.syncClock(), true
+				continue
+			}
+			sequence = g.firstSequence(tick)
+		}
+		if tick > grant.ceiling {
+			return 0, 0, g.outOfRange(ErrTimeExhausted, now)
+		}
+		if now < start-g.cfg.Borrow {
+			if now, err = g.await(tick, last, grant, &delay); err != nil {
+				return 0, 0, err
+			}
+			continue
+		}
+
+		count = min(want, lastSequence-sequence+1)
+		if g.last.CompareAndSwap(last, tick<<width|(sequence+count-1)) {
+			if fresh {
+				g.tally.pastTicks.Add(g.issuedIn(last))
+			}
+			return ID(tick<<(g.at.time&63) | sequence<<(g.at.sequence&63) | grant.origin), count, nil
+		}
+		backOff()
+	}
+}
+
+// backOff follows a lost compare-and-swap with a pause of a microsecond or two.
+// Moving the word to another core costs more than making an ID, so contending
+// cores finish sooner by taking it in runs than by trading it on every ID.
+// Yielding would do too, but on a busy server could cost milliseconds.
+func backOff() {
+	for range 4000 {
+	}
+}
+
+// firstSequence is a function of the tick, so that the statistics can count a
+// tick's IDs without Next having to record where it started.
+func (g *Generator) firstSequence(tick uint64) uint64 {
+	if g.cfg.RandomStart == 0 {
+		return 0
+	}
+	return mix.Hash(g.seed+tick) % uint64(g.cfg.RandomStart)
+}
+
+// Close stops the generator for good: Next and Fill then return [ErrClosed].
+// Closing twice does nothing.
+func (g *Generator) Close() error {
+	if last := g.last.Swap(closed); last != closed {
+		g.tally.pastTicks.Add(g.issuedIn(last))
+	}
+	return nil
+}

@@ -1,0 +1,60 @@
+package snowflake
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Stats describe a [Generator] since it was made.
+type Stats struct {
+	Datacenter, Worker int
+
+	Issued    uint64        // IDs handed out
+	Waits     uint64        // times a caller slept, for a spent tick or a rollback
+	Rollbacks uint64        // times the clock was found to have gone back
+	TimeLeft  time.Duration // until the layout's time field runs out
+}
+
+// A tally is written once per tick or wait, never once per ID.
+type tally struct {
+	pastTicks    atomic.Uint64 // IDs issued in ticks before the latest
+	reported     atomic.Uint64 // the highest Issued so far
+	waits        atomic.Uint64
+	rollbacks    atomic.Uint64
+	rolledBackAt atomic.Uint64 // Generator.last plus one, at the latest rollback
+}
+
+// Stats returns the generator's statistics. Keeping them costs Next nothing.
+func (g *Generator) Stats() Stats {
+	l := g.cfg.Layout
+	return Stats{
+		Datacenter: g.cfg.Datacenter,
+		Worker:     g.grant.Load().worker,
+		Issued:     g.issued(),
+		Waits:      g.tally.waits.Load(),
+		Rollbacks:  g.tally.rollbacks.Load(),
+		TimeLeft:   max(l.timeOf(l.lastTick()+1).Sub(l.Epoch.Add(g.clock.now())), 0),
+	}
+}
+
+// issued never falls, although a tick that has just ended is for a moment in
+// neither pastTicks nor last.
+func (g *Generator) issued() uint64 {
+	count := g.tally.pastTicks.Load()
+	count += g.issuedIn(g.last.Load())
+	for {
+		reported := g.tally.reported.Load()
+		if count <= reported || g.tally.reported.CompareAndSwap(reported, count) {
+			return max(count, reported)
+		}
+	}
+}
+
+// issuedIn counts the IDs of one tick, given the last of them.
+func (g *Generator) issuedIn(last uint64) uint64 {
+	if last == 0 || last == closed {
+		return 0
+	}
+	width := g.cfg.Layout.SequenceBits
+	return last&mask(width) + 1 - g.firstSequence(last>>width)
+}

@@ -1,0 +1,77 @@
+package snowflake
+
+import (
+	"fmt"
+	"time"
+)
+
+// A delay is what one call has been through so far.
+type delay struct {
+	slept    bool
+	rollback time.Duration // the part of its sleep that a rollback caused
+}
+
+// await sleeps until tick should be usable, and returns the time by then.
+func (g *Generator) await(tick, last uint64, grant *grant, d *delay) (time.Duration, error) {
+	// The caller's reading is older than last. If it was paused in between, other
+	// goroutines have moved on, and that is no rollback: read the clock again.
+	now := g.clock.now()
+	wait := g.until(tick, now)
+	if wait <= 0 {
+		return now, nil
+	}
+	seen := max(last>>g.cfg.Layout.SequenceBits, grant.floor)
+	if behind := g.until(seen, now); behind > 0 {
+		// last stands still during a rollback, so it identifies this one.
+		if g.tally.rolledBackAt.Swap(last+1) != last+1 {
+			g.reportRollback(behind)
+		}
+		if behind > g.cfg.MaxWait || d.rollback > g.cfg.MaxWait {
+			return now, fmt.Errorf("%w by %v, and MaxWait is %v", ErrClockBackwards, behind, g.cfg.MaxWait)
+		}
+		d.rollback += behind
+	}
+	if d.slept {
+		time.Sleep(wait)
+	} else {
+		d.slept = true
+		g.tally.waits.Add(1)
+		g.sleep(wait)
+	}
+	return g.clock.now(), nil
+}
+
+// until returns how long it is from now until tick may be used.
+func (g *Generator) until(tick uint64, now time.Duration) time.Duration {
+	l := g.cfg.Layout
+	return l.timeOf(tick).Add(-g.cfg.Borrow).Sub(l.Epoch.Add(now))
+}
+
+// sleep wakes one of its callers punctually. On Linux an idle Go process rounds
+// short timers up to a millisecond, which would skip ticks of that length. A nap
+// is precise but holds a thread, so the other callers use timers.
+func (g *Generator) sleep(d time.Duration) {
+	if d > time.Millisecond || !g.napping.CompareAndSwap(false, true) {
+		time.Sleep(d)
+		return
+	}
+	began := time.Now()
+	nap(d)
+	// Time that stood still is simulated, as in testing/synctest: nap no more.
+	g.napping.Store(time.Since(began) == 0)
+}
+
+func (g *Generator) syncClock() time.Duration {
+	now, steppedBack := g.clock.sync()
+	if steppedBack > 0 {
+		g.reportRollback(steppedBack)
+	}
+	return now
+}
+
+func (g *Generator) reportRollback(by time.Duration) {
+	g.tally.rollbacks.Add(1)
+	if g.cfg.OnRollback != nil {
+		g.cfg.OnRollback(by)
+	}
+}
