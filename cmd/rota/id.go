@@ -1,0 +1,88 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/rota/rota/snowflake"
+)
+
+const idHelp = `Usage: rota id [flags]          make IDs
+       rota id [flags] ID...    decode IDs
+
+Examples:
+  rota id --count 3 --worker 7
+  rota id --layout twitter 1541815603606036480
+
+Flags:
+`
+
+var layouts = map[string]snowflake.Layout{
+	"default":   snowflake.Default(),
+	"twitter":   snowflake.Twitter(),
+	"discord":   snowflake.Discord(),
+	"sonyflake": snowflake.Sonyflake(),
+}
+
+func runID(ctx context.Context, args []string, out io.Writer) error {
+	var cfg snowflake.Config
+	flags := flag.NewFlagSet("id", flag.ContinueOnError)
+	count := flags.Uint("count", 1, "how many IDs to make")
+	flags.IntVar(&cfg.Worker, "worker", 0, "worker `number` in the IDs")
+	flags.IntVar(&cfg.Datacenter, "datacenter", 0, "datacenter `number` in the IDs")
+	flags.Func("layout", "`name` of the bit layout: default, twitter, discord or sonyflake", func(name string) error {
+		var known bool
+		if cfg.Layout, known = layouts[strings.ToLower(name)]; !known {
+			return errors.New("must be default, twitter, discord or sonyflake")
+		}
+		return nil
+	})
+	ids, err := parse(flags, args, idHelp, out)
+	if err != nil {
+		return err
+	}
+
+	buffered := bufio.NewWriter(out)
+	if len(ids) > 0 {
+		err = decodeIDs(cfg.Layout, ids, buffered)
+	} else {
+		err = makeIDs(ctx, cfg, *count, buffered)
+	}
+	return errors.Join(err, buffered.Flush())
+}
+
+func decodeIDs(layout snowflake.Layout, texts []string, out io.Writer) error {
+	for _, text := range texts {
+		id, err := snowflake.ParseID(strings.TrimSpace(text))
+		if err != nil {
+			return err
+		}
+		p := layout.Decode(id)
+		fmt.Fprintf(out, "%s time=%s datacenter=%d worker=%d sequence=%d\n",
+			id, p.Time.Format("2006-01-02T15:04:05.000Z"), p.Datacenter, p.Worker, p.Sequence)
+	}
+	return nil
+}
+
+func makeIDs(ctx context.Context, cfg snowflake.Config, count uint, out io.Writer) (err error) {
+	generator, err := snowflake.New(cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, generator.Close()) }()
+	for ; count > 0 && ctx.Err() == nil; count-- {
+		id, err := generator.Next()
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintln(out, id); err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}

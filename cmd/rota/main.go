@@ -1,0 +1,80 @@
+// Command rota demonstrates the library and makes and decodes IDs.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+const usage = `rota decides whose turn it is.
+
+Usage:
+  rota demo    send real requests through each picker and chart the result
+  rota id      make or decode snowflake IDs
+
+"rota COMMAND --help" shows a command's flags, with examples.
+`
+
+// errUsage marks a mistake in the command line, which exits with status 2.
+var errUsage = errors.New("bad usage")
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	err := run(ctx, os.Args[1:], os.Stdout)
+	if err == nil || errors.Is(err, flag.ErrHelp) {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "rota:", err)
+	if errors.Is(err, errUsage) {
+		os.Exit(2)
+	}
+	os.Exit(1)
+}
+
+func run(ctx context.Context, args []string, out io.Writer) error {
+	if len(args) == 0 {
+		return fmt.Errorf("%w: no command\n\n%s", errUsage, usage)
+	}
+	switch command, args := args[0], args[1:]; command {
+	case "demo":
+		return runDemo(ctx, args, out)
+	case "id":
+		return runID(ctx, args, out)
+	case "help", "-h", "-help", "--help":
+		_, err := io.WriteString(out, usage)
+		return err
+	default:
+		return fmt.Errorf("%w: unknown command %q\n\n%s", errUsage, command, usage)
+	}
+}
+
+// parse reads flags, which may come before, between or after the operands that
+// it returns. For --help it prints help, then the flags.
+func parse(flags *flag.FlagSet, args []string, help string, out io.Writer) (operands []string, err error) {
+	flags.SetOutput(io.Discard)
+	for {
+		switch err := flags.Parse(args); {
+		case errors.Is(err, flag.ErrHelp):
+			fmt.Fprint(out, help)
+			flags.SetOutput(out)
+			flags.PrintDefaults()
+			return nil, err
+		case err != nil:
+			return nil, misuse(flags, "%v", err)
+		case flags.NArg() == 0:
+			return operands, nil
+		}
+		operands, args = append(operands, flags.Arg(0)), flags.Args()[1:]
+	}
+}
+
+func misuse(flags *flag.FlagSet, format string, args ...any) error {
+	return fmt.Errorf(`%w: %s; see "rota %s --help"`, errUsage, fmt.Sprintf(format, args...), flags.Name())
+}

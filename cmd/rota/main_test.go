@@ -1,0 +1,52 @@
+package main
+
+import (
+	"flag"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func rota(t *testing.T, line string) (string, error) {
+	t.Helper()
+	var out strings.Builder
+	err := run(t.Context(), strings.Fields(line), &out)
+	return out.String(), err
+}
+
+func TestIDDecodesWhatItMakes(t *testing.T) {
+	made, err := rota(t, "id --count 2 --worker 7 --datacenter 3")
+	require.NoError(t, err)
+	decoded, err := rota(t, "id "+made)
+	require.NoError(t, err)
+	assert.Equal(t, 2, strings.Count(decoded, "datacenter=3 worker=7"), decoded)
+}
+
+func TestFlagsMayFollowOperands(t *testing.T) {
+	out, err := rota(t, "id 1541815603606036480 --layout Twitter")
+	require.NoError(t, err)
+	assert.Equal(t, "1541815603606036480 time=2022-06-28T16:07:40.105Z datacenter=11 worker=26 sequence=0\n", out)
+}
+
+func TestMistakesNameTheirCause(t *testing.T) {
+	for line, want := range map[string]string{
+		"":                  "no command",
+		"ids":               `unknown command "ids"`,
+		"demo now":          `unexpected argument "now"`,
+		"id --layout other": "must be default, twitter",
+		"id --worker 32":    "from 0 to 31",
+		"id 12x":            `"12x" is not a decimal number`,
+	} {
+		_, err := rota(t, line)
+		assert.ErrorContains(t, err, want, line)
+	}
+}
+
+func TestHelpShowsExamplesAndFlags(t *testing.T) {
+	out, err := rota(t, "id --help")
+	require.ErrorIs(t, err, flag.ErrHelp)
+	assert.Contains(t, out, "Examples:")
+	assert.Contains(t, out, "-datacenter")
+}
