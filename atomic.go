@@ -31,8 +31,9 @@ func (p *Atomic[T]) Pick(Key) (T, error) {
 }
 
 // PickWithTicket is Pick that also returns the turn's number. Tickets are
-// consecutive and each goes to one caller, so ticket%n == 0 selects exactly
-// every nth pick without a second counter.
+// consecutive and each goes to one pick, of either kind, so ticket%n == 0 selects
+// exactly every nth without a second counter. The node is ticket%len(nodes), so
+// those picks reach every node only if n and the length share no factor.
 func (p *Atomic[T]) PickWithTicket() (node T, ticket uint64, err error) {
 	s := p.list.Load()
 	if s == nil {

@@ -3,6 +3,7 @@
 package rota
 
 import (
+	"runtime"
 	_ "unsafe" // for go:linkname
 
 	"github.com/rota/rota/internal/cacheline"
@@ -33,8 +34,8 @@ type shard struct {
 	_       [cacheline.Size - 9]byte
 }
 
-func (s *shards) init(count int, start uint64) {
-	s.owned = make([]shard, count)
+func (s *shards) init(start uint64) {
+	s.owned = make([]shard, max(runtime.GOMAXPROCS(0), runtime.NumCPU()))
 	s.shared.next.Store(start)
 }
 

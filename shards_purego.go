@@ -4,6 +4,7 @@ package rota
 
 import (
 	"math/rand/v2"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/rota/rota/internal/cacheline"
@@ -21,8 +22,8 @@ type shard struct {
 	_    [cacheline.Size - 8]byte
 }
 
-func (s *shards) init(count int, start uint64) {
-	s.all = make([]shard, count)
+func (s *shards) init(start uint64) {
+	s.all = make([]shard, runtime.GOMAXPROCS(0))
 	for i := range s.all {
 		s.all[i].next.Store(start + uint64(i))
 	}

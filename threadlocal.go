@@ -1,7 +1,6 @@
 package rota
 
 import (
-	"runtime"
 	"sync/atomic"
 
 	"github.com/rota/rota/internal/cacheline"
@@ -26,7 +25,7 @@ func NewSharded[T any](nodes []T, opts ...Option) *Sharded[T] {
 	p := new(Sharded[T])
 	// A fixed array, not a sync.Pool: a pool drops its cursors at garbage
 	// collection, and each loss would add to the unevenness.
-	p.shards.init(max(runtime.GOMAXPROCS(0), runtime.NumCPU()), start)
+	p.shards.init(start)
 	p.cursors.Store(start)
 	p.Update(nodes)
 	return p

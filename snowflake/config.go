@@ -23,7 +23,8 @@ type Config struct {
 
 	// Borrow is how far ahead of the clock a burst may run, using later ticks
 	// instead of sleeping for them. 0 means not at all. A new generator starts
-	// this far ahead, since its predecessor may have borrowed too.
+	// this far ahead, since its predecessor may have borrowed too. To lower it
+	// safely, stay stopped for as long as the old value.
 	Borrow time.Duration
 
 	// RandomStart starts each tick's sequence at a random value below it. At
@@ -32,10 +33,12 @@ type Config struct {
 	RandomStart int
 
 	// Now replaces the system's clock, which is read so that it never goes back.
+	// It must advance: Next waits for as long as it takes a new tick to begin.
 	Now func() time.Time
 
 	// OnRollback is called once each time the clock is found to have gone back,
-	// on the goroutine that noticed. It must not block or ask for an ID.
+	// on the goroutine that noticed. Unused Borrow absorbs a rollback unseen, so by
+	// is the part beyond that. It must not block or ask for an ID.
 	OnRollback func(by time.Duration)
 }
 
@@ -56,9 +59,9 @@ func (c Config) resolve() (Config, error) {
 }
 
 // WorkerFromPodName returns the ordinal in the name of a Kubernetes StatefulSet
-// pod: 3 for "gateway-3", or for the host name "gateway-3.gateways.svc".
+// pod: 3 for "gateway-3", or for its DNS name "gateway-3.gateways.svc".
 // Ordinals are unique only within one StatefulSet, so give each set its own
-// datacenter.
+// datacenter. Other names may end in a number too, and that is not unique.
 func WorkerFromPodName(name string) (int, error) {
 	pod, _, _ := strings.Cut(strings.TrimSpace(name), ".")
 	dash := strings.LastIndexByte(pod, '-')

@@ -23,7 +23,7 @@ var (
 )
 
 // A Generator makes positive, strictly increasing IDs. It is safe for concurrent
-// use, takes no lock and does not allocate.
+// use, takes no lock and does not allocate. Make one with [New].
 type Generator struct {
 	cfg   Config
 	at    shifts
@@ -76,8 +76,8 @@ func newGenerator(cfg Config) (*Generator, error) {
 	g.clock.init(cfg.Layout.Epoch, cfg.Now)
 	switch now := g.clock.now(); {
 	case now < 0:
-		return nil, g.outOfRange(ErrClockBackwards, now)
-	case uint64(now/cfg.Layout.Tick) > cfg.Layout.lastTick():
+		return nil, g.outOfRange(errors.New("snowflake: the layout's epoch is in the future"), now)
+	case g.reach(now) > cfg.Layout.lastTick():
 		return nil, g.outOfRange(ErrTimeExhausted, now)
 	}
 	return g, nil
@@ -95,8 +95,9 @@ func (g *Generator) reach(now time.Duration) uint64 {
 
 func (g *Generator) outOfRange(cause error, now time.Duration) error {
 	l := g.cfg.Layout
+	last := l.timeOf(l.lastTick()).Add(-g.cfg.Borrow)
 	return fmt.Errorf("%w: the clock reads %s, must be from %s to %s", cause,
-		l.Epoch.Add(now).Format(time.RFC3339), l.Epoch.Format(time.RFC3339), l.timeOf(l.lastTick()).Format(time.RFC3339))
+		l.Epoch.Add(now).Format(time.RFC3339), l.Epoch.Format(time.RFC3339), last.Format(time.RFC3339))
 }
 
 // Next returns a new ID. When the current tick's sequence is spent and nothing

@@ -261,3 +261,36 @@ func TestNextAndFillDoNotAllocate(t *testing.T) {
 		_ = g.Fill(ids)
 	}))
 }
+
+func TestOneRollbackIsReportedOnceHoweverManyNotice(t *testing.T) {
+	for range 20 {
+		var clock skewedClock
+		g := start(t, snowflake.Config{Now: clock.now})
+		var wg sync.WaitGroup
+		for range 8 {
+			wg.Go(func() {
+				for failures := 0; failures < 10; {
+					if _, err := g.Next(); err != nil {
+						failures++
+					}
+				}
+			})
+		}
+		fill(t, g, 100)
+		clock.step(-time.Hour)
+		wg.Wait()
+		require.EqualValues(t, 1, g.Stats().Rollbacks)
+	}
+}
+
+func TestCloseEndsALongWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		layout := small
+		layout.Tick = time.Hour
+		g, began := start(t, snowflake.Config{Layout: layout}), time.Now()
+		time.AfterFunc(time.Second, func() { assert.NoError(t, g.Close()) })
+		_, err := g.Next()
+		require.ErrorIs(t, err, snowflake.ErrClosed)
+		assert.Less(t, time.Since(began), 2*time.Second)
+	})
+}

@@ -59,7 +59,8 @@ type Parts struct {
 	Datacenter, Worker, Sequence int
 }
 
-// Decode splits an ID that was made with this layout.
+// Decode splits an ID that was made with this layout. It cannot tell whether it
+// was: any other number gives meaningless parts.
 func (l Layout) Decode(id ID) Parts {
 	l = l.orDefault()
 	field := func(shift uint, width int) uint64 { return uint64(id) >> shift & mask(width) }

@@ -17,11 +17,11 @@ type Stats struct {
 
 // A tally is written once per tick or wait, never once per ID.
 type tally struct {
-	pastTicks    atomic.Uint64 // IDs issued in ticks before the latest
-	reported     atomic.Uint64 // the highest Issued so far
-	waits        atomic.Uint64
-	rollbacks    atomic.Uint64
-	rolledBackAt atomic.Uint64 // Generator.last plus one, at the latest rollback
+	pastTicks  atomic.Uint64 // IDs issued in ticks before the latest
+	reported   atomic.Uint64 // the highest Issued so far
+	waits      atomic.Uint64
+	rollbacks  atomic.Uint64
+	recoversAt atomic.Uint64 // the tick that ends the current rollback, or 0
 }
 
 // Stats returns the generator's statistics. Keeping them costs Next nothing.

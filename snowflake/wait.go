@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// longestSleep is how soon a sleeper notices Close, or a clock that was put right.
+const longestSleep = 100 * time.Millisecond
+
 // A delay is what one call has been through so far.
 type delay struct {
 	slept    bool
@@ -16,20 +19,22 @@ func (g *Generator) await(tick, last uint64, grant *grant, d *delay) (time.Durat
 	// The caller's reading is older than last. If it was paused in between, other
 	// goroutines have moved on, and that is no rollback: read the clock again.
 	now := g.clock.now()
-	wait := g.until(tick, now)
+	wait := min(g.until(tick, now), longestSleep)
 	if wait <= 0 {
 		return now, nil
 	}
 	seen := max(last>>g.cfg.Layout.SequenceBits, grant.floor)
 	if behind := g.until(seen, now); behind > 0 {
-		// last stands still during a rollback, so it identifies this one.
-		if g.tally.rolledBackAt.Swap(last+1) != last+1 {
+		if g.tally.recoversAt.CompareAndSwap(0, seen+1) {
 			g.reportRollback(behind)
 		}
-		if behind > g.cfg.MaxWait || d.rollback > g.cfg.MaxWait {
-			return now, fmt.Errorf("%w by %v, and MaxWait is %v", ErrClockBackwards, behind, g.cfg.MaxWait)
+		if behind > g.cfg.MaxWait {
+			return now, fmt.Errorf("%w: it is %v behind, and MaxWait is %v", ErrClockBackwards, behind, g.cfg.MaxWait)
 		}
-		d.rollback += behind
+		if d.rollback > g.cfg.MaxWait {
+			return now, fmt.Errorf("%w: it is still %v behind after waiting %v", ErrClockBackwards, behind, d.rollback)
+		}
+		d.rollback += min(behind, wait)
 	}
 	if d.slept {
 		time.Sleep(wait)
@@ -61,8 +66,14 @@ func (g *Generator) sleep(d time.Duration) {
 	g.napping.Store(time.Since(began) == 0)
 }
 
+// syncClock reads the clock at the start of a tick, and notes rollbacks beginning
+// and ending.
 func (g *Generator) syncClock() time.Duration {
+	recoversAt := g.tally.recoversAt.Load()
 	now, steppedBack := g.clock.sync()
+	if recoversAt != 0 && g.reach(now) >= recoversAt {
+		g.tally.recoversAt.CompareAndSwap(recoversAt, 0)
+	}
 	if steppedBack > 0 {
 		g.reportRollback(steppedBack)
 	}

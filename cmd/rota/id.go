@@ -47,6 +47,10 @@ func runID(ctx context.Context, args []string, out io.Writer) error {
 		return err
 	}
 
+	if len(ids) > 0 && *count != 1 {
+		return misuse(flags, "--count makes IDs, but %q is one to decode", ids[0])
+	}
+
 	buffered := bufio.NewWriter(out)
 	if len(ids) > 0 {
 		err = decodeIDs(cfg.Layout, ids, buffered)

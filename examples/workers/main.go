@@ -1,4 +1,4 @@
-// Several producers share tasks among workers, and every 100th task is audited.
+// Several producers share tasks among workers, and every 101st task is audited.
 package main
 
 import (
@@ -36,13 +36,14 @@ func main() {
 	picker := rota.NewAtomic(workers)
 	for range 4 {
 		producing.Go(func() {
-			for range 300 {
+			for range 303 {
 				w, ticket, err := picker.PickWithTicket()
 				if err != nil {
 					log.Fatal(err)
 				}
-				// No two producers get the same ticket, so this is exactly 1 in 100.
-				w.queue <- task{audit: ticket%100 == 0}
+				// No two producers get the same ticket, so this is exactly 1 in 101.
+				// A prime keeps the audits from falling on the same worker every time.
+				w.queue <- task{audit: ticket%101 == 0}
 			}
 		})
 	}

@@ -3,7 +3,7 @@ package main
 func Example() {
 	main()
 	// Output:
-	// worker 0 did 400 tasks and audited 4
-	// worker 1 did 400 tasks and audited 4
-	// worker 2 did 400 tasks and audited 4
+	// worker 0 did 404 tasks and audited 4
+	// worker 1 did 404 tasks and audited 4
+	// worker 2 did 404 tasks and audited 4
 }
