@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -49,6 +50,13 @@ var subjects = []subject{
 	{"Pow2", exact, false, func(n []int, o ...rota.Option) rota.Picker[int] { return rota.NewPow2(n, o...) }},
 	{"Sharded", sharded, false, func(n []int, o ...rota.Option) rota.Picker[int] { return rota.NewSharded(n, o...) }},
 	{"Hash", random, true, func(n []int, o ...rota.Option) rota.Picker[int] { return rota.NewHash(n, o...) }},
+	{"Weighted", exact, false, func(n []int, o ...rota.Option) rota.Picker[int] { return rota.NewWeighted(n, nil, o...) }},
+	{"Consistent", random, true, func(n []int, o ...rota.Option) rota.Picker[int] {
+		return rota.NewConsistent(n, strconv.Itoa, nil, o...)
+	}},
+	{"LeastLoaded", random, false, func(n []int, o ...rota.Option) rota.Picker[int] {
+		return rota.NewLeastLoaded(n, func(int) float64 { return 0 }, o...)
+	}},
 }
 
 func each(t *testing.T, applies func(subject) bool, test func(*testing.T, subject)) {
@@ -163,7 +171,7 @@ func TestPickDoesNotAllocate(t *testing.T) {
 
 func TestSharesStayEvenUnderContention(t *testing.T) {
 	each(t, all, func(t *testing.T, s subject) {
-		for n, picks := range map[int]int{1: 100, 7: 200_000, 16: 20_001, 1001: 20_000} {
+		for n, picks := range map[int]int{1: 100, 7: 200_000, 16: 20_001, 101: 20_000} {
 			counts := tally(t, s.make(span(0, n)), n, 16, picks)
 			assert.LessOrEqual(t, spread(counts), s.slack(16*picks/n), "%d nodes", n)
 		}

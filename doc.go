@@ -8,4 +8,10 @@
 //   - [Mutex] is the same behind a lock: the reference for the others.
 //   - [Sharded] gives up the global order so that cores never contend.
 //   - [Hash] sends equal keys to the same node of a fixed list.
+//   - [Weighted] is smooth round robin with a weight for each node.
+//   - [Consistent] keeps keys on their nodes while the list changes.
+//   - [LeastLoaded] takes the lighter of two random nodes.
+//
+// A picker knows nothing of failure. Package upstream adds health, load and
+// retries to any of them.
 package rota

@@ -78,3 +78,29 @@ func ExampleKey() {
 	fmt.Println(rota.StringKey("abc") == rota.BytesKey([]byte("abc")), rota.StringKey("") == rota.NoKey)
 	// Output: true true
 }
+
+func ExampleWeighted() {
+	weights := map[string]int{"a": 4, "b": 2, "c": 1}
+	picker := rota.NewWeighted([]string{"a", "b", "c"}, func(node string) int { return weights[node] })
+	for range 7 {
+		node, _ := picker.Pick(rota.NoKey)
+		fmt.Print(node)
+	}
+	// Output: aababac
+}
+
+func ExampleConsistent() {
+	picker := rota.NewConsistent([]string{"a", "b", "c"}, func(node string) string { return node }, nil)
+	before, _ := picker.Pick(rota.StringKey("user-42"))
+	picker.Update([]string{"d", "c", "b", "a"})
+	after, _ := picker.Pick(rota.StringKey("user-42"))
+	fmt.Println(after == before || after == "d")
+	// Output: true
+}
+
+func ExampleLeastLoaded() {
+	queued := map[string]float64{"a": 5, "b": 1}
+	picker := rota.NewLeastLoaded([]string{"a", "b"}, func(node string) float64 { return queued[node] })
+	fmt.Println(picker.Pick(rota.NoKey))
+	// Output: b <nil>
+}

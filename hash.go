@@ -4,7 +4,8 @@ import "sync/atomic"
 
 // Hash sends a key to the node at index hash % len(nodes). It spreads any keys
 // evenly and keeps no counter, but the order of the list matters, and resizing
-// it moves most keys: going from 10 nodes to 11 moves 10 keys in 11.
+// it moves most keys: going from 10 nodes to 11 moves 10 keys in 11. For a
+// list that changes, use [Consistent].
 //
 // The zero value has no nodes and is ready to use.
 type Hash[T any] struct {

@@ -11,3 +11,6 @@ func Hash(n uint64) uint64 {
 	n = (n ^ n>>27) * 0x94d049bb133111eb
 	return n ^ n>>31
 }
+
+// Stream returns output number i, counting from 0, of the generator with a seed.
+func Stream(seed, i uint64) uint64 { return Hash(seed + i*gamma) }
