@@ -14,6 +14,7 @@ linters:
         - (io.ReadCloser).Close
         - (net.Conn).Close
         - (net.Listener).Close
+        - (*os.File).Close
     revive:
       enable-default-rules: true
       rules:
@@ -21,8 +22,7 @@ linters:
           disabled: true
   exclusions:
     rules:
-      - path: _test\.go
-        linters: [errcheck]
+      - linters: [errcheck]
         source: "defer .*Close\\(\\)"
 formatters:
   enable: [gofmt]

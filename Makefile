@@ -1,4 +1,4 @@
-MODULES := . bench
+MODULES := . fleet bench
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 

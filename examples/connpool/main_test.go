@@ -1,0 +1,9 @@
+package main
+
+func Example() {
+	main()
+	// Output:
+	// one from up <nil>
+	// two from up <nil>
+	// three from up <nil>
+}

@@ -1,0 +1,153 @@
+// Package testserver runs real servers for tests, on loopback with temporary data.
+package testserver
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// A Server is a process that is killed when its test ends.
+type Server struct {
+	Port int
+	Addr string // host and port
+	URL  string // what its client library takes, if not Addr
+
+	t       testing.TB
+	dir     string
+	account *syscall.Credential // nil for the test's own
+	command []string
+	ready   func(context.Context) error
+	quit    syscall.Signal // ends it without a chance to save anything
+
+	process *os.Process // nil while it is not running
+	exited  chan struct{}
+}
+
+func newServer(t testing.TB) *Server {
+	// Not t.TempDir, whose parent another account cannot enter.
+	dir, err := os.MkdirTemp("", "rota-test-")
+	require.NoError(t, err)
+	s := &Server{Port: freePort(t), t: t, dir: dir, quit: syscall.SIGKILL}
+	s.Addr = loopback(s.Port)
+	t.Cleanup(func() {
+		s.Kill()
+		require.NoError(t, os.RemoveAll(dir))
+	})
+	return s
+}
+
+func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
+
+// freePort stays below the ephemeral range, where a client's socket could take
+// the port while its server restarts.
+func freePort(t testing.TB) int {
+	for range 100 {
+		port := 10000 + rand.IntN(20000)
+		if listener, err := net.Listen("tcp", loopback(port)); err == nil {
+			listener.Close()
+			return port
+		}
+	}
+	t.Fatal("no free port")
+	return 0
+}
+
+// find returns the path of a program, from PATH or else the patterns. Without it
+// the test is skipped, or under CI fails.
+func find(t testing.TB, debianPackage, name string, patterns ...string) string {
+	t.Helper()
+	if path, err := exec.LookPath(name); err == nil {
+		return path
+	}
+	for _, pattern := range patterns {
+		if paths, _ := filepath.Glob(pattern); len(paths) > 0 {
+			return paths[len(paths)-1]
+		}
+	}
+	missing := fmt.Sprintf("%s is missing: apt-get install %s", name, debianPackage)
+	if os.Getenv("CI") != "" {
+		t.Fatal(missing)
+	}
+	t.Skip(missing)
+	return ""
+}
+
+// dropRoot makes the server run as nobody if the test runs as root.
+func (s *Server) dropRoot() {
+	if os.Geteuid() != 0 {
+		return
+	}
+	nobody, err := user.Lookup("nobody")
+	require.NoError(s.t, err)
+	uid, _ := strconv.Atoi(nobody.Uid)
+	gid, _ := strconv.Atoi(nobody.Gid)
+	require.NoError(s.t, os.Chown(s.dir, uid, gid))
+	s.account = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+}
+
+func (s *Server) cmd(command ...string) *exec.Cmd {
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Dir, cmd.SysProcAttr = s.dir, &syscall.SysProcAttr{Credential: s.account}
+	return cmd
+}
+
+// prepare runs a command that sets up the server's data.
+func (s *Server) prepare(command ...string) {
+	output, err := s.cmd(command...).CombinedOutput()
+	require.NoError(s.t, err, "%s", output)
+}
+
+// Start starts the server again after Kill, on the same port and data, and
+// returns once it answers.
+func (s *Server) Start() {
+	s.t.Helper()
+	log, err := os.Create(filepath.Join(s.dir, "log"))
+	require.NoError(s.t, err)
+	defer log.Close()
+	cmd, exited := s.cmd(s.command...), make(chan struct{})
+	cmd.Stdout, cmd.Stderr = log, log
+	require.NoError(s.t, cmd.Start())
+	s.process, s.exited = cmd.Process, exited
+	go func() {
+		_ = cmd.Wait() // it ends by being killed
+		close(exited)
+	}()
+
+	for giveUp := time.After(2 * time.Minute); ; {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		err := s.ready(ctx)
+		cancel()
+		if err == nil {
+			return
+		}
+		select {
+		case <-time.After(20 * time.Millisecond):
+			continue
+		case <-exited:
+		case <-giveUp:
+		}
+		output, _ := os.ReadFile(log.Name())
+		s.t.Fatalf("%s did not start: %v\n%s", s.command[0], err, output)
+	}
+}
+
+// Kill ends the server as a crash would.
+func (s *Server) Kill() {
+	if s.process != nil {
+		_ = s.process.Signal(s.quit) // it may have exited already
+		<-s.exited
+		s.process = nil
+	}
+}

@@ -1,0 +1,39 @@
+package testserver
+
+import (
+	"context"
+	"database/sql"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+
+	_ "github.com/jackc/pgx/v5/stdlib" // registers "pgx"
+	"github.com/stretchr/testify/require"
+)
+
+// Postgres starts PostgreSQL. Its URL is for the driver "pgx".
+func Postgres(t testing.TB) *Server {
+	initdb, err := filepath.EvalSymlinks(find(t, "postgresql", "initdb", "/usr/lib/postgresql/*/bin/initdb"))
+	require.NoError(t, err)
+	s := newServer(t)
+	s.dropRoot()
+	s.prepare(initdb, "--pgdata=data", "--username=rota", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8")
+	s.URL = "postgres://rota@" + s.Addr + "/postgres?sslmode=disable"
+	s.command = []string{filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(s.Port), "-k", ""}
+	s.quit = syscall.SIGQUIT // as abrupt as SIGKILL, but takes its children along
+	s.ready = pingSQL("pgx", s.URL)
+	s.Start()
+	return s
+}
+
+func pingSQL(driver, url string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		db, err := sql.Open(driver, url)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		return db.PingContext(ctx)
+	}
+}

@@ -1,0 +1,129 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rota/rota"
+)
+
+// Config sets up a [Group]. The zero Config is a good production setting.
+type Config[T any] struct {
+	Policy Policy // "" means Weighted
+
+	// NewPicker makes your own picker, in place of Policy. It is called once for
+	// each priority. The picker is given the fit members, sorted by ID.
+	NewPicker func() rota.Picker[*Node[T]]
+
+	// MaxInFlight is the most leases open on one member. 0 is no limit.
+	MaxInFlight int
+
+	// MaxAttempts is the most attempts at one piece of work. 0 means 3.
+	// Unreachable attempts do not count.
+	MaxAttempts int
+
+	Budget   Budget
+	Ejection Ejection
+	Check    Check[T]
+
+	// SlowStart is how long a member that is added, or comes back, takes to go
+	// from a tenth of its weight to all of it. 0 means no time.
+	SlowStart time.Duration
+
+	// LoadBound, for Consistent only, keeps each member's leases within this
+	// multiple of its share, such as 1.25, by sending a hot key's overflow
+	// elsewhere. 0 is no bound.
+	LoadBound float64
+
+	// OnEvent is called for each change of a member's state, in order, on a
+	// goroutine of the group. It may call any method except Close.
+	OnEvent func(Event)
+}
+
+// Budget limits retries across a [Group], so that they cannot multiply the load
+// on members that are failing from overload. Over any ten seconds it allows the
+// sum of its two parts.
+type Budget struct {
+	Ratio     float64 // of first attempts; 0 means 0.2
+	PerSecond float64 // 0 means 10
+}
+
+// Ejection takes a member out of rotation because of how its attempts end.
+type Ejection struct {
+	Disabled bool
+
+	Failures    int     // in a row; 0 means 5
+	FailureRate float64 // over 30 s, once it is clearly not chance; 0 means 0.2
+
+	// Silence is the least time that a member may leave several attempts
+	// unanswered while its peers answer later ones. The time is longer if
+	// answers are usually slow. 0 means 200 ms.
+	Silence time.Duration
+
+	// An ejection lasts Base, and twice as long each time it is repeated, up to
+	// Max, less up to a fifth for jitter. 0 means 5 s and 300 s.
+	Base, Max time.Duration
+}
+
+// Check takes a member out of rotation by asking it at intervals. Members are
+// taken to be up until their checks fail.
+type Check[T any] struct {
+	// Probe reports whether a member is well, and must return when its context
+	// ends. Nil turns checks off.
+	Probe func(ctx context.Context, value T) error
+
+	Interval    time.Duration // varied by up to a tenth; 0 means 2 s
+	Timeout     time.Duration // for one probe; 0 means Interval
+	Fall, Rise  int           // results in a row to go down and up; 0 means 3 and 2
+	Concurrency int           // probes at once; 0 means 32
+}
+
+// resolve fills in the defaults and checks the result.
+func (c Config[T]) resolve() (Config[T], error) {
+	c.Policy = cmp.Or(c.Policy, Weighted)
+	b, e, k := &c.Budget, &c.Ejection, &c.Check
+	err := errors.Join(
+		c.Policy.validate(),
+		setDefault("MaxInFlight", &c.MaxInFlight, 0),
+		setDefault("MaxAttempts", &c.MaxAttempts, 3),
+		setDefault("SlowStart", &c.SlowStart, 0),
+		setDefault("Budget.Ratio", &b.Ratio, 0.2),
+		setDefault("Budget.PerSecond", &b.PerSecond, 10),
+		setDefault("Ejection.Failures", &e.Failures, 5),
+		setDefault("Ejection.FailureRate", &e.FailureRate, 0.2),
+		setDefault("Ejection.Silence", &e.Silence, 200*time.Millisecond),
+		setDefault("Ejection.Max", &e.Max, max(300*time.Second, e.Base)),
+		setDefault("Ejection.Base", &e.Base, min(5*time.Second, e.Max)),
+		setDefault("Check.Interval", &k.Interval, 2*time.Second),
+		setDefault("Check.Timeout", &k.Timeout, k.Interval),
+		setDefault("Check.Fall", &k.Fall, 3),
+		setDefault("Check.Rise", &k.Rise, 2),
+		setDefault("Check.Concurrency", &k.Concurrency, 32),
+	)
+	if c.NewPicker != nil {
+		c.Policy = custom
+	}
+	switch {
+	case err != nil:
+	case e.FailureRate > 1:
+		err = fmt.Errorf("upstream: Ejection.FailureRate is %v, must be at most 1", e.FailureRate)
+	case e.Base > e.Max:
+		err = fmt.Errorf("upstream: Ejection.Base is %v, must be at most Ejection.Max, %v", e.Base, e.Max)
+	case c.LoadBound != 0 && c.Policy != Consistent:
+		err = fmt.Errorf("upstream: LoadBound needs policy %q, not %q", Consistent, c.Policy)
+	case c.LoadBound != 0 && !(c.LoadBound >= 1):
+		err = fmt.Errorf("upstream: LoadBound is %v, must be 0 or at least 1", c.LoadBound)
+	}
+	return c, err
+}
+
+func setDefault[N int | float64 | time.Duration](name string, field *N, value N) error {
+	if cmp.Less(*field, 0) { // as NaN is
+		return fmt.Errorf("upstream: %s is %v, must be 0 or more", name, *field)
+	}
+	*field = cmp.Or(*field, value)
+	return nil
+}

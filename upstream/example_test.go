@@ -1,0 +1,94 @@
+package upstream_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/upstream"
+)
+
+func ExampleGroup() {
+	group, err := upstream.New([]upstream.Member[string]{
+		{ID: "main", Value: "10.0.0.1:25"},
+		{ID: "spare", Value: "10.0.0.2:25", Priority: 1},
+	}, upstream.Config[string]{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer group.Close()
+
+	err = group.Do(context.Background(), rota.NoKey, func(_ context.Context, address string) (upstream.Outcome, error) {
+		fmt.Println("trying", address)
+		if address == "10.0.0.1:25" {
+			return upstream.Unreachable, errors.New("connection refused")
+		}
+		return upstream.Success, nil
+	})
+	fmt.Println(err)
+	// Output:
+	// trying 10.0.0.1:25
+	// trying 10.0.0.2:25
+	// <nil>
+}
+
+func ExampleLease() {
+	group, err := upstream.New([]upstream.Member[string]{{ID: "only"}}, upstream.Config[string]{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer group.Close()
+
+	ctx := context.Background()
+	lease, err := group.Acquire(ctx, rota.NoKey)
+	if err != nil {
+		log.Fatal(err)
+	}
+	if lease, err = lease.Retry(ctx, upstream.Failure); err != nil {
+		fmt.Println(err)
+		lease.Done(upstream.Failure) // it is still open
+	}
+	fmt.Println(group.Stats()[0].Failures)
+	// Output:
+	// upstream: no retry: none left to try
+	// 1
+}
+
+func ExampleNode() {
+	// A picker of your own gets health and retries too.
+	group, err := upstream.New([]upstream.Member[string]{{ID: "near"}, {ID: "far"}}, upstream.Config[string]{
+		NewPicker: func() rota.Picker[*upstream.Node[string]] {
+			distance := map[string]int{"near": 1, "far": 10}
+			return rota.NewLeastLoaded(nil, func(n *upstream.Node[string]) float64 {
+				return float64(distance[n.ID()] * (n.InFlight() + 1))
+			})
+		},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer group.Close()
+
+	lease, _ := group.TryAcquire(rota.NoKey)
+	defer lease.Done(upstream.Success)
+	fmt.Println(lease.Node().ID())
+	// Output: near
+}
+
+func ExampleEvent() {
+	group, err := upstream.New(nil, upstream.Config[string]{
+		OnEvent: func(e upstream.Event) { fmt.Println(e.ID, "is", e.To) },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer group.Close()
+
+	_ = group.Update([]upstream.Member[string]{{ID: "a"}})
+	_ = group.Update([]upstream.Member[string]{{ID: "a", Draining: true}})
+	// Output:
+	// a is healthy
+	// a is draining
+}

@@ -1,0 +1,158 @@
+package upstream_test
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/upstream"
+)
+
+func TestIdleMembersShareSequentialWorkEvenly(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		counts := open(t, members("ABCDE"), cfg).shares(5000)
+		for _, id := range "ABCDE" {
+			assert.InDelta(t, 1000, counts[string(id)], 160)
+		}
+	})
+}
+
+func TestWeightsAreHonoured(t *testing.T) {
+	list := members("AB")
+	list[1].Weight = 3
+	underEach(t, func(t *testing.T, cfg config) {
+		assert.InDelta(t, 3000, open(t, list, cfg).shares(4000)["B"], 160)
+	}, upstream.Weighted, upstream.Consistent, upstream.LeastLoaded)
+	underEach(t, func(t *testing.T, cfg config) {
+		assert.InDelta(t, 3000, open(t, list, cfg).traffic(4000, ms, behaviour{100 * ms, upstream.Success}, nil)["B"], 160)
+	}, upstream.LeastLoaded, upstream.PeakEWMA)
+}
+
+func TestHealthyLeaseDoesNotAllocate(t *testing.T) {
+	for _, policy := range upstream.Policies() {
+		g := open(t, members("ABC"), config{Policy: policy, MaxInFlight: 4})
+		assert.Zero(t, testing.AllocsPerRun(1000, func() {
+			l, _ := g.Acquire(t.Context(), rota.IntKey(1))
+			l.Responded()
+			l.Done(upstream.Success)
+		}), policy)
+	}
+}
+
+func TestLeastLoadedPrefersANewMemberToOnesWithStreams(t *testing.T) {
+	g := open(t, members("AB"), config{Policy: upstream.LeastLoaded})
+	var streams []lease
+	for range 4 {
+		streams = append(streams, g.acquire(rota.NoKey))
+		streams[len(streams)-1].Responded()
+	}
+	assert.Equal(t, 2, g.stat("A").InFlight)
+	require.NoError(t, g.Update(members("ABC")))
+	assert.InDelta(t, 2000, g.shares(3000)["C"], 150, "it wins both of its pairings")
+	for _, l := range streams {
+		l.Done(upstream.Success)
+	}
+	assert.Zero(t, g.inFlight())
+}
+
+func TestFastFailureAttractsNoWorkAndHealingRestoresTheShare(t *testing.T) {
+	test := func(t *testing.T, cfg config) {
+		g, slow := open(t, members("ABC"), cfg), behaviour{50 * ms, upstream.Success}
+		assert.Less(t, g.traffic(2000, 5*ms, slow, map[string]behaviour{"A": {ms, upstream.Failure}})["A"], 100)
+		g.traffic(3000, 20*ms, slow, nil)
+		assert.InDelta(t, 1000, g.traffic(3000, 5*ms, slow, nil)["A"], 150)
+	}
+	underEach(t, test, upstream.LeastLoaded, upstream.PeakEWMA)
+	synctest.Test(t, func(t *testing.T) {
+		test(t, config{Policy: upstream.PeakEWMA, Ejection: upstream.Ejection{Disabled: true}})
+	})
+}
+
+func TestPeakEWMAAvoidsASlowMemberUntilItRecovers(t *testing.T) {
+	for name, bad := range map[string]behaviour{
+		"slow":          {100 * ms, upstream.Success},
+		"abandoned":     {100 * ms, upstream.Canceled},
+		"still waiting": {4 * time.Second, upstream.Canceled},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g := open(t, members("ABCD"), config{Policy: upstream.PeakEWMA, Ejection: upstream.Ejection{Disabled: true}})
+			g.traffic(200, 2*ms, quick, nil)
+			assert.LessOrEqual(t, g.traffic(1500, 2*ms, quick, map[string]behaviour{"B": bad})["B"], 5, name)
+			g.traffic(800, 100*ms, quick, nil)
+			assert.InDelta(t, 250, g.traffic(1000, 2*ms, quick, nil)["B"], 60, name)
+		})
+	}
+}
+
+func TestSlowStartFollowsItsCurveUnderEveryPolicy(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		cfg.SlowStart = time.Minute
+		g := open(t, members("A"), cfg)
+		require.NoError(t, g.Update(members("AB")))
+		for _, want := range []float64{0.091, 0.333, 0.5} {
+			assert.InDelta(t, want, float64(g.shares(10_000)["B"])/10_000, 0.025)
+			time.Sleep(30 * time.Second)
+		}
+	})
+}
+
+func TestWarmingMemberKeepsTheKeysThatItTakes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{Policy: upstream.Consistent, SlowStart: time.Minute})
+		require.NoError(t, g.Update(members("ABC")))
+		time.Sleep(20 * time.Second)
+		for i := range uint64(500) {
+			assert.Equal(t, g.acquire(rota.IntKey(i)).Value(), g.acquire(rota.IntKey(i)).Value())
+		}
+	})
+}
+
+func TestBackupsTakeWorkGradually(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		g := open(t, append(members("ABCD"), member{ID: "Z", Value: "Z", Priority: 1}), cfg)
+		for i, want := range []float64{0, 0.3, 0.65, 1} {
+			g.eject("ABCD"[i:i+1], upstream.Unreachable)
+			time.Sleep(50 * ms)
+			assert.InDelta(t, want, float64(g.shares(3000)["Z"])/3000, min(want, 0.05), "%d down", i+1)
+		}
+	})
+}
+
+func TestHotKeyOverflowsAtTheBoundAndThenGoesHome(t *testing.T) {
+	g, key := open(t, members("ABCD"), config{Policy: upstream.Consistent, LoadBound: 1.25}), rota.StringKey("hot")
+	var held []lease
+	for range 100 {
+		held = append(held, g.acquire(key))
+	}
+	home := held[0].Value()
+	assert.Equal(t, 32, g.stat(home).InFlight)
+	for _, s := range g.Stats() {
+		assert.LessOrEqual(t, s.InFlight, 32)
+	}
+	for _, l := range held {
+		l.Done(upstream.Success)
+	}
+	assert.Equal(t, home, g.acquire(key).Value())
+}
+
+type brokenPicker struct {
+	rota.Atomic[*node]
+	err error
+}
+
+func (p *brokenPicker) Pick(rota.Key) (*node, error) { return nil, p.err }
+
+func TestOwnPickersErrorReachesTheCaller(t *testing.T) {
+	picker := &brokenPicker{err: errors.New("no shard for that key")}
+	g := open(t, members("A"), config{NewPicker: func() rota.Picker[*node] { return picker }})
+	_, err := g.TryAcquire(rota.NoKey)
+	require.ErrorIs(t, err, picker.err)
+
+	picker.err = rota.ErrNoNodes
+	assert.Equal(t, "A", g.acquire(rota.NoKey).Value())
+}

@@ -1,0 +1,117 @@
+package upstream_test
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/upstream"
+)
+
+func TestMaxInFlightIsExactUnderContention(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		cfg.MaxInFlight = 2
+		g, held := open(t, members("ABC"), cfg), map[string]*atomic.Int64{"A": {}, "B": {}, "C": {}}
+		var wg sync.WaitGroup
+		for range 32 {
+			wg.Go(func() {
+				for i := range 200 {
+					l, err := g.Acquire(t.Context(), rota.IntKey(uint64(i%3)))
+					if i%10 == 0 && err == nil {
+						l, err = l.Retry(t.Context(), upstream.Unreachable)
+					}
+					if !assert.NoError(t, err) {
+						return
+					}
+					assert.LessOrEqual(t, held[l.Value()].Add(1), int64(2))
+					runtime.Gosched()
+					held[l.Value()].Add(-1)
+					l.Done(upstream.Success)
+				}
+			})
+		}
+		wg.Wait()
+		assert.Zero(t, g.inFlight())
+	})
+}
+
+func TestWaitersAreServedInOrderAndMayLeave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("A"), config{MaxInFlight: 1})
+		first, served := g.acquire(rota.NoKey), make(chan int, 5)
+		for i, patience := range []time.Duration{time.Hour, time.Second, time.Hour, time.Hour} {
+			go func() {
+				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				defer cancel()
+				l, err := g.Acquire(ctx, rota.NoKey)
+				if err != nil {
+					served <- -i
+					return
+				}
+				served <- i
+				time.Sleep(time.Second)
+				l.Done(upstream.Success)
+			}()
+			synctest.Wait()
+		}
+		time.Sleep(time.Minute)
+		first.Done(upstream.Success)
+		_, err := g.TryAcquire(rota.NoKey)
+		require.ErrorIs(t, err, upstream.ErrFull, "no jumping the queue")
+		assert.Equal(t, []int{-1, 0, 2, 3}, []int{<-served, <-served, <-served, <-served})
+		time.Sleep(time.Minute)
+	})
+}
+
+func TestWaiterGetsAMemberThatIsAddedOrReturns(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		cfg.MaxInFlight, cfg.Ejection.Failures = 1, 1
+		g := open(t, members("A"), cfg)
+		g.acquire(rota.NoKey)
+		time.AfterFunc(time.Second, func() { assert.NoError(t, g.Update(members("AB"))) })
+		for _, want := range []upstream.State{upstream.Healthy, upstream.Probing} {
+			l, err := g.Acquire(t.Context(), rota.NoKey)
+			require.NoError(t, err)
+			assert.Equal(t, want, g.stat(l.Value()).State)
+			l.Done(upstream.Failure)
+		}
+	})
+}
+
+func TestFullPrimariesOverflowToBackups(t *testing.T) {
+	g := open(t, append(members("A"), member{ID: "Z", Value: "Z", Priority: 3}), config{MaxInFlight: 1})
+	assert.Equal(t, "AZ", g.acquire(rota.NoKey).Value()+g.acquire(rota.NoKey).Value())
+}
+
+func TestRetriesThatNeedEachOthersPlaceBothGoOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{MaxInFlight: 1})
+		a, b := g.acquire(rota.NoKey), g.acquire(rota.NoKey)
+
+		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := a.Retry(impatient, upstream.Failure)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, 2, g.inFlight())
+
+		var wg sync.WaitGroup
+		for _, l := range []lease{a, b} {
+			wg.Go(func() {
+				next, err := l.Retry(t.Context(), upstream.Failure)
+				assert.NoError(t, err)
+				assert.NotEqual(t, l.Value(), next.Value())
+				next.Done(upstream.Success)
+			})
+		}
+		wg.Wait()
+		assert.Zero(t, g.inFlight())
+	})
+}

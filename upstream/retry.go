@@ -1,0 +1,128 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rota/rota"
+)
+
+var (
+	errNoAttempts = fmt.Errorf("%w: no attempts left", ErrNoRetry)
+	errNoBudget   = fmt.Errorf("%w: the retry budget is spent", ErrNoRetry)
+	errNoneLeft   = fmt.Errorf("%w: none left to try", ErrNoRetry)
+	errFinished   = fmt.Errorf("%w: the lease is already finished", ErrNoRetry)
+)
+
+// An attempt is one that failed, with those before it. It is immutable.
+type attempt struct {
+	id      string
+	arrived bool // it was not Unreachable
+	counted int  // attempts that arrived, up to and including this one
+	earlier *attempt
+}
+
+func (a *attempt) includes(id string) bool {
+	for a != nil && a.id != id {
+		a = a.earlier
+	}
+	return a != nil
+}
+
+// Retry finishes l with o and leases a member not yet tried, waiting if those are
+// all full. If there is no retry to be had, it returns l itself, still open, with
+// the error: [ErrNoRetry] and its reason, [ErrClosed], or the context's.
+//
+// After Unreachable, a retry spends neither an attempt nor the budget, since it
+// put no load on anyone. Whether the work is safe to repeat is for the caller to know.
+func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
+	if _, open := l.flags(); !open {
+		return l, errFinished
+	}
+	if err := ctx.Err(); err != nil {
+		return l, err
+	}
+	g := l.node.group
+	this := &attempt{id: l.node.id, arrived: o != Unreachable, earlier: l.past}
+	if l.past != nil {
+		this.counted = l.past.counted
+	}
+	now := g.now()
+	if this.arrived {
+		if this.counted++; this.counted >= g.cfg.MaxAttempts {
+			return l, errNoAttempts
+		}
+		if !g.budget.withdraw(g.cfg.Budget, now) {
+			return l, errNoBudget
+		}
+	}
+
+	r := request[T]{key: l.key, past: this}
+	next, err := g.try(&r)
+	if errors.Is(err, ErrFull) {
+		next, err = l.waitParked(ctx, r)
+	}
+	if err == nil {
+		l.Done(o)
+		return next, nil
+	}
+	if this.arrived {
+		g.budget.refund(now)
+	}
+	if errors.Is(err, rota.ErrNoNodes) {
+		err = errNoneLeft
+	}
+	return l, err
+}
+
+// waitParked gives up l's place on its member while it waits for another, or two
+// retries could each hold the place that the other needs. If the wait fails it
+// takes the place back, provided that there is still room.
+func (l Lease[T]) waitParked(ctx context.Context, r request[T]) (Lease[T], error) {
+	g := l.node.group
+	if _, ok := l.update(isParked, 0, isParked); ok {
+		g.leave(l.node)
+	}
+	next, err := g.wait(ctx, r)
+	if err == nil {
+		return next, nil
+	}
+	if _, ok := g.enter(l.node); ok {
+		if was, open := l.update(0, isParked, 0); !open || !was.has(isParked) {
+			g.leave(l.node)
+			g.serveQueue()
+		}
+	}
+	return l, err
+}
+
+// Do calls work with a member, and again with another after Failure or
+// Unreachable, for as long as [Lease.Retry] allows. It returns work's last error,
+// wrapped with the reason if there was no retry. Use it only for work that is
+// safe to repeat after a Failure.
+//
+// Work returns Success, with the error, for one that is not the member's fault,
+// such as "not found". Once ctx has ended, no outcome counts against the member.
+func (g *Group[T]) Do(ctx context.Context, key rota.Key, work func(ctx context.Context, value T) (Outcome, error)) error {
+	lease, err := g.Acquire(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer func() { lease.Done(Canceled) }() // if work panics, or ctx has ended
+	for {
+		outcome, err := work(ctx, lease.Value())
+		if outcome == Success || outcome == Canceled {
+			lease.Done(outcome)
+			return err
+		}
+		if ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
+		}
+		var noRetry error
+		if lease, noRetry = lease.Retry(ctx, outcome); noRetry != nil {
+			lease.Done(outcome)
+			return errors.Join(err, noRetry)
+		}
+	}
+}

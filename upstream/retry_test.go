@@ -1,0 +1,156 @@
+package upstream_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/upstream"
+)
+
+var noEjection = upstream.Ejection{Disabled: true}
+
+// exhaust retries with one outcome for as long as it may, and returns the path.
+func (r rig) exhaust(key rota.Key, o upstream.Outcome) (path string, err error) {
+	l := r.acquire(key)
+	for {
+		path += l.Value()
+		next, err := l.Retry(r.t.Context(), o)
+		if err != nil {
+			require.ErrorIs(r.t, err, upstream.ErrNoRetry)
+			require.True(r.t, next == l, "it must return the same lease")
+			require.Equal(r.t, 1, r.inFlight(), "still open")
+			l.Done(o)
+			return path, err
+		}
+		l = next
+	}
+}
+
+func TestRetriesNeverRepeatAMemberAndUnreachableIsFree(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		cfg.Ejection = noEjection
+		g := open(t, members("ABCDEF"), cfg)
+		for range 100 {
+			path, err := g.exhaust(rota.NoKey, upstream.Unreachable)
+			require.ErrorContains(t, err, "none left")
+			require.ElementsMatch(t, []byte("ABCDEF"), []byte(path))
+		}
+		path, err := g.exhaust(rota.NoKey, upstream.Failure)
+		require.ErrorContains(t, err, "attempts")
+		assert.Len(t, path, 3)
+	})
+}
+
+func TestRetryAvoidsItsMemberAndLeavesTheCursorAlone(t *testing.T) {
+	g := open(t, members("AB"), config{})
+	failed := g.on("A")
+	assert.Equal(t, "B", g.acquire(rota.NoKey).Value())
+	retry, err := failed.Retry(t.Context(), upstream.Failure)
+	require.NoError(t, err)
+	assert.Equal(t, "B", retry.Value())
+	assert.Equal(t, "A", g.acquire(rota.NoKey).Value())
+
+	_, err = failed.Retry(t.Context(), upstream.Failure)
+	assert.ErrorContains(t, err, "already finished")
+}
+
+func TestRetriesSpreadByWeight(t *testing.T) {
+	list := members("ABC")
+	list[2].Weight = 3
+	g, counts := open(t, list, config{Ejection: noEjection}), map[string]int{}
+	for range 2000 {
+		retry, err := g.on("A").Retry(t.Context(), upstream.Unreachable)
+		require.NoError(t, err)
+		counts[retry.Value()]++
+		retry.Done(upstream.Success)
+	}
+	assert.InDelta(t, 1500, counts["C"], 110)
+}
+
+// Gateways of different releases must agree, so these orders can never change.
+func TestKeyedRetriesFallBackInTheSameOrderEverywhere(t *testing.T) {
+	for _, order := range []string{"ABCDEF", "FEDCBA"} {
+		g := open(t, members(order), config{Policy: upstream.Consistent, Ejection: noEjection})
+		for key, want := range map[string]string{"alpha": "ECFDAB", "beta": "AFBCED"} {
+			path, _ := g.exhaust(rota.StringKey(key), upstream.Unreachable)
+			assert.Equal(t, want, path)
+		}
+	}
+}
+
+func TestOnlyUnreachableWorkIsRetriedOnEjectedMembers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{})
+		g.eject("B", upstream.Unreachable)
+		for outcome, want := range map[upstream.Outcome]string{upstream.Failure: "A", upstream.Unreachable: "AB"} {
+			path, _ := g.exhaust(rota.NoKey, outcome)
+			assert.Equal(t, want, path)
+		}
+	})
+}
+
+func TestBudgetLimitsRetriesAndRefills(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("ABC"), config{Ejection: noEjection})
+		for range 2 {
+			retries := 0
+			var last error
+			for range 2000 {
+				path, err := g.exhaust(rota.NoKey, upstream.Failure)
+				retries, last = retries+len(path)-1, err
+			}
+			assert.InDelta(t, 100+2000/5, retries, 12)
+			require.ErrorIs(t, last, upstream.ErrNoRetry)
+			time.Sleep(11 * time.Second)
+		}
+	})
+}
+
+func TestDoneCountsOnceThroughAnyCopy(t *testing.T) {
+	g := open(t, members("A"), config{})
+	first := g.acquire(rota.NoKey)
+	duplicate := first
+	first.Done(upstream.Success)
+	g.acquire(rota.NoKey) // very likely in the same slot
+	duplicate.Responded()
+	duplicate.Done(upstream.Failure)
+	lease{}.Done(upstream.Failure)
+	assert.Equal(t, 1, g.inFlight())
+	assert.Zero(t, g.stat("A").Failures)
+}
+
+func TestDo(t *testing.T) {
+	broken := errors.New("broken")
+	for outcome, want := range map[upstream.Outcome]int{upstream.Success: 1, upstream.Canceled: 1, upstream.Failure: 3, upstream.Unreachable: 4} {
+		g, calls := open(t, members("ABCD"), config{}), 0
+		err := g.Do(t.Context(), rota.NoKey, func(context.Context, string) (upstream.Outcome, error) {
+			calls++
+			return outcome, broken
+		})
+		require.ErrorIs(t, err, broken)
+		assert.Equal(t, want > 1, errors.Is(err, upstream.ErrNoRetry))
+		assert.Equal(t, want, calls, outcome)
+		assert.Zero(t, g.inFlight())
+	}
+}
+
+func TestDoBlamesNobodyForACancelOrAPanic(t *testing.T) {
+	g := open(t, members("A"), config{})
+	ctx, cancel := context.WithCancel(t.Context())
+	require.ErrorIs(t, g.Do(ctx, rota.NoKey, func(context.Context, string) (upstream.Outcome, error) {
+		cancel()
+		return upstream.Failure, errors.New("interrupted")
+	}), context.Canceled)
+	assert.Panics(t, func() {
+		_ = g.Do(t.Context(), rota.NoKey, func(context.Context, string) (upstream.Outcome, error) { panic("bug") })
+	})
+	assert.Zero(t, g.inFlight())
+	assert.Zero(t, g.stat("A").Failures)
+}
