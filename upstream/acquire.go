@@ -36,7 +36,7 @@ func (g *Group[T]) TryAcquire(key rota.Key) (Lease[T], error) {
 // A request is a wish for a lease.
 type request[T any] struct {
 	key   rota.Key
-	past  *attempt // the latest that failed; nil for a first attempt
+	past  *failure // the latest; nil for a first attempt
 	tier  *tier[T] // where the picker chose
 	first *Node[T] // what it chose
 }
@@ -136,16 +136,13 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 		return lease, false
 	}
 	g.budget.deposit(number+n.seed, r.past != nil, now)
-	g.sent(n, now, probe)
 
 	slot := g.slots.Get().(*slot)
-	if probe {
-		slot.state.Or(isProbe)
-	}
-	return Lease[T]{
-		slot: slot, generation: slot.state.Load() &^ flagMask,
-		node: n, member: n.member.Load(), spell: spell, began: now, key: r.key, past: r.past,
-	}, true
+	a := &slot.attempt
+	a.key, a.past, a.spell, a.sent = r.key, r.past, spell, now
+	a.answered, a.exempt, a.probe, a.parked = false, false, probe, false
+	g.sent(n, a)
+	return Lease[T]{n.member.Load(), slot, slot.state.Load()}, true
 }
 
 // enter adds one to n's load, unless it is full or leaving.

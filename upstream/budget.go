@@ -9,7 +9,7 @@ import (
 const (
 	budgetSeconds = 10
 	// Only one attempt in depositBatch writes to the shared budget.
-	depositBatch = 16
+	depositBatch = 32
 )
 
 // A budget counts first attempts and retries over the last ten seconds.

@@ -135,7 +135,7 @@ func (g *Group[T]) forget(n *Node[T]) {
 	n.window = failureWindow{}
 	n.streak.Store(0)
 	n.meter.silence.reset()
-	n.meter.peak.reset()
+	n.meter.peak.fades.set(0)
 }
 
 // acquit restores a member after a success that began while it was probing, or

@@ -49,7 +49,7 @@ func (g *Group[T]) fallback(v *view[T], r *request[T], now time.Duration) (*Node
 
 type search[T any] struct {
 	group    *Group[T]
-	past     *attempt
+	past     *failure
 	seed     uint64
 	now      time.Duration
 	standard standard

@@ -29,6 +29,7 @@ type Group[T any] struct {
 	base   time.Time
 	peaked bool                    // the policy is PeakEWMA
 	view   atomic.Pointer[view[T]] // nil once closed
+	uneven atomic.Bool             // the members' weights differ
 	slots  sync.Pool               // of *slot
 	queue  queue[T]
 	pulse  pulse

@@ -103,7 +103,7 @@ func (g *Group[T]) join(members []Member[T]) (leavers []*Node[T], changed bool) 
 		}
 		n := old[0]
 		g.members[i], old = n, old[1:]
-		was := n.member.Swap(m)
+		was := n.member.Swap(&listing[T]{*m, n})
 		changed = changed || was.Weight != m.Weight || was.Priority != m.Priority || was.Draining != m.Draining
 		if was.Draining && !m.Draining {
 			n.draining = false
@@ -122,7 +122,7 @@ func (g *Group[T]) newNode(m *Member[T]) *Node[T] {
 	}
 	n.seed, _ = rota.StringKey(m.ID).Hash()
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	n.member.Store(m)
+	n.member.Store(&listing[T]{*m, n})
 	n.status.Store(&status{state: Removed})
 	n.draining = m.Draining
 	g.forget(n)

@@ -15,7 +15,7 @@ type Node[T any] struct {
 	id     string
 	seed   uint64 // the hash of id
 	meter  *meter
-	member atomic.Pointer[Member[T]]
+	member atomic.Pointer[listing[T]]
 	status atomic.Pointer[status]
 
 	streak   atomic.Int64 // failures in a row
@@ -26,6 +26,12 @@ type Node[T any] struct {
 	cancel context.CancelFunc
 
 	health // guarded by Group.mu
+}
+
+// A listing is a member as one update gave it. It is immutable.
+type listing[T any] struct {
+	Member[T]
+	node *Node[T]
 }
 
 // ID returns the member's ID.
@@ -54,12 +60,12 @@ func (n *Node[T]) Context() context.Context { return n.ctx }
 type meter struct {
 	// Their difference is the load, and started is also the count of picks.
 	started, finished atomic.Uint64
-	latency           stamp
+	latency, timedAt  stamp
 	silence           silence
 	peak              peak
 
 	failed, canceled atomic.Uint64
-	_                [cacheline.Size - 72]byte
+	_                [cacheline.Size - 80]byte
 }
 
 // inFlight reads started first, so that a race can only make it too low.

@@ -2,84 +2,91 @@ package upstream
 
 import "time"
 
-// This file turns what happens to a lease into evidence about its member.
+// This file turns what happens to an attempt into evidence about its member.
 
 // sent starts the wait for an answer.
-func (g *Group[T]) sent(n *Node[T], now time.Duration, probe bool) {
-	n.meter.silence.sent(now, probe, &g.pulse)
-	if g.peaked {
-		n.meter.peak.sent(now)
-	}
+func (g *Group[T]) sent(n *Node[T], a *attempt) {
+	m := n.meter
+	m.silence.sent(a.sent, a.spell.state == Probing, &g.pulse)
+	m.peak.sent(a.sent)
+	// Timing the answer takes a second reading of the clock, so a busy member is sampled.
+	a.timed = a.sent-m.timedAt.get() >= sampleInterval
 }
 
 // withdraw undoes sent.
 func (m *meter) withdraw(sent time.Duration) {
+	m.giveUp(sent)
 	m.silence.withdraw(sent)
-	m.peak.withdraw(sent)
 }
 
 // answered ends the wait with a sign of life.
-func (g *Group[T]) answered(n *Node[T], lease flags, now time.Duration) {
+func (g *Group[T]) answered(n *Node[T], a *attempt) {
 	m := n.meter
 	m.silence.reset()
-	if lease.waiting() {
-		m.latency.average(now - lease.sent)
-		g.pulse.answer(lease.sent, now)
-		if g.peaked {
-			m.peak.observe(float64(now-lease.sent), now)
+	if a.waiting() && (a.timed || g.peaked) {
+		now := g.now()
+		if a.timed {
+			m.timedAt.set(now)
+			m.latency.average(now - a.sent)
+			g.pulse.answer(a.sent, now)
 		}
-	}
-	if g.peaked {
-		m.peak.waitingSince.set(0)
+		if g.peaked {
+			m.peak.observe(float64(now-a.sent), now)
+		}
 	}
 	if spell := n.status.Load(); spell.silent {
 		g.change(func() {
 			if n.status.Load() == spell {
-				g.readmit(n, "it answered after all", now)
+				g.readmit(n, "it answered after all", g.now())
 			}
 		})
 	}
 }
 
-// judge weighs the outcome of a lease that began in the given spell.
-func (g *Group[T]) judge(n *Node[T], spell *status, lease flags, o Outcome) {
-	m, now := n.meter, g.now()
-	if o != Success && g.peaked {
-		m.peak.withdraw(lease.sent)
+// judge weighs an attempt's outcome.
+func (g *Group[T]) judge(n *Node[T], a *attempt, o Outcome) {
+	if o != Success {
+		g.judgeLoss(n, a, o)
+		return
 	}
-	// A member that is back from ejection must not lose its probe to old news.
-	costs := g.peaked && n.status.Load() == spell
-	if o != Success && costs && lease.waiting() {
-		m.peak.observe(float64(now-lease.sent), now) // the answer would have taken longer still
+	if !a.answered {
+		g.answered(n, a)
 	}
-	switch o {
-	case Success:
-		if !lease.has(hasAnswer) {
-			g.answered(n, lease, now)
-		}
-		if n.streak.Load() != 0 {
-			n.streak.Store(0)
-		}
-		if spell.state == Probing || spell.state == Ejected {
-			g.acquit(n, spell, now)
-		}
-	case Canceled:
-		m.canceled.Add(1) // no answer, so the silence goes on
-	default:
-		m.failed.Add(1)
-		if lease.waiting() {
-			m.silence.withdraw(lease.sent) // it is counted as a failure instead
-		}
-		if costs {
-			m.peak.fail(g.pulse.latency.get(), now)
-		}
-		g.blame(n, spell, o, now)
+	if n.streak.Load() != 0 {
+		n.streak.Store(0)
+	}
+	if a.spell.state == Probing || a.spell.state == Ejected {
+		g.acquit(n, a.spell, g.now())
 	}
 }
 
+func (g *Group[T]) judgeLoss(n *Node[T], a *attempt, o Outcome) {
+	m, now := n.meter, g.now()
+	// A member that is back from ejection must not lose its probe to old news.
+	costs := g.peaked && n.status.Load() == a.spell
+	if a.waiting() {
+		m.giveUp(a.sent)
+		if costs {
+			m.peak.observe(float64(now-a.sent), now) // the answer would have taken longer still
+		}
+	}
+	if o == Canceled {
+		m.canceled.Add(1)
+		return // it is no answer, so the silence goes on
+	}
+	m.failed.Add(1)
+	if a.waiting() {
+		m.silence.withdraw(a.sent) // it counts as a failure instead
+	}
+	if costs {
+		m.peak.fail(g.pulse.latency.get(), now)
+	}
+	g.blame(n, a.spell, o, now)
+}
+
 // endProbe lets a Probing member take another attempt, if this one held its place.
-func (g *Group[T]) endProbe(n *Node[T], lease flags) {
-	if lease.has(isProbe) {
+func (g *Group[T]) endProbe(n *Node[T], a *attempt) {
+	if a.probe {
 		n.probeOut.Store(false)
 		g.serveQueue()
 	}

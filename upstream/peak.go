@@ -6,9 +6,11 @@ import (
 )
 
 const (
-	peakDecay = float64(10 * time.Second)
-	// Differences below leastCost are noise, and idle members must tie somewhere.
-	leastCost = float64(50 * time.Microsecond)
+	peakDecay = 10 * time.Second
+	// Differences below leastCost, about 60 µs, are noise, and idle members must
+	// tie somewhere. It is e to the power leastLog, in nanoseconds.
+	leastLog  = 11
+	leastCost = 59874
 )
 
 // peak is a member's latency for PeakEWMA: it jumps to each slower answer and
@@ -17,31 +19,55 @@ type peak struct {
 	// fades is when the cost will have decayed to a nanosecond. That one word
 	// stands for both the last peak and its time, and a new peak only raises it.
 	fades stamp
-	// waitingSince is when the oldest attempt since the last answer was sent.
-	waitingSince stamp
+	// The member's oldest waiting attempt is normally the first of its silence.
+	// If that one is given up, the wait restarts with the next that is sent.
+	restart stamp
 }
 
-// cost is in nanoseconds. It rises while an attempt waits, so a member that has
-// stalled is avoided before anything comes back from it.
-func (p *peak) cost(now time.Duration, busy bool) float64 {
-	cost := max(math.Exp(float64(p.fades.get()-now)/peakDecay), leastCost)
-	if since := p.waitingSince.get(); busy && since != 0 {
-		return max(cost, float64(now-since))
+const nextSent = time.Duration(math.MaxInt64)
+
+// decayed is in nanoseconds.
+func (p *peak) decayed(now time.Duration) float64 {
+	if left := p.fades.get() - now; left > leastLog*peakDecay {
+		return math.Exp(float64(left) / float64(peakDecay))
 	}
-	return cost
+	return leastCost
+}
+
+// waitingSince returns a time in the future if no attempt is known to be waiting.
+func (m *meter) waitingSince() time.Duration {
+	if since, count := split(m.silence.run.Load()); count > 0 {
+		return max(since, m.peak.restart.get())
+	}
+	return nextSent
+}
+
+// cost rises while an attempt waits, so a member that has stalled is avoided
+// before anything comes back from it.
+func (m *meter) cost(now time.Duration) float64 {
+	inFlight, cost := m.inFlight(), m.peak.decayed(now)
+	if inFlight > 0 {
+		cost = max(cost, float64(now-m.waitingSince()))
+	}
+	return cost * float64(inFlight+1)
 }
 
 func (p *peak) sent(now time.Duration) {
-	if p.waitingSince.get() == 0 {
-		p.waitingSince.set(now)
+	if p.restart.get() == nextSent {
+		p.restart.set(now)
 	}
 }
 
-func (p *peak) withdraw(sent time.Duration) { p.waitingSince.CompareAndSwap(int64(sent), 0) }
+// giveUp stops the wait for the attempt that was sent at the given time.
+func (m *meter) giveUp(sent time.Duration) {
+	if sent-countMask <= m.waitingSince() {
+		m.peak.restart.set(nextSent)
+	}
+}
 
 func (p *peak) observe(latency float64, now time.Duration) {
 	if latency > leastCost {
-		p.fades.raise(now + time.Duration(peakDecay*math.Log(latency)))
+		p.fades.raise(now + time.Duration(float64(peakDecay)*math.Log(latency)))
 	}
 }
 
@@ -49,10 +75,5 @@ func (p *peak) observe(latency float64, now time.Duration) {
 // after it, or a member that fails at once would look the fastest of all.
 func (p *peak) fail(typical, now time.Duration) {
 	penalty := 10 * float64(max(typical, time.Millisecond))
-	p.observe(min(max(penalty, 2*p.cost(now, false)), 100*penalty), now)
-}
-
-func (p *peak) reset() {
-	p.fades.set(0)
-	p.waitingSince.set(0)
+	p.observe(min(max(penalty, 2*p.decayed(now)), 100*penalty), now)
 }

@@ -64,7 +64,7 @@ func (g *Group[T]) newPicker() rota.Picker[*Node[T]] {
 	case Consistent:
 		return rota.NewConsistent(nil, (*Node[T]).ID, (*Node[T]).Weight)
 	case LeastLoaded:
-		return rota.NewLeastLoaded(nil, g.allowingForWarmth(leasesPerWeight[T]))
+		return rota.NewLeastLoaded(nil, g.allowingForWarmth(g.leasesPerWeight))
 	case PeakEWMA:
 		return rota.NewLeastLoaded(nil, g.allowingForWarmth(g.costPerWeight))
 	default:
@@ -72,8 +72,11 @@ func (g *Group[T]) newPicker() rota.Picker[*Node[T]] {
 	}
 }
 
-func leasesPerWeight[T any](n *Node[T]) float64 {
+func (g *Group[T]) leasesPerWeight(n *Node[T]) float64 {
 	load := float64(n.InFlight())
+	if !g.uneven.Load() {
+		return load
+	}
 	if load == 0 {
 		// Of two exponential draws, each is the lesser in proportion to its
 		// rate, so ties between idle members go by weight.
@@ -83,6 +86,9 @@ func leasesPerWeight[T any](n *Node[T]) float64 {
 }
 
 func (g *Group[T]) costPerWeight(n *Node[T]) float64 {
-	inFlight := n.InFlight()
-	return n.meter.peak.cost(g.pulse.now.get(), inFlight > 0) * float64(inFlight+1) / float64(n.Weight())
+	cost := n.meter.cost(g.pulse.now.get())
+	if g.uneven.Load() {
+		cost /= float64(n.Weight())
+	}
+	return cost
 }

@@ -15,19 +15,19 @@ var (
 	errFinished   = fmt.Errorf("%w: the lease is already finished", ErrNoRetry)
 )
 
-// An attempt is one that failed, with those before it. It is immutable.
-type attempt struct {
+// A failure is an attempt that was retried, with those before it. It is immutable.
+type failure struct {
 	id      string
 	arrived bool // it was not Unreachable
 	counted int  // attempts that arrived, up to and including this one
-	earlier *attempt
+	earlier *failure
 }
 
-func (a *attempt) includes(id string) bool {
-	for a != nil && a.id != id {
-		a = a.earlier
+func (f *failure) includes(id string) bool {
+	for f != nil && f.id != id {
+		f = f.earlier
 	}
-	return a != nil
+	return f != nil
 }
 
 // Retry finishes l with o and leases a member not yet tried, waiting if those are
@@ -37,16 +37,17 @@ func (a *attempt) includes(id string) bool {
 // After Unreachable, a retry spends neither an attempt nor the budget, since it
 // put no load on anyone. Whether the work is safe to repeat is for the caller to know.
 func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
-	if _, open := l.flags(); !open {
+	a, open := l.edit(func(*attempt) {})
+	if !open {
 		return l, errFinished
 	}
 	if err := ctx.Err(); err != nil {
 		return l, err
 	}
-	g := l.node.group
-	this := &attempt{id: l.node.id, arrived: o != Unreachable, earlier: l.past}
-	if l.past != nil {
-		this.counted = l.past.counted
+	g := l.Node().group
+	this := &failure{id: l.listing.ID, arrived: o != Unreachable, earlier: a.past}
+	if a.past != nil {
+		this.counted = a.past.counted
 	}
 	now := g.now()
 	if this.arrived {
@@ -58,7 +59,7 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 		}
 	}
 
-	r := request[T]{key: l.key, past: this}
+	r := request[T]{key: a.key, past: this}
 	next, err := g.try(&r)
 	if errors.Is(err, ErrFull) {
 		next, err = l.waitParked(ctx, r)
@@ -80,17 +81,18 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 // retries could each hold the place that the other needs. If the wait fails it
 // takes the place back, provided that there is still room.
 func (l Lease[T]) waitParked(ctx context.Context, r request[T]) (Lease[T], error) {
-	g := l.node.group
-	if _, ok := l.update(isParked, 0, isParked); ok {
-		g.leave(l.node)
+	n := l.Node()
+	g := n.group
+	if was, open := l.edit(func(a *attempt) { a.parked = true }); open && !was.parked {
+		g.leave(n)
 	}
 	next, err := g.wait(ctx, r)
 	if err == nil {
 		return next, nil
 	}
-	if _, ok := g.enter(l.node); ok {
-		if was, open := l.update(0, isParked, 0); !open || !was.has(isParked) {
-			g.leave(l.node)
+	if _, ok := g.enter(n); ok {
+		if was, open := l.edit(func(a *attempt) { a.parked = false }); !open || !was.parked {
+			g.leave(n)
 			g.serveQueue()
 		}
 	}

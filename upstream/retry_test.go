@@ -106,7 +106,7 @@ func TestBudgetLimitsRetriesAndRefills(t *testing.T) {
 				path, err := g.exhaust(rota.NoKey, upstream.Failure)
 				retries, last = retries+len(path)-1, err
 			}
-			assert.InDelta(t, 100+2000/5, retries, 12)
+			assert.InDelta(t, 100+2000/5, retries, 22)
 			require.ErrorIs(t, last, upstream.ErrNoRetry)
 			time.Sleep(11 * time.Second)
 		}

@@ -72,7 +72,7 @@ func (s *silence) withdraw(sent time.Duration) {
 func (s *silence) reset() { s.run.Store(0) }
 
 // A pulse is how the group as a whole is answering. Every core reads it, so it
-// is written at most once in each pulseInterval.
+// is written at most once in each sampleInterval.
 type pulse struct {
 	_        cacheline.Pad
 	now      stamp // a coarse clock, for pickers
@@ -82,16 +82,16 @@ type pulse struct {
 	_        cacheline.Pad
 }
 
-const pulseInterval = 250 * time.Microsecond
+const sampleInterval = 250 * time.Microsecond
 
 func (p *pulse) tick(now time.Duration) {
-	if now-p.now.get() >= pulseInterval {
+	if now-p.now.get() >= sampleInterval {
 		p.now.set(now)
 	}
 }
 
 func (p *pulse) answer(sent, now time.Duration) {
-	if now-p.sampled.get() >= pulseInterval {
+	if now-p.sampled.get() >= sampleInterval {
 		p.sampled.set(now)
 		p.answered.raise(sent)
 		p.latency.average(now - sent)

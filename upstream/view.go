@@ -74,6 +74,7 @@ func (g *Group[T]) rebuild() {
 		v.tiers = append(v.tiers, t)
 	}
 	v.quick = weight <= 256 && g.cfg.Policy != Consistent && g.cfg.Policy != custom
+	g.uneven.Store(slices.ContainsFunc(g.members, func(n *Node[T]) bool { return n.Weight() != g.members[0].Weight() }))
 	g.view.Store(v)
 }
 

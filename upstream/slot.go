@@ -1,0 +1,50 @@
+package upstream
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/internal/cacheline"
+)
+
+// An attempt is what the copies of a lease share.
+type attempt struct {
+	key   rota.Key
+	past  *failure      // the attempt before it, if this is a retry
+	spell *status       // the member's status when it began
+	sent  time.Duration // when the wait for an answer began
+
+	timed    bool // its latency is sampled
+	answered bool // Responded was called
+	exempt   bool // between Exempt and Expect
+	probe    bool // it holds Node.probeOut
+	parked   bool // it is left out of the member's load while its retry waits
+}
+
+func (a *attempt) waiting() bool { return !a.answered && !a.exempt }
+
+// A slot holds one attempt after another, so that leases need not allocate.
+type slot struct {
+	// state is the generation, an even number, plus one while a copy of the lease
+	// edits the attempt. Finishing moves on to the next generation, which no copy matches.
+	state   atomic.Uint64
+	attempt attempt
+	_       cacheline.Pad
+}
+
+// claim moves the slot from a generation to a state in which the caller alone
+// has the attempt. It fails if that generation is over.
+func (s *slot) claim(generation, next uint64) bool {
+	if s == nil {
+		return false
+	}
+	for !s.state.CompareAndSwap(generation, next) {
+		if s.state.Load()&^1 != generation {
+			return false
+		}
+		runtime.Gosched() // two copies of one lease are in use at this instant
+	}
+	return true
+}
