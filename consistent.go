@@ -12,8 +12,8 @@ import (
 //
 // Keys are spread by weight over a 1 MiB table, so a pick is one lookup and an
 // Update that changes an ID or a weight takes milliseconds. The spread coarsens
-// as nodes grow: the busiest of 100 has about 5% more than its share, and the
-// busiest of 1,000 about 20%.
+// as nodes grow: at equal weights the busiest of 100 has about 3% more than its
+// share, and the busiest of 1,000 about 14%.
 //
 // Make one with [NewConsistent].
 type Consistent[T any] struct {

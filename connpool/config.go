@@ -22,6 +22,11 @@ type Config[T, C any] struct {
 	// restart gets a broken connection.
 	Ping func(ctx context.Context, conn C) error
 
+	// TimeLoans says that each loan is one request and its answer. The time until
+	// Done is then the member's latency, and a member that leaves its loans
+	// unanswered is ejected. Leave it off if connections are held for long.
+	TimeLoans bool
+
 	DialTimeout time.Duration // also for Ping; 0 means 3 s
 	MaxIdle     time.Duration // how long a connection may go unused; 0 means 90 s
 	MaxAge      time.Duration // after which it is not lent again; 0 means an hour

@@ -77,12 +77,18 @@ func (p *Pool[T, C]) Get(ctx context.Context, key rota.Key) (*Conn[T, C], error)
 		pool := p.pools.Get(lease.Node())
 		resource, err := p.borrow(ctx, pool)
 		if err == nil {
-			lease.Responded()
+			if !p.cfg.TimeLoans {
+				lease.Responded()
+			}
 			return &Conn[T, C]{value: resource.Value(), lease: lease, pool: pool, resource: resource}, nil
 		}
 		if ctx.Err() != nil {
 			lease.Done(upstream.Canceled)
 			return nil, ctx.Err()
+		}
+		if lease.Node().Context().Err() != nil { // it was removed, and may be back by now
+			lease.Done(upstream.Canceled)
+			return p.Get(ctx, key)
 		}
 		var noRetry error
 		if lease, noRetry = lease.Retry(ctx, upstream.Unreachable); noRetry != nil {

@@ -242,3 +242,28 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 	_, err = connpool.New(nil, config{Dial: dial, Close: net.Conn.Close, MaxIdle: -1})
 	assert.ErrorContains(t, err, "MaxIdle (-1ns)")
 }
+
+func TestTimeLoansMeasuresTheWholeLoan(t *testing.T) {
+	for _, timed := range []bool{false, true} {
+		p := open(t, config{TimeLoans: timed}, newServer(t))
+		c := get(t, p)
+		assert.Equal(t, timed, c.Node().Latency() == 0, "the clock is still running")
+		c.Done(upstream.Success)
+		assert.Positive(t, c.Node().Latency())
+	}
+}
+
+func TestMemberThatIsRemovedAndAddedDuringADialIsUsed(t *testing.T) {
+	server := newServer(t)
+	var p *pool
+	var dials atomic.Int64
+	p = open(t, config{Dial: func(ctx context.Context, address string) (net.Conn, error) {
+		if dials.Add(1) > 1 {
+			return dial(ctx, address)
+		}
+		assert.NoError(t, p.Group().Update(nil))
+		assert.NoError(t, p.Group().Update(members(server)))
+		return nil, assert.AnError
+	}}, server)
+	get(t, p).Done(upstream.Success)
+}

@@ -51,6 +51,12 @@ func (g *Group[T]) try(r *request[T]) (Lease[T], error) {
 		g.pulse.tick(now)
 		r.tier = g.tierFor(v, r.key)
 		n, err := r.tier.picker.Pick(r.key)
+		if len(v.tiers) > 1 && err == nil && n != nil {
+			if backups := g.scout(v, r.tier, n, now); backups != nil {
+				r.tier = backups
+				n, err = backups.picker.Pick(r.key)
+			}
+		}
 		if err != nil && !errors.Is(err, rota.ErrNoNodes) {
 			return Lease[T]{}, err
 		}
@@ -140,7 +146,7 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 	slot := g.slots.Get().(*slot)
 	a := &slot.attempt
 	a.key, a.past, a.spell, a.sent = r.key, r.past, spell, now
-	a.answered, a.exempt, a.probe, a.parked = false, false, probe, false
+	a.answered, a.exempt, a.probe, a.parked, a.judged = false, false, probe, false, false
 	g.sent(n, a)
 	return Lease[T]{n.member.Load(), slot, slot.state.Load()}, true
 }

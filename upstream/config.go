@@ -14,8 +14,8 @@ import (
 type Config[T any] struct {
 	Policy Policy // "" means Weighted
 
-	// NewPicker makes your own picker, in place of Policy. It is called once for
-	// each priority. The picker is given the fit members, sorted by ID.
+	// NewPicker makes your own picker, in place of Policy. It is called whenever a
+	// priority comes into use. The picker is given the fit members, sorted by ID.
 	NewPicker func() rota.Picker[*Node[T]]
 
 	// MaxInFlight is the most leases open on one member. 0 is no limit.

@@ -44,7 +44,8 @@ func ExampleLease() {
 	ctx := context.Background()
 	lease, err := group.Acquire(ctx, rota.NoKey)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	if lease, err = lease.Retry(ctx, upstream.Failure); err != nil {
 		fmt.Println(err)

@@ -20,7 +20,7 @@ func (g *Group[T]) fallback(v *view[T], r *request[T], now time.Duration) (*Node
 	if !keyed {
 		seed = rand.Uint64()
 	}
-	s := search[T]{group: g, past: r.past, seed: seed, now: now, standard: fit}
+	s := search[T]{group: g, past: r.past, tried: r.past.asSet(), seed: seed, now: now, standard: fit}
 	if g.cfg.LoadBound != 0 {
 		s.standard = withinBound
 	}
@@ -50,6 +50,7 @@ func (g *Group[T]) fallback(v *view[T], r *request[T], now time.Duration) (*Node
 type search[T any] struct {
 	group    *Group[T]
 	past     *failure
+	tried    map[string]bool // the same, if there are many
 	seed     uint64
 	now      time.Duration
 	standard standard
@@ -82,7 +83,7 @@ func (s *search[T]) willDo(n *Node[T], t *tier[T]) bool {
 		return false
 	}
 	s.sawFit = true
-	if s.past.includes(n.id) {
+	if s.tried[n.id] || s.tried == nil && s.past.includes(n.id) {
 		return false
 	}
 	if limit := s.group.cfg.MaxInFlight; limit > 0 && n.InFlight() >= limit {

@@ -22,9 +22,9 @@ var (
 // A Group leases out the members that are fit to serve. It is safe for concurrent
 // use, and while members are healthy a lease takes no lock and allocates nothing.
 // Make one with [New], and close it when done.
-//
-// Locks are taken in the order queue.mu, publishing, mu.
 type Group[T any] struct {
+	// Locks are taken in the order queue.mu, publishing, mu.
+
 	cfg    Config[T]
 	base   time.Time
 	peaked bool                    // the policy is PeakEWMA

@@ -99,7 +99,9 @@ func (l Lease[T]) Done(o Outcome) {
 	}
 	n, a := l.listing.node, &l.slot.attempt
 	g := n.group
-	g.judge(n, a, o)
+	if !a.judged {
+		g.judge(n, a, o)
+	}
 	if !a.parked {
 		g.leave(n)
 	}

@@ -37,6 +37,7 @@ func (g *Group[T]) answered(n *Node[T], a *attempt) {
 	if spell := n.status.Load(); spell.silent {
 		g.change(func() {
 			if n.status.Load() == spell {
+				n.repeats = max(n.repeats-1, 0)
 				g.readmit(n, "it answered after all", g.now())
 			}
 		})
@@ -72,6 +73,9 @@ func (g *Group[T]) judgeLoss(n *Node[T], a *attempt, o Outcome) {
 	}
 	if o == Canceled {
 		m.canceled.Add(1)
+		if a.waiting() && now-a.sent < 2*g.usualLatency(n) {
+			m.silence.witness.CompareAndSwap(int64(a.sent), 0) // it had no fair chance to see one
+		}
 		return // it is no answer, so the silence goes on
 	}
 	m.failed.Add(1)

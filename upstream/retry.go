@@ -20,6 +20,7 @@ type failure struct {
 	id      string
 	arrived bool // it was not Unreachable
 	counted int  // attempts that arrived, up to and including this one
+	depth   int  // how many are earlier
 	earlier *failure
 }
 
@@ -28,6 +29,18 @@ func (f *failure) includes(id string) bool {
 		f = f.earlier
 	}
 	return f != nil
+}
+
+// asSet returns the members tried, or nil if they are few enough to walk.
+func (f *failure) asSet() map[string]bool {
+	if f == nil || f.depth < 16 {
+		return nil
+	}
+	set := make(map[string]bool, f.depth)
+	for ; f != nil; f = f.earlier {
+		set[f.id] = true
+	}
+	return set
 }
 
 // Retry finishes l with o and leases a member not yet tried, waiting if those are
@@ -47,7 +60,7 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 	g := l.Node().group
 	this := &failure{id: l.listing.ID, arrived: o != Unreachable, earlier: a.past}
 	if a.past != nil {
-		this.counted = a.past.counted
+		this.counted, this.depth = a.past.counted, a.past.depth+1
 	}
 	now := g.now()
 	if this.arrived {
@@ -62,7 +75,7 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 	r := request[T]{key: a.key, past: this}
 	next, err := g.try(&r)
 	if errors.Is(err, ErrFull) {
-		next, err = l.waitParked(ctx, r)
+		next, err = l.waitParked(ctx, r, o)
 	}
 	if err == nil {
 		l.Done(o)
@@ -80,10 +93,15 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 // waitParked gives up l's place on its member while it waits for another, or two
 // retries could each hold the place that the other needs. If the wait fails it
 // takes the place back, provided that there is still room.
-func (l Lease[T]) waitParked(ctx context.Context, r request[T]) (Lease[T], error) {
+func (l Lease[T]) waitParked(ctx context.Context, r request[T], o Outcome) (Lease[T], error) {
 	n := l.Node()
 	g := n.group
-	if was, open := l.edit(func(a *attempt) { a.parked = true }); open && !was.parked {
+	was, open := l.edit(func(a *attempt) { a.parked, a.judged, a.answered, a.probe = true, true, true, false })
+	if open && !was.judged {
+		g.judge(n, &was, o) // now, or new work would go on finding a dead member the only one with room
+		g.endProbe(n, &was)
+	}
+	if open && !was.parked {
 		g.leave(n)
 	}
 	next, err := g.wait(ctx, r)
@@ -119,6 +137,9 @@ func (g *Group[T]) Do(ctx context.Context, key rota.Key, work func(ctx context.C
 			return err
 		}
 		if ctx.Err() != nil {
+			if errors.Is(err, ctx.Err()) {
+				return err
+			}
 			return errors.Join(err, ctx.Err())
 		}
 		var noRetry error

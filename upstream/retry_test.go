@@ -3,6 +3,7 @@ package upstream_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -153,4 +154,32 @@ func TestDoBlamesNobodyForACancelOrAPanic(t *testing.T) {
 	})
 	assert.Zero(t, g.inFlight())
 	assert.Zero(t, g.stat("A").Failures)
+}
+
+func TestRetryThatWaitsIsBlamedAtOnceAndOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{MaxInFlight: 1})
+		a, b := g.on("A"), g.on("B")
+		go func() {
+			next, _ := a.Retry(t.Context(), upstream.Unreachable)
+			next.Done(upstream.Success)
+		}()
+		synctest.Wait()
+		assert.EqualValues(t, 1, g.stat("A").Failures)
+		b.Done(upstream.Success)
+		synctest.Wait()
+		assert.EqualValues(t, 1, g.stat("A").Failures)
+		assert.Zero(t, g.inFlight())
+	})
+}
+
+func TestLongRunOfRetriesTriesEachMemberOnce(t *testing.T) {
+	g := open(t, members("ABCDEFGHIJKLMNOPQRSTUVWXYZ"), config{})
+	var tried []string
+	err := g.Do(t.Context(), rota.IntKey(1), func(_ context.Context, id string) (upstream.Outcome, error) {
+		tried = append(tried, id)
+		return upstream.Unreachable, assert.AnError
+	})
+	assert.ErrorIs(t, err, upstream.ErrNoRetry)
+	assert.ElementsMatch(t, strings.Split("ABCDEFGHIJKLMNOPQRSTUVWXYZ", ""), tried)
 }

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -79,6 +80,7 @@ type pulse struct {
 	sampled  stamp
 	answered stamp // the latest time at which an attempt that has been answered was sent
 	latency  stamp
+	scouted  stamp // when a backup was last sent work, to see whether it answers
 	_        cacheline.Pad
 }
 
@@ -105,8 +107,7 @@ func (g *Group[T]) ejectIfSilent(n *Node[T], now time.Duration) {
 		return
 	}
 	witness := n.meter.silence.witness.get()
-	patience := max(g.cfg.Ejection.Silence, 4*n.Latency(), 4*g.pulse.latency.get())
-	if witness < since || g.pulse.answered.get()-witness < patience || g.ejectable.Load() <= 0 {
+	if witness < since || g.pulse.answered.get()-witness < g.patience(n) || g.ejectable.Load() <= 0 {
 		return
 	}
 	g.change(func() {
@@ -114,4 +115,32 @@ func (g *Group[T]) ejectIfSilent(n *Node[T], now time.Duration) {
 			g.eject(n, silent, fmt.Sprintf("no answer for %v while others answered", (now-since).Round(time.Millisecond)), now)
 		}
 	})
+}
+
+func (g *Group[T]) usualLatency(n *Node[T]) time.Duration {
+	return max(n.Latency(), g.pulse.latency.get())
+}
+
+func (g *Group[T]) patience(n *Node[T]) time.Duration {
+	return max(g.cfg.Ejection.Silence, 4*g.usualLatency(n))
+}
+
+// scout returns a tier of backups to use in place of n, once in a while, if n is
+// quiet and so is the whole group. Idle backups answer nothing, so a hung primary
+// would otherwise have no peer to be compared with.
+func (g *Group[T]) scout(v *view[T], t *tier[T], n *Node[T], now time.Duration) *tier[T] {
+	since, count := split(n.meter.silence.run.Load())
+	if count < suspiciousCount || g.ejectable.Load() <= 0 {
+		return nil
+	}
+	last := g.pulse.scouted.get()
+	if now-max(since, last, g.pulse.sampled.get()) < g.patience(n) {
+		return nil
+	}
+	for _, backups := range v.tiers[slices.Index(v.tiers, t)+1:] {
+		if len(backups.fit) > 0 && g.pulse.scouted.CompareAndSwap(int64(last), int64(now)) {
+			return backups
+		}
+	}
+	return nil
 }

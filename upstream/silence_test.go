@@ -1,6 +1,7 @@
 package upstream_test
 
 import (
+	"math/rand/v2"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -115,5 +116,41 @@ func TestLatencyLeavesOutUploadsAndStreams(t *testing.T) {
 		l.Responded()
 		l.Done(upstream.Success)
 		assert.Equal(t, 3*ms, g.stat("A").Latency)
+	})
+}
+
+func TestHungPrimaryFailsOverToItsBackup(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		g := open(t, []member{{ID: "A", Value: "A"}, {ID: "B", Value: "B", Priority: 1}}, cfg)
+		assert.Zero(t, g.traffic(100, 10*ms, quick, nil)["B"])
+		assert.Less(t, g.traffic(600, 100*ms, quick, map[string]behaviour{"A": hung})["A"], 30)
+	})
+}
+
+func TestClientsThatHangUpAtOnceEjectNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, random := open(t, members("ABCD"), config{}), rand.New(rand.NewPCG(1, 2))
+		for range 3000 {
+			b := quick
+			if random.Float64() < 0.3 {
+				b = behaviour{ms, upstream.Canceled}
+			}
+			g.traffic(1, 100*ms, b, nil)
+		}
+		assert.Zero(t, g.ejections())
+	})
+}
+
+func TestMistakenSilenceDoesNotLengthenTheNextEjection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("ABCD"), config{})
+		for range 4 {
+			g.traffic(100, 5*ms, quick, map[string]behaviour{"B": {time.Second, upstream.Success}})
+			g.traffic(400, 5*ms, quick, nil)
+		}
+		g.eject("B", upstream.Failure)
+		time.Sleep(6 * time.Second)
+		assert.EqualValues(t, 5, g.ejections())
+		assert.Equal(t, upstream.Probing, g.stat("B").State)
 	})
 }

@@ -21,6 +21,7 @@ type attempt struct {
 	exempt   bool // between Exempt and Expect
 	probe    bool // it holds Node.probeOut
 	parked   bool // it is left out of the member's load while its retry waits
+	judged   bool // its outcome was recorded when that wait began
 }
 
 func (a *attempt) waiting() bool { return !a.answered && !a.exempt }

@@ -27,6 +27,17 @@ func (s State) String() string {
 // MarshalText returns the state's name, so that logs and JSON show it.
 func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
+// UnmarshalText reads a state's name.
+func (s *State) UnmarshalText(text []byte) error {
+	for state := Removed; state <= Draining; state++ {
+		if state.String() == string(text) {
+			*s = state
+			return nil
+		}
+	}
+	return fmt.Errorf("upstream: unknown state %.40q", text)
+}
+
 func (s State) fit() bool     { return s == Healthy || s == Probing }
 func (s State) leaving() bool { return s == Draining || s == Removed }
 
