@@ -1,0 +1,78 @@
+// Package address reads a backend's address as people type it.
+package address
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var (
+	defaultPorts = map[string]string{"http": "80", "https": "443", "h2c": "80"}
+	hostName     = regexp.MustCompile(`^[a-z0-9_][a-z0-9_-]*(\.[a-z0-9_-]+)*\.?$`)
+	numeric      = regexp.MustCompile(`^[0-9.]+$`)
+)
+
+// Parse reads "scheme://host:port", or "host:port" for HTTP. Every spelling of
+// one address gives the same URL. Its text is the member's ID, which decides where
+// hashed keys land, so that text must never change.
+func Parse(text string) (*url.URL, error) {
+	u, err := parse(text)
+	if err != nil {
+		if _, after, found := strings.Cut(text, "@"); found {
+			text = "...@" + after // keep a password out of logs
+		}
+		return nil, fmt.Errorf("address %.80q: %w", text, err)
+	}
+	return u, nil
+}
+
+func parse(text string) (*url.URL, error) {
+	scheme, rest, hasScheme := strings.Cut(text, "://")
+	if scheme = strings.ToLower(scheme); !hasScheme {
+		scheme, rest = "http", text
+	}
+	rest = strings.TrimSuffix(rest, "/")
+	switch {
+	case defaultPorts[scheme] == "":
+		return nil, errors.New("the scheme must be http, https or h2c")
+	case strings.ContainsAny(rest, "/?#@"):
+		return nil, errors.New("it must have no path, query or user name")
+	case strings.Count(rest, ":") > 1 && !strings.HasPrefix(rest, "["):
+		return nil, errors.New("too many colons; an IPv6 address goes in brackets, as in [::1]:80")
+	case !strings.Contains(rest, ":") || strings.HasSuffix(rest, "]"):
+		if !hasScheme {
+			return nil, errors.New("it needs a port, as in host:80")
+		}
+		rest += ":" + defaultPorts[scheme]
+	}
+	host, portText, err := net.SplitHostPort(rest)
+	if err != nil {
+		return nil, errors.New("it must be host:port")
+	}
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil || port == 0 {
+		return nil, errors.New("the port must be a number from 1 to 65535")
+	}
+	if host, err = canonicalHost(host); err != nil {
+		return nil, err
+	}
+	return &url.URL{Scheme: scheme, Host: net.JoinHostPort(host, strconv.FormatUint(port, 10))}, nil
+}
+
+func canonicalHost(host string) (string, error) {
+	if ip, err := netip.ParseAddr(strings.Replace(host, "%25", "%", 1)); err == nil {
+		if ip.Zone() == "" || hostName.MatchString(strings.ToLower(ip.Zone())) {
+			return ip.Unmap().String(), nil
+		}
+	}
+	if host = strings.ToLower(host); len(host) > 254 || !hostName.MatchString(host) || numeric.MatchString(host) {
+		return "", errors.New("the host must be an IP address or an ASCII name")
+	}
+	return host, nil
+}

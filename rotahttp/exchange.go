@@ -1,0 +1,124 @@
+package rotahttp
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"time"
+
+	"github.com/rota/rota/snowflake"
+)
+
+// HandlerConfig sets up [NewProxy] or [WithRequestID]. The zero HandlerConfig
+// trusts nobody and keeps no access log.
+type HandlerConfig struct {
+	// IDs makes the request IDs. If it fails, requests go on with IDs that begin
+	// "random-". Nil means a generator with a random datacenter and worker, which
+	// any two processes have one chance in 1,024 of sharing.
+	IDs *snowflake.Generator
+
+	// KeepInboundID keeps a request's own X-Request-Id, if it is at most 128
+	// printable ASCII characters with no space.
+	KeepInboundID bool
+
+	// TrustedProxies are the peers whose X-Forwarded headers are believed.
+	TrustedProxies []netip.Prefix
+
+	// Rewrite, for NewProxy only, may change each request on its way to a backend.
+	// Setting Out.Host to "" sends the backend's own name in place of the client's.
+	Rewrite func(*httputil.ProxyRequest)
+
+	Logger    *slog.Logger // for failures; nil means slog.Default()
+	AccessLog *slog.Logger // gets a record of each request, without its query; nil means none
+}
+
+// An exchange is one request and its response, as a handler sees them.
+type exchange struct {
+	id      string
+	client  netip.Addr
+	backend string // the host that answered, if this is a proxy
+	writer  writer
+}
+
+type exchangeKey struct{}
+
+func exchangeOf(ctx context.Context) *exchange {
+	x, _ := ctx.Value(exchangeKey{}).(*exchange)
+	return x
+}
+
+// newFront returns a handler that wraps each call of serve in an exchange. The
+// request that serve gets is a shallow copy.
+func newFront(cfg HandlerConfig, serve func(*exchange, *http.Request)) http.Handler {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	ids := newIDSource(cfg)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x := &exchange{id: ids.idFor(r), client: trust(cfg.TrustedProxies).client(r)}
+		x.writer = writer{ResponseWriter: w, id: [1]string{x.id}}
+		if cfg.AccessLog != nil {
+			defer x.log(cfg.AccessLog, r, time.Now()) // also if a broken response panics
+		}
+		serve(x, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
+		x.writer.begin(http.StatusOK)
+	})
+}
+
+func (x *exchange) log(to *slog.Logger, r *http.Request, began time.Time) {
+	to.LogAttrs(r.Context(), slog.LevelInfo, "request",
+		slog.String("id", x.id), slog.String("client", x.client.String()),
+		slog.String("method", r.Method), slog.String("path", r.URL.EscapedPath()),
+		slog.Int("status", x.writer.status), slog.Int64("bytes", x.writer.bytes),
+		slog.Duration("duration", time.Since(began)), slog.String("backend", x.backend))
+}
+
+// A writer adds the request ID as the final response begins. Any sooner, and a
+// forwarded 1xx would clear it, or a backend that echoes it would double it.
+type writer struct {
+	http.ResponseWriter
+	id     [1]string
+	status int // 0 until then
+	bytes  int64
+}
+
+func (w *writer) begin(status int) {
+	if w.status == 0 {
+		w.status = status
+		w.Header()[idHeader] = w.id[:]
+	}
+}
+
+func (w *writer) WriteHeader(status int) {
+	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+		w.begin(status)
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	w.begin(http.StatusOK)
+	n, err := w.ResponseWriter.Write(p)
+	w.bytes += int64(n)
+	return n, err
+}
+
+func (w *writer) Flush() { _ = w.FlushError() }
+
+func (w *writer) FlushError() error {
+	w.begin(http.StatusOK)
+	return http.NewResponseController(w.ResponseWriter).Flush()
+}
+
+func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := http.NewResponseController(w.ResponseWriter).Hijack()
+	if err == nil {
+		w.begin(http.StatusSwitchingProtocols)
+	}
+	return conn, buffered, err
+}
+
+func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }

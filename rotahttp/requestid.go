@@ -1,0 +1,83 @@
+package rotahttp
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	mathrand "math/rand/v2"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/snowflake"
+)
+
+const (
+	idHeader         = "X-Request-Id"
+	longestInboundID = 128
+)
+
+// WithRequestID gives each request an ID. It is in the X-Request-Id header of the
+// request that next sees and of the response, in the context for [RequestID], and
+// in the access log.
+func WithRequestID(next http.Handler, cfg HandlerConfig) http.Handler {
+	return newFront(cfg, func(x *exchange, r *http.Request) {
+		if r.Header = r.Header.Clone(); r.Header == nil {
+			r.Header = http.Header{}
+		}
+		r.Header.Set(idHeader, x.id)
+		next.ServeHTTP(&x.writer, r)
+	})
+}
+
+// RequestID returns the ID that [WithRequestID] or [NewProxy] gave a request, or "".
+func RequestID(ctx context.Context) string {
+	if x := exchangeOf(ctx); x != nil {
+		return x.id
+	}
+	return ""
+}
+
+// An idSource never fails to give an ID.
+type idSource struct {
+	generator   *snowflake.Generator
+	err         error // why there is no generator
+	keepInbound bool
+	log         *slog.Logger
+	reportedAt  atomic.Int64 // Unix seconds
+}
+
+func newIDSource(cfg HandlerConfig) *idSource {
+	s := &idSource{generator: cfg.IDs, keepInbound: cfg.KeepInboundID, log: cfg.Logger}
+	if s.generator == nil {
+		s.generator, s.err = snowflake.New(snowflake.Config{Datacenter: mathrand.IntN(32), Worker: mathrand.IntN(32)})
+	}
+	return s
+}
+
+func (s *idSource) idFor(r *http.Request) string {
+	if id := RequestID(r.Context()); id != "" {
+		return id
+	}
+	if inbound := r.Header[idHeader]; s.keepInbound && len(inbound) == 1 && shortAndPrintable(inbound[0]) {
+		return inbound[0]
+	}
+	var id snowflake.ID
+	err := s.err
+	if err == nil {
+		id, err = s.generator.Next()
+	}
+	if err == nil {
+		return id.String()
+	}
+	random := "random-" + rand.Text()
+	if now := time.Now().Unix(); s.reportedAt.Swap(now) != now { // at most once a second
+		s.log.ErrorContext(r.Context(), "no snowflake; using random request IDs", "id", random, "error", err)
+	}
+	return random
+}
+
+func shortAndPrintable(id string) bool {
+	return id != "" && len(id) <= longestInboundID && !strings.ContainsFunc(id, func(c rune) bool { return c <= ' ' || c > '~' })
+}

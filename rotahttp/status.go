@@ -1,0 +1,122 @@
+package rotahttp
+
+import (
+	_ "embed"
+	"encoding/json"
+	"html/template"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rota/rota/upstream"
+)
+
+//go:embed status.html
+var statusHTML string
+
+// StatusHandler shows a group's members on a page that refreshes itself. It gives
+// JSON instead for a path that ends in ".json", or to a client that asks for it.
+//
+// It reveals the members' IDs and errors, so serve it only to operators.
+func StatusHandler[T any](group *upstream.Group[T]) http.Handler {
+	page := template.Must(template.New("status").Parse(statusHTML))
+	shares := newShares(group.Stats())
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			header.Set("Allow", "GET, HEAD")
+			http.Error(w, "the status is read-only", http.StatusMethodNotAllowed)
+			return
+		}
+		header.Set("Cache-Control", "no-store")
+		header.Set("X-Content-Type-Options", "nosniff")
+		report := shares.report(group.Stats)
+		if strings.HasSuffix(r.URL.Path, ".json") || strings.Contains(r.Header.Get("Accept"), "application/json") {
+			header.Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(report)
+			return
+		}
+		header.Set("Content-Type", "text/html; charset=utf-8")
+		header.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
+		_ = page.Execute(w, report)
+	})
+}
+
+type statusReport struct {
+	Healthy       int             `json:"healthy"`
+	WindowSeconds float64         `json:"window_seconds"` // over which the shares were counted
+	Backends      []backendStatus `json:"backends"`
+}
+
+type backendStatus struct {
+	ID           string         `json:"id"`
+	State        upstream.State `json:"state"`
+	Reason       string         `json:"reason"`
+	Weight       int            `json:"weight"`
+	Priority     int            `json:"priority"`
+	SharePercent float64        `json:"share_percent"`
+	InFlight     int            `json:"in_flight"`
+	LatencyMS    float64        `json:"latency_ms"`
+	Picks        uint64         `json:"picks"`
+	Failures     uint64         `json:"failures"`
+	Ejections    uint64         `json:"ejections"`
+}
+
+// shares works out who got the recent picks, since totals would go on showing a
+// dead backend with its old share. Samples are taken only when somebody looks.
+type shares struct {
+	mu           sync.Mutex
+	older, newer sample
+}
+
+type sample struct {
+	at    time.Time
+	picks map[string]uint64
+}
+
+const sampleEvery = 5 * time.Second
+
+func newSample(stats []upstream.Stats) sample {
+	s := sample{time.Now(), make(map[string]uint64, len(stats))}
+	for _, member := range stats {
+		s.picks[member.ID] = member.Picks
+	}
+	return s
+}
+
+func newShares(stats []upstream.Stats) *shares {
+	s := newSample(stats)
+	return &shares{older: s, newer: s}
+}
+
+func (s *shares) report(read func() []upstream.Stats) statusReport {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats := read()
+	if time.Since(s.newer.at) >= sampleEvery {
+		s.older, s.newer = s.newer, newSample(stats)
+	}
+	recent := func(member upstream.Stats) float64 {
+		if before := s.older.picks[member.ID]; before <= member.Picks {
+			return float64(member.Picks - before)
+		}
+		return float64(member.Picks) // it was removed and added again
+	}
+	var total float64
+	for _, member := range stats {
+		total += recent(member)
+	}
+	report := statusReport{WindowSeconds: time.Since(s.older.at).Seconds(), Backends: make([]backendStatus, len(stats))}
+	for i, m := range stats {
+		if m.State == upstream.Healthy {
+			report.Healthy++
+		}
+		report.Backends[i] = backendStatus{
+			ID: m.ID, State: m.State, Reason: m.Reason, Weight: m.Weight, Priority: m.Priority,
+			SharePercent: 100 * recent(m) / max(total, 1), InFlight: m.InFlight, LatencyMS: m.Latency.Seconds() * 1000,
+			Picks: m.Picks, Failures: m.Failures, Ejections: m.Ejections,
+		}
+	}
+	return report
+}
