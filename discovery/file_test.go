@@ -1,0 +1,94 @@
+package discovery_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/discovery"
+	"github.com/rota/rota/upstream"
+)
+
+func TestFileAsPeopleTypeItReadsLikeTheCleanForm(t *testing.T) {
+	const clean = "http://a:80 weight=3\nhttps://[::1]:443 backup\nh2c://10.0.0.1:81 drain\n"
+	for name, text := range map[string]string{
+		"clean":       clean,
+		"CRLF, BOM":   "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":          strings.ReplaceAll(clean, "\n", "\r"),
+		"capitals":    strings.ToUpper(clean),
+		"no last end": strings.TrimSpace(clean),
+		"comments":    "# caf\xe9\n\n" + strings.ReplaceAll(clean, "\n", "# weight=9\n  \n"),
+		"spacing":     "\t" + strings.NewReplacer(" ", "\t\u00a0", "=", " = ").Replace(clean),
+		"short forms": "a:80/ weight=3\nhttps://[0:0::1]/ backup\nh2c://10.0.0.1:081 weight=0\n",
+	} {
+		list, err := read(t, discovery.File(saved(t, text)))
+		require.NoError(t, err, name)
+		assert.Equal(t, []string{"http://a:80 3/0", "https://[::1]:443 1/1", "h2c://10.0.0.1:81 1/0!"}, list, name)
+	}
+}
+
+func TestFileErrorsNameTheLineAndCause(t *testing.T) {
+	for line, want := range map[string]string{
+		"b":                      "needs a port",
+		"b:":                     "from 1 to 65535",
+		"b:65536":                "from 1 to 65535",
+		":80":                    "the host must be",
+		"10.0.0.256:80":          "the host must be",
+		"::1:80":                 "in brackets",
+		"ftp://b:21":             "http, https or h2c",
+		"http://b:80/api":        "no path",
+		"http://me:secret@b:80":  `"...@b:80"`,
+		"b:80 c:80":              `unknown option "c:80"`,
+		"b:80 backup=false":      "unknown option",
+		"b:80 weight=-1":         "whole number from 0",
+		"b:80 weight=1000000001": "whole number from 0",
+		"b:80 weight 2":          "must be weight=N",
+		"b:80 weight=1 weight=2": "given twice",
+		"HTTP://A/":              "already on line 1",
+	} {
+		_, err := read(t, discovery.File(saved(t, "a:80\r\n\r\n"+line)))
+		assert.ErrorContains(t, err, "backends.txt: line 3: ", line)
+		assert.ErrorContains(t, err, want, line)
+	}
+}
+
+func TestFileThatIsNoListIsRefused(t *testing.T) {
+	var many strings.Builder
+	for port := range 10_001 {
+		fmt.Fprintf(&many, "a:%d\n", port+1)
+	}
+	for path, want := range map[string]string{
+		saved(t, "# nothing\n"):                "names no backend",
+		saved(t, "\xff\xfea\x00:\x008\x00"):    "UTF-16",
+		saved(t, many.String()):                "line 10001: more than the limit of 10000",
+		saved(t, strings.Repeat("#", 1<<20+1)): "limit of 1 MiB",
+		t.TempDir():                            "not a regular file",
+	} {
+		_, err := read(t, discovery.File(path))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestWatchFollowsTheFileAndKeepsTheLastGoodList(t *testing.T) {
+	path := saved(t, "a:1\n")
+	w := startWatch(t, discovery.File(path), upstream.Atomic)
+	assert.Equal(t, "a:1", w.ids())
+	require.NoError(t, os.WriteFile(path, []byte("a:1\nb:2\n"), 0o600))
+	eventually(t, func() bool { return w.ids() == "a:1 b:2" })
+
+	for text, want := range map[string]string{"": "empty", "c": "needs a port", "c:1 weight=2\nd:1": "equal weights"} {
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		require.ErrorContains(t, w.Refresh(), want)
+		require.Error(t, w.Refresh())
+		assert.Equal(t, 1, w.logged(want), "a lasting failure is reported once")
+		assert.Equal(t, "a:1 b:2", w.ids())
+	}
+	require.NoError(t, os.WriteFile(path, []byte("c:3\n"), 0o600))
+	require.NoError(t, w.Refresh())
+	assert.Equal(t, "c:3", w.ids())
+	assert.Equal(t, 1, w.logged("good again"))
+}

@@ -1,0 +1,79 @@
+package discovery
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/rota/rota/internal/address"
+	"github.com/rota/rota/upstream"
+)
+
+const (
+	maxMembers = 10_000
+	maxWeight  = 1_000_000_000
+)
+
+var (
+	lineEnds     = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	spacedEquals = regexp.MustCompile(`\s*=\s*`)
+)
+
+// parseList reads the format that File describes.
+func parseList(text string) ([]upstream.Member[*url.URL], error) {
+	if strings.ContainsRune(text, 0) {
+		return nil, errors.New("it is binary or UTF-16; save it as UTF-8")
+	}
+	var members []upstream.Member[*url.URL]
+	lineOf := map[string]int{}
+	number := 0
+	for line := range strings.Lines(lineEnds.Replace(text)) {
+		number++
+		line, _, _ = strings.Cut(strings.TrimPrefix(line, "\uFEFF"), "#")
+		fields := strings.Fields(spacedEquals.ReplaceAllString(line, "="))
+		if len(fields) == 0 {
+			continue
+		}
+		member, err := parseMember(fields[0], fields[1:])
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("line %d: %w", number, err)
+		case lineOf[member.ID] != 0:
+			return nil, fmt.Errorf("line %d: %s is already on line %d; use weight=N for a larger share", number, member.ID, lineOf[member.ID])
+		case len(members) == maxMembers:
+			return nil, fmt.Errorf("line %d: more than the limit of %d backends", number, maxMembers)
+		}
+		members, lineOf[member.ID] = append(members, member), number
+	}
+	return members, nil
+}
+
+func parseMember(target string, options []string) (m upstream.Member[*url.URL], err error) {
+	if m.Value, err = address.Parse(target); err != nil {
+		return m, err
+	}
+	m.ID = m.Value.String()
+	weighed := false
+	for _, option := range options {
+		switch name, value, hasValue := strings.Cut(strings.ToLower(option), "="); {
+		case name == "backup" && !hasValue:
+			m.Priority = 1
+		case name == "drain" && !hasValue:
+			m.Draining = true
+		case name == "weight" && weighed:
+			return m, errors.New("the weight is given twice")
+		case name == "weight":
+			weight, err := strconv.ParseUint(value, 10, 31)
+			if err != nil || weight > maxWeight {
+				return m, fmt.Errorf("%.40q must be weight=N, with a whole number from 0 to %d", option, maxWeight)
+			}
+			m.Weight, m.Draining, weighed = int(weight), m.Draining || weight == 0, true
+		default:
+			return m, fmt.Errorf("unknown option %.40q; a line has one address, then any of weight=N, backup and drain", option)
+		}
+	}
+	return m, nil
+}

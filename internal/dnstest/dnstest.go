@@ -1,0 +1,108 @@
+// Package dnstest is a DNS server on loopback, for tests.
+package dnstest
+
+import (
+	"context"
+	"encoding/binary"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// A Record is a type and its data.
+type Record struct {
+	kind uint16
+	data []byte
+}
+
+// IP returns an A or AAAA record.
+func IP(text string) Record {
+	ip := netip.MustParseAddr(text)
+	if ip.Is4() {
+		return Record{1, ip.AsSlice()}
+	}
+	return Record{28, ip.AsSlice()}
+}
+
+// SRV returns an SRV record, whose target ends in a dot.
+func SRV(priority, weight, port uint16, target string) Record {
+	data, _ := binary.Append(nil, binary.BigEndian, []uint16{priority, weight, port})
+	for label := range strings.SplitSeq(target, ".") {
+		data = append(append(data, byte(len(label))), label...)
+	}
+	return Record{33, data}
+}
+
+// A Server answers over UDP until its test ends.
+type Server struct {
+	Address string
+
+	mu      sync.Mutex
+	records map[string][]Record // nil for a name that gets SERVFAIL
+}
+
+// Start starts a server that knows no names.
+func Start(t testing.TB) *Server {
+	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
+	require.NoError(t, err)
+	s := &Server{Address: conn.LocalAddr().String(), records: map[string][]Record{}}
+	var serving sync.WaitGroup
+	t.Cleanup(func() { _ = conn.Close(); serving.Wait() })
+	serving.Go(func() {
+		query := make([]byte, 1500)
+		for {
+			n, from, err := conn.ReadFrom(query)
+			if err != nil {
+				return
+			}
+			_, _ = conn.WriteTo(s.answer(query[:n]), from)
+		}
+	})
+	return s
+}
+
+// Set replaces the records of a name that ends in a dot. With none, the server
+// fails every question about it.
+func (s *Server) Set(name string, records ...Record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.records[name] = records
+}
+
+// Resolver returns a resolver that asks only this server.
+func (s *Server) Resolver() *net.Resolver {
+	return &net.Resolver{PreferGo: true, StrictErrors: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "udp", s.Address)
+	}}
+}
+
+// answer follows RFC 1035, section 4.1.
+func (s *Server) answer(query []byte) []byte {
+	name, end := "", 12
+	for ; query[end] != 0; end += 1 + int(query[end]) {
+		name += string(query[end+1:][:query[end]]) + "."
+	}
+	kind := binary.BigEndian.Uint16(query[end+1:])
+	reply := append([]byte{query[0], query[1], 0x85, 0x80, 0, 1, 0, 0, 0, 0, 0, 0}, query[12:end+5]...)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	records, known := s.records[name]
+	if !known {
+		reply[3] |= 3 // NXDOMAIN
+	} else if records == nil {
+		reply[3] |= 2 // SERVFAIL
+	}
+	for _, r := range records {
+		if r.kind == kind {
+			reply[7]++
+			reply, _ = binary.Append(reply, binary.BigEndian, []uint16{0xc00c, kind, 1, 0, 0, uint16(len(r.data))})
+			reply = append(reply, r.data...)
+		}
+	}
+	return reply
+}
