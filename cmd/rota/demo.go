@@ -11,7 +11,8 @@ import (
 const demoHelp = `Usage: rota demo
 
 Starts backends on loopback, sends concurrent requests through a reverse proxy
-with each picker, swaps the backend list midway, and charts each backend's share.
+with each policy, and charts each backend's share. During each run the list of
+backends is swapped, and then one of them is killed.
 It exits with status 1 if a request failed or a request ID was used twice.
 `
 

@@ -30,14 +30,12 @@ var layouts = map[string]snowflake.Layout{
 }
 
 func runID(ctx context.Context, args []string, out io.Writer) error {
-	var cfg snowflake.Config
 	flags := flag.NewFlagSet("id", flag.ContinueOnError)
 	count := flags.Uint("count", 1, "how many IDs to make")
-	flags.IntVar(&cfg.Worker, "worker", 0, "worker `number` in the IDs")
-	flags.IntVar(&cfg.Datacenter, "datacenter", 0, "datacenter `number` in the IDs")
+	source := addIDFlags(flags)
 	flags.Func("layout", "`name` of the bit layout: default, twitter, discord or sonyflake", func(name string) error {
 		var known bool
-		if cfg.Layout, known = layouts[strings.ToLower(name)]; !known {
+		if source.cfg.Layout, known = layouts[strings.ToLower(name)]; !known {
 			return errors.New("must be default, twitter, discord or sonyflake")
 		}
 		return nil
@@ -53,9 +51,9 @@ func runID(ctx context.Context, args []string, out io.Writer) error {
 
 	buffered := bufio.NewWriter(out)
 	if len(ids) > 0 {
-		err = decodeIDs(cfg.Layout, ids, buffered)
+		err = decodeIDs(source.cfg.Layout, ids, buffered)
 	} else {
-		err = makeIDs(ctx, cfg, *count, buffered)
+		err = makeIDs(ctx, source, *count, buffered)
 	}
 	return errors.Join(err, buffered.Flush())
 }
@@ -73,8 +71,8 @@ func decodeIDs(layout snowflake.Layout, texts []string, out io.Writer) error {
 	return nil
 }
 
-func makeIDs(ctx context.Context, cfg snowflake.Config, count uint, out io.Writer) (err error) {
-	generator, err := snowflake.New(cfg)
+func makeIDs(ctx context.Context, source *idFlags, count uint, out io.Writer) (err error) {
+	generator, err := source.open(ctx)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Command rota demonstrates the library and makes and decodes IDs.
+// Command rota runs a reverse proxy, demonstrates the library, and makes and decodes IDs.
 package main
 
 import (
@@ -15,7 +15,8 @@ import (
 const usage = `rota decides whose turn it is.
 
 Usage:
-  rota demo    send real requests through each picker and chart the result
+  rota demo    send real requests through each policy and chart the result
+  rota proxy   run a reverse proxy
   rota id      make or decode snowflake IDs
 
 "rota COMMAND --help" shows a command's flags, with examples.
@@ -27,7 +28,7 @@ var errUsage = errors.New("bad usage")
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	err := run(ctx, os.Args[1:], os.Stdout)
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	if err == nil || errors.Is(err, flag.ErrHelp) {
 		return
 	}
@@ -38,13 +39,15 @@ func main() {
 	os.Exit(1)
 }
 
-func run(ctx context.Context, args []string, out io.Writer) error {
+func run(ctx context.Context, args []string, out, log io.Writer) error {
 	if len(args) == 0 {
 		return fmt.Errorf("%w: no command\n\n%s", errUsage, usage)
 	}
 	switch command, args := args[0], args[1:]; command {
 	case "demo":
 		return runDemo(ctx, args, out)
+	case "proxy":
+		return runProxy(ctx, args, out, log)
 	case "id":
 		return runID(ctx, args, out)
 	case "help", "-h", "-help", "--help":

@@ -2,6 +2,7 @@ package main
 
 import (
 	"flag"
+	"io"
 	"strings"
 	"testing"
 
@@ -12,7 +13,7 @@ import (
 func rota(t *testing.T, line string) (string, error) {
 	t.Helper()
 	var out strings.Builder
-	err := run(t.Context(), strings.Fields(line), &out)
+	err := run(t.Context(), strings.Fields(line), &out, io.Discard)
 	return out.String(), err
 }
 
@@ -32,12 +33,22 @@ func TestFlagsMayFollowOperands(t *testing.T) {
 
 func TestMistakesNameTheirCause(t *testing.T) {
 	for line, want := range map[string]string{
-		"":                  "no command",
-		"ids":               `unknown command "ids"`,
-		"demo now":          `unexpected argument "now"`,
-		"id --layout other": "must be default, twitter",
-		"id --worker 32":    "from 0 to 31",
-		"id 12x":            `"12x" is not a decimal number`,
+		"":                                     "no command",
+		"ids":                                  `unknown command "ids"`,
+		"demo now":                             `unexpected argument "now"`,
+		"id --layout other":                    "must be default, twitter",
+		"id --worker 32":                       "from 0 to 31",
+		"proxy":                                "exactly one way",
+		"proxy a:1 --backends b":               "exactly one way",
+		"proxy localhost":                      "needs a port",
+		"proxy a:1 --listen here":              "must be host:port",
+		"proxy a:1 --policy best":              "must be one of mutex",
+		"proxy a:1 --key header":               "must be header:NAME",
+		"proxy a:1 --key path --policy atomic": "ignores affinity keys",
+		"proxy a:1 --trusted-proxies all":      "such as 10.0.0.0/8",
+		"proxy a:1 --response-timeout 5":       "such as 500ms",
+		"proxy --backends missing.txt":         "missing.txt",
+		"id 12x":                               `"12x" is not a decimal number`,
 	} {
 		_, err := rota(t, line)
 		assert.ErrorContains(t, err, want, line)

@@ -1,29 +1,30 @@
-// Package demo sends real HTTP requests through each picker and reports where
+// Package demo sends real HTTP requests through each policy and reports where
 // they went.
 package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"strconv"
 	"sync"
 	"sync/atomic"
 
-	"github.com/rota/rota"
+	"github.com/rota/rota/rotahttp"
 	"github.com/rota/rota/snowflake"
+	"github.com/rota/rota/upstream"
 )
 
 const (
 	clients  = 16
-	requests = 2400 // for each picker
+	requests = 2400 // for each policy
 )
 
-// Run prints a chart for each picker. It returns an error if a request failed
+// Run prints a chart for each policy. It returns an error if a request failed
 // or an ID was used twice.
 func Run(ctx context.Context, out io.Writer) error {
 	ids, err := snowflake.New(snowflake.Config{})
@@ -31,52 +32,48 @@ func Run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	record := newLedger()
-	var backends []*url.URL
-	for _, name := range backendNames {
-		server := httptest.NewServer(record.backend(name))
-		defer server.Close()
-		backends = append(backends, &url.URL{Scheme: "http", Host: server.Listener.Addr().String()})
-	}
-	before, after := backends[:4], backends[1:]
-
-	fmt.Fprintf(out, "%d requests per picker from %d clients. Halfway, E replaces A.\n", requests, clients)
-	for _, round := range []struct {
-		name   string
-		picker rota.Picker[*url.URL]
-	}{
-		{"mutex", rota.NewMutex(before)},
-		{"atomic", rota.NewAtomic(before)},
-		{"pow2", rota.NewPow2(before)},
-		{"sharded", rota.NewSharded(before)},
-		{"hash", rota.NewHash(before)},
-	} {
-		transport := &http.Transport{MaxIdleConnsPerHost: clients}
-		proxy := httptest.NewServer(newProxy(round.picker, ids, transport))
-		record.failed += load(ctx, proxy.URL, func(request int64) {
-			if request == requests/2 {
-				round.picker.Update(after)
-			}
-		})
-		proxy.Close()
-		transport.CloseIdleConnections()
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
+	fmt.Fprintf(out, "%d requests per policy from %d clients, through a reverse proxy.\n", requests, clients)
+	fmt.Fprintln(out, "After a third of them E replaces A. After two thirds B is killed.")
+	for _, policy := range upstream.Policies() {
+		if err := round(ctx, policy, ids, record); err != nil {
+			return err
 		}
-		record.chart(out, round.name)
+		record.chart(out, string(policy))
 	}
 	return record.verdict(out)
 }
 
-func newProxy(picker rota.Picker[*url.URL], ids *snowflake.Generator, transport http.RoundTripper) http.Handler {
-	return &httputil.ReverseProxy{Transport: transport, Rewrite: func(r *httputil.ProxyRequest) {
-		// After an error the request has no URL or no ID, and is counted as failed.
-		if backend, err := picker.Pick(rota.StringKey(r.In.URL.Path)); err == nil {
-			r.SetURL(backend)
+func round(ctx context.Context, policy upstream.Policy, ids *snowflake.Generator, record *ledger) error {
+	var servers []*http.Server
+	var members []upstream.Member[*url.URL]
+	for _, name := range backendNames {
+		backend := httptest.NewServer(record.backend(name))
+		defer backend.Close()
+		servers = append(servers, backend.Config)
+		members = append(members, upstream.Member[*url.URL]{ID: name, Value: &url.URL{Scheme: "http", Host: backend.Listener.Addr().String()}})
+	}
+	cfg := rotahttp.Config{Group: upstream.Config[*url.URL]{Policy: policy}}
+	if policy == upstream.Hash || policy == upstream.Consistent {
+		cfg.Key = rotahttp.PathKey
+	}
+	transport, err := rotahttp.NewTransport(members[:4], cfg)
+	if err != nil {
+		return err
+	}
+	defer transport.Close()
+	proxy := httptest.NewServer(rotahttp.NewProxy(transport, rotahttp.HandlerConfig{IDs: ids}))
+	defer proxy.Close()
+
+	var swapErr, killErr error
+	record.failed += load(ctx, proxy.URL, func(request int64) {
+		switch request {
+		case requests / 3:
+			swapErr = transport.Group().Update(members[1:])
+		case requests * 2 / 3:
+			killErr = servers[1].Close()
 		}
-		if id, err := ids.Next(); err == nil {
-			r.Out.Header.Set("X-Request-Id", id.String())
-		}
-	}}
+	})
+	return errors.Join(swapErr, killErr, context.Cause(ctx))
 }
 
 // load sends the requests, calling before ahead of each, and counts the failures.

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestRunChartsEveryPickerWithoutFailures(t *testing.T) {
+func TestRunChartsEveryPolicyWithoutFailures(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, Run(t.Context(), &out))
-	assert.Regexp(t, `(?s)atomic\n  A  1\d\.\d%.*  E  1\d\.\d%.*hash`, out.String())
+	assert.Regexp(t, `(?s)atomic\n  A +\d+\.\d%.*  E  [12]\d\.\d%.*peak-ewma`, out.String())
 	assert.Contains(t, out.String(), "failed requests: 0\nduplicate IDs: 0")
 }
 
@@ -26,9 +26,9 @@ func TestFailuresAndDuplicatesFailTheVerdict(t *testing.T) {
 	require.ErrorContains(t, record.verdict(io.Discard), "2400 failed requests")
 
 	record.failed = 0
-	request := httptest.NewRequest(http.MethodGet, "/", nil)
-	request.Header.Set("X-Request-Id", "7")
-	for range 2 {
+	for _, path := range []string{"/retried", "/retried", "/another"} {
+		request := httptest.NewRequest(http.MethodGet, path, nil)
+		request.Header.Set("X-Request-Id", "7")
 		record.backend("A")(httptest.NewRecorder(), request)
 	}
 	assert.ErrorContains(t, record.verdict(io.Discard), "1 duplicate IDs")

@@ -18,13 +18,14 @@ type ledger struct {
 	failed int // as the clients saw it
 
 	mu         sync.Mutex
-	served     map[string]int // by backend, since the last chart
-	seen       map[snowflake.ID]bool
+	served     map[string]int          // by backend, since the last chart
+	seen       map[snowflake.ID]string // the request's round and path
+	round      int
 	duplicates int
 }
 
 func newLedger() *ledger {
-	return &ledger{served: map[string]int{}, seen: map[snowflake.ID]bool{}}
+	return &ledger{served: map[string]int{}, seen: map[snowflake.ID]string{}}
 }
 
 func (l *ledger) backend(name string) http.HandlerFunc {
@@ -37,10 +38,11 @@ func (l *ledger) backend(name string) http.HandlerFunc {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.served[name]++
-		if l.seen[id] {
+		request := fmt.Sprint(l.round, r.URL.Path)
+		if earlier, seen := l.seen[id]; seen && earlier != request { // a retry rightly keeps its ID
 			l.duplicates++
 		}
-		l.seen[id] = true
+		l.seen[id] = request
 		w.WriteHeader(http.StatusNoContent)
 	}
 }
@@ -56,6 +58,7 @@ func (l *ledger) chart(out io.Writer, title string) {
 		fmt.Fprintf(out, "  %s %5.1f%% %5d %s\n", name, percent, l.served[name], bar)
 	}
 	clear(l.served)
+	l.round++
 }
 
 func (l *ledger) verdict(out io.Writer) error {

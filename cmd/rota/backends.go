@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"flag"
+	"net"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/discovery"
+	"github.com/rota/rota/internal/gateway"
+	"github.com/rota/rota/rotahttp"
+)
+
+// backendFlags choose where the proxy's backends come from.
+type backendFlags struct {
+	file, dns, srv, server string
+	interval               time.Duration
+}
+
+func addBackendFlags(flags *flag.FlagSet) *backendFlags {
+	f := new(backendFlags)
+	flags.StringVar(&f.file, "backends", "", "`file` that lists the backends, read again when it changes")
+	flags.StringVar(&f.dns, "dns", "", "use each A and AAAA record of `[scheme://]name:port`")
+	flags.StringVar(&f.srv, "srv", "", "use the SRV records of `[scheme://]name`")
+	flags.Func("dns-server", "`address` of the DNS server (default the system's)", setAddress(&f.server))
+	durationFlag(flags, &f.interval, "dns-interval", 5*time.Second, "between DNS lookups")
+	return f
+}
+
+// serviceName finds example.com in https://example.com:443 or https://_https._tcp.example.com.
+var serviceName = regexp.MustCompile(`^(?:\w+://)?(?:_[^.]*\.)*([^:/]*)`)
+
+func (f *backendFlags) apply(cfg *gateway.Config, urls []string) (err error) {
+	sources := slices.DeleteFunc([]bool{f.file != "", f.dns != "", f.srv != "", len(urls) > 0}, func(given bool) bool { return !given })
+	if len(sources) != 1 {
+		return errors.New("name the backends in exactly one way: URLs, --backends, --dns or --srv")
+	}
+	var resolver *net.Resolver
+	if f.server != "" {
+		resolver = &net.Resolver{PreferGo: true, StrictErrors: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, f.server)
+		}}
+	}
+	switch {
+	case len(urls) > 0:
+		cfg.Backends, err = rotahttp.Backends(urls...)
+		return err
+	case f.file != "":
+		cfg.Source, cfg.Interval = discovery.File(f.file), time.Second
+		return nil
+	case f.dns != "":
+		cfg.Source = discovery.DNS(f.dns, resolver)
+	default:
+		cfg.Source = discovery.SRV(f.srv, resolver)
+	}
+	cfg.Interval = f.interval
+	cfg.Transport.TLS = &tls.Config{ServerName: serviceName.FindStringSubmatch(f.dns + f.srv)[1]}
+	return nil
+}

@@ -1,0 +1,178 @@
+//go:build unix
+
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/internal/dnstest"
+	"github.com/rota/rota/snowflake"
+)
+
+// TestMain lets the test binary stand in for the command.
+func TestMain(m *testing.M) {
+	if os.Getenv("ROTA_TEST_MAIN") != "" {
+		main()
+		return
+	}
+	m.Run()
+}
+
+// A process is a running "rota proxy".
+type process struct {
+	*exec.Cmd
+	t       *testing.T
+	output  string // the file
+	address string
+}
+
+func startProxy(t *testing.T, args ...string) *process {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	p := &process{t: t, output: filepath.Join(t.TempDir(), "output")}
+	output, err := os.Create(p.output)
+	require.NoError(t, err)
+	defer output.Close()
+	p.Cmd = exec.CommandContext(ctx, os.Args[0], append([]string{"proxy", "--listen", "0"}, args...)...)
+	p.Env, p.Stdout, p.Stderr = append(os.Environ(), "ROTA_TEST_MAIN=1"), output, output
+	require.NoError(t, p.Start())
+	t.Cleanup(func() { cancel(); _ = p.Wait() })
+	p.address = p.await(`listening address=(127\.0\.0\.1:\d+)`)
+	return p
+}
+
+// await returns the last group of a pattern, once the output matches it.
+func (p *process) await(pattern string) (found string) {
+	p.t.Helper()
+	require.EventuallyWithT(p.t, func(c *assert.CollectT) {
+		output, _ := os.ReadFile(p.output)
+		match := regexp.MustCompile(pattern).FindStringSubmatch(string(output))
+		require.NotNil(c, match, "%s", output)
+		found = match[len(match)-1]
+	}, 20*time.Second, 5*time.Millisecond)
+	return found
+}
+
+func (p *process) get(path string) string { return get(p.t, "http://"+p.address+path) }
+
+func (p *process) dial(text string) net.Conn {
+	conn, err := net.Dial("tcp", p.address)
+	require.NoError(p.t, err)
+	p.t.Cleanup(func() { conn.Close() })
+	require.NoError(p.t, conn.SetDeadline(time.Now().Add(20*time.Second)))
+	fmt.Fprint(conn, text)
+	return conn
+}
+
+func get(t *testing.T, url string) string {
+	response, err := http.Get(url)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	return string(body)
+}
+
+func backend(t *testing.T, name string) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, name) }))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestProxyFollowsItsFile(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "backends.txt")
+	write := func(text string) { require.NoError(t, os.WriteFile(file, []byte(text), 0o600)) }
+	write(backend(t, "a"))
+	p := startProxy(t, "--backends", file)
+	assert.Equal(t, "a", p.get("/"))
+
+	write(backend(t, "b"))
+	require.NoError(t, p.Process.Signal(syscall.SIGHUP))
+	p.await("msg=reloaded")
+	assert.Equal(t, "b", p.get("/"))
+
+	write("\nnonsense")
+	p.await("line 2: .* needs a port")
+	assert.Equal(t, "b", p.get("/"))
+
+	write(backend(t, "c"))
+	p.await("good again")
+	assert.Equal(t, "c", p.get("/"))
+}
+
+func TestProxyFindsBackendsInDNS(t *testing.T) {
+	var port uint16
+	_, err := fmt.Sscanf(backend(t, "a"), "http://127.0.0.1:%d", &port)
+	require.NoError(t, err)
+	dns := dnstest.Start(t)
+	dns.Set("a.test.", dnstest.IP("127.0.0.1"))
+	dns.Set("_a._tcp.test.", dnstest.SRV(0, 0, port, "a.test."))
+	assert.Equal(t, "a", startProxy(t, "--dns-server", dns.Address, "--dns", fmt.Sprint("a.test.:", port)).get("/"))
+	assert.Equal(t, "a", startProxy(t, "--dns-server", dns.Address, "--srv", "_a._tcp.test.").get("/"))
+}
+
+func TestProxyKeyWorkerLogAndStatus(t *testing.T) {
+	p := startProxy(t, backend(t, "a"), backend(t, "b"), "--key", "query:user", "--worker", "7", "--access-log", "--status", "0")
+	first := p.get("/status.json?user=ann")
+	assert.Contains(t, "ab", first, "the status is not on the proxy's port")
+	for range 10 {
+		assert.Equal(t, first, p.get("/?user=ann"))
+	}
+	id, err := snowflake.ParseID(p.await(`msg=request id=(\d+)`))
+	require.NoError(t, err)
+	assert.Equal(t, 7, snowflake.Default().Decode(id).Worker)
+	assert.Contains(t, get(t, p.await(`status page" url=(\S+)`)+"/status.json"), `"picks":11`)
+}
+
+func TestSIGTERMFinishesRequestsWithinTheDeadline(t *testing.T) {
+	arrived, proceed := make(chan struct{}), make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		arrived <- struct{}{}
+		if r.URL.Path == "/endless" {
+			<-r.Context().Done()
+		} else {
+			<-proceed
+		}
+	}))
+	t.Cleanup(server.Close)
+	p := startProxy(t, server.URL, "--shutdown-timeout", "2s")
+	finite := p.dial("GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+	p.dial("GET /endless HTTP/1.1\r\nHost: x\r\n\r\n")
+	<-arrived
+	<-arrived
+	require.NoError(t, p.Process.Signal(syscall.SIGTERM))
+	p.await("finishing the requests")
+	close(proceed)
+	response, err := http.ReadResponse(bufio.NewReader(finite), nil)
+	require.NoError(t, err)
+	assert.Equal(t, 200, response.StatusCode)
+	require.NoError(t, p.Wait())
+	p.await("cutting off .* requests=1")
+}
+
+func TestSlowAndOversizedHeadersAreCutOff(t *testing.T) {
+	p := startProxy(t, backend(t, "a"), "--header-timeout", "300ms")
+	for _, start := range []string{"", "G", "GET / HTTP/1.1\r\nHost: x\r\n", "PRI * HTTP/2.0\r\n"} {
+		_, err := io.ReadAll(p.dial(start))
+		assert.NoError(t, err, "the proxy hangs up after %q", start)
+	}
+	response, err := http.ReadResponse(bufio.NewReader(p.dial("GET / HTTP/1.1\r\nHost: x\r\nA: "+strings.Repeat("a", 80<<10)+"\r\n\r\n")), nil)
+	require.NoError(t, err)
+	assert.Equal(t, http.StatusRequestHeaderFieldsTooLarge, response.StatusCode)
+}
