@@ -30,7 +30,7 @@ func DNS(target string, resolver *net.Resolver) Source[*url.URL] {
 		}
 		members, err := lookUp(ctx, resolver, u.Scheme, u.Hostname(), u.Port())
 		if err != nil {
-			return nil, fmt.Errorf("discovery: %w", err)
+			return nil, lookupError(err)
 		}
 		return distinct(members), nil
 	}
@@ -53,7 +53,7 @@ func SRV(target string, resolver *net.Resolver) Source[*url.URL] {
 		}
 		_, records, err := orSystem(resolver).LookupSRV(ctx, "", "", u.Hostname())
 		if err != nil {
-			return nil, fmt.Errorf("discovery: %w", err)
+			return nil, lookupError(err)
 		}
 		records = slices.DeleteFunc(records, func(r *net.SRV) bool { return r.Target == "." }) // "no such service"
 		scale := 1
@@ -77,10 +77,21 @@ func SRV(target string, resolver *net.Resolver) Source[*url.URL] {
 			})
 		}
 		if err := lookups.Wait(); err != nil {
-			return nil, fmt.Errorf("discovery: %w", err)
+			return nil, lookupError(err)
 		}
 		return distinct(slices.Concat(found...)), nil
 	}
+}
+
+// lookupError leaves out the socket's port, which would make each failure look like
+// news, and the server, which is the system's even if the resolver dials another.
+func lookupError(err error) error {
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		plain := *dns
+		plain.Server, plain.Err = "", strings.TrimSpace(dns.Err[strings.LastIndexByte(dns.Err, ':')+1:])
+		err = &plain
+	}
+	return fmt.Errorf("discovery: %w", err)
 }
 
 // orSystem asks for strict errors, or a lost A answer beside a good AAAA one would

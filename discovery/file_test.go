@@ -81,13 +81,13 @@ func TestWatchFollowsTheFileAndKeepsTheLastGoodList(t *testing.T) {
 	eventually(t, func() bool { return w.ids() == "a:1 b:2" })
 
 	for text, want := range map[string]string{"": "empty", "c": "needs a port", "c:1 weight=2\nd:1": "equal weights"} {
-		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		require.NoError(t, os.Rename(saved(t, text), path))
 		require.ErrorContains(t, w.Refresh(), want)
 		require.Error(t, w.Refresh())
 		assert.Equal(t, 1, w.logged(want), "a lasting failure is reported once")
 		assert.Equal(t, "a:1 b:2", w.ids())
 	}
-	require.NoError(t, os.WriteFile(path, []byte("c:3\n"), 0o600))
+	require.NoError(t, os.Rename(saved(t, "c:3\n"), path))
 	require.NoError(t, w.Refresh())
 	assert.Equal(t, "c:3", w.ids())
 	assert.Equal(t, 1, w.logged("good again"))

@@ -8,8 +8,6 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"os"
-	"strings"
-	"sync/atomic"
 
 	"github.com/rota/rota/upstream"
 )
@@ -27,12 +25,10 @@ type attempt struct {
 	conns  *connections
 	body   *upload // nil if the request has none
 
-	url   url.URL
-	trace httptrace.ClientTrace
-	began atomic.Bool                 // net/http accepted the request, and looked for a connection
-	conn  atomic.Pointer[watchedConn] // nil until it has one
-	sent  atomic.Bool                 // it has one, so some of the request may have gone out
-
+	url     url.URL
+	trace   httptrace.ClientTrace
+	trailer http.Header // filled in at the end of the body
+	progress
 	patience patience
 
 	// These are set when send returns.
@@ -40,6 +36,7 @@ type attempt struct {
 	err      error
 	outcome  upstream.Outcome
 
+	spoiled   bool // part of the response was lost to a retry
 	delivered responseBody
 }
 
@@ -47,7 +44,7 @@ type attempt struct {
 func (t *Transport) send(r *http.Request, l lease, body *upload) *attempt {
 	a := &attempt{caller: r.Context(), lease: l, conns: t.backends.Get(l.Node()), body: body}
 	a.conns.enter()
-	a.trace.GetConn, a.trace.GotConn = a.getConn, a.gotConn
+	a.trace.GetConn, a.trace.GotConn, a.trace.WroteHeaders = a.getConn, a.gotConn, a.wroteHeaders
 	ctx, cancel := context.WithCancelCause(a.caller)
 	a.cancel = cancel
 	out := r.WithContext(httptrace.WithClientTrace(ctx, &a.trace))
@@ -57,52 +54,24 @@ func (t *Transport) send(r *http.Request, l lease, body *upload) *attempt {
 		a.err, a.outcome = err, upstream.Unreachable
 		return a
 	}
-	if !idempotent(r.Method) {
-		out.Header = withoutReplay(r.Header)
-	}
-	if body != nil {
-		out.GetBody = a.openBody
-		out.Body = body.open(a)
-	}
-
 	a.patience.begin(a, t.cfg.ResponseTimeout, t.cfg.LongPoll != nil && t.cfg.LongPoll(r))
-	a.response, a.err = via.RoundTrip(out)
-	if timedOut := !a.patience.end(); timedOut && a.response != nil {
-		a.response.Body.Close() // it came just too late, and its context is ending
+	a.response, a.err = a.roundTrip(via, out, t.repeatable(r))
+	if inTime := a.patience.end(); !inTime {
+		if a.response != nil {
+			a.response.Body.Close() // it came just too late, and its context is ending
+		}
 		a.response, a.err = nil, errTimeout
+		if l.Value().Scheme != "http" {
+			a.conns.renew()
+		}
 	}
 	a.outcome = a.judge(t.cfg.Failed)
 	if a.response == nil {
 		a.err = fmt.Errorf("rotahttp: backend %s: %w", l.Node().ID(), a.err)
+		a.body.detach()
 		a.release()
 	}
 	return a
-}
-
-// net/http looks for a second connection when the first was stale. It does so
-// only for a request that is safe to repeat, or of which nothing was written.
-func (a *attempt) getConn(string) {
-	a.began.Store(true)
-	a.sent.Store(false)
-}
-
-func (a *attempt) gotConn(info httptrace.GotConnInfo) {
-	a.conn.Store(watched(info.Conn))
-	a.sent.Store(true)
-}
-
-// withoutReplay stops net/http from resending a POST on the strength of a header
-// that the backend may know nothing about. It looks for these exact spellings,
-// and to the backend their letter case makes no difference.
-func withoutReplay(header http.Header) http.Header {
-	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
-		if values, ok := header[name]; ok {
-			header = header.Clone()
-			delete(header, name)
-			header[strings.ToLower(name)] = values
-		}
-	}
-	return header
 }
 
 // abandoned reports whether the caller has given up, or its body has broken.
@@ -118,6 +87,8 @@ func (a *attempt) judge(failed func(*http.Response) bool) upstream.Outcome {
 		return upstream.Failure
 	case a.sent.Load() && a.body.starved():
 		return upstream.Canceled // the backend may just have tired of a slow client
+	case a.sent.Load() && a.writes.Load() == 0 && !errors.Is(a.err, errTimeout):
+		return upstream.Canceled // as for headers over the limit of an HTTP/2 backend
 	case a.sent.Load():
 		return upstream.Failure
 	case a.began.Load():

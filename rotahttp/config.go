@@ -24,7 +24,8 @@ type Config struct {
 	Key func(*http.Request) rota.Key
 
 	// HealthPath turns on active checks, timed by Group.Check. A backend passes
-	// if it answers a GET of this path with a status below 400.
+	// if it answers a GET of this path with a status below 400. The Host header is
+	// TLS.ServerName if that is set, and otherwise the backend's address.
 	HealthPath string
 
 	// Failed reports whether a response counts against its backend. One that does

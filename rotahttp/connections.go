@@ -7,15 +7,15 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // connections are those of one backend, since net/http can close idle
 // connections only for a whole transport.
 type connections struct {
-	usual    *http.Transport // HTTP/1, or HTTP/2 if TLS agrees on it
-	h2c      *http.Transport
-	upgrades *http.Transport // HTTP/1 only
+	cfg *Config
+	via atomic.Pointer[transports]
 
 	mu       sync.Mutex
 	open     map[*watchedConn]bool
@@ -23,33 +23,53 @@ type connections struct {
 	retired  bool // the backend has been removed
 }
 
+type transports struct {
+	usual    *http.Transport // HTTP/1, or HTTP/2 if TLS agrees on it
+	h2c      *http.Transport
+	upgrades *http.Transport // HTTP/1 only
+}
+
 func newConnections(cfg *Config) *connections {
-	c := &connections{open: map[*watchedConn]bool{}}
-	dialer := &net.Dialer{Timeout: cfg.DialTimeout}
-	with := func(http1, http2, h2c bool) *http.Transport {
-		t := &http.Transport{
-			DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-				conn, err := dialer.DialContext(ctx, network, address)
-				if err != nil {
-					return nil, err
-				}
-				return c.adopt(conn.(*net.TCPConn)), nil
-			},
-			Protocols:             new(http.Protocols),
-			TLSClientConfig:       cfg.TLS.Clone(),
-			TLSHandshakeTimeout:   cfg.DialTimeout,
-			IdleConnTimeout:       cfg.IdleTimeout,
-			MaxIdleConnsPerHost:   1024,
-			ExpectContinueTimeout: time.Second,
-			DisableCompression:    true,
-		}
-		t.Protocols.SetHTTP1(http1)
-		t.Protocols.SetHTTP2(http2)
-		t.Protocols.SetUnencryptedHTTP2(h2c)
-		return t
-	}
-	c.usual, c.h2c, c.upgrades = with(true, true, false), with(false, false, true), with(true, false, false)
+	c := &connections{cfg: cfg, open: map[*watchedConn]bool{}}
+	c.renew()
 	return c
+}
+
+// renew sends later requests on new connections, and lets the old ones finish. An
+// HTTP/2 connection that has gone dead would otherwise be chosen again and again.
+// Pings would find it too, but gRPC servers hang up on a quiet stream that pings.
+func (c *connections) renew() {
+	fresh := &transports{usual: c.transport(true, true, false), h2c: c.transport(false, false, true), upgrades: c.transport(true, false, false)}
+	if old := c.via.Swap(fresh); old != nil {
+		old.closeIdle()
+	}
+}
+
+func (c *connections) transport(http1, http2, h2c bool) *http.Transport {
+	t := &http.Transport{
+		DialContext:           c.dial,
+		Protocols:             new(http.Protocols),
+		TLSClientConfig:       c.cfg.TLS.Clone(),
+		TLSHandshakeTimeout:   c.cfg.DialTimeout,
+		IdleConnTimeout:       c.cfg.IdleTimeout,
+		MaxIdleConnsPerHost:   1024,
+		ExpectContinueTimeout: time.Second,
+		DisableCompression:    true,
+	}
+	t.Protocols.SetHTTP1(http1)
+	t.Protocols.SetHTTP2(http2)
+	t.Protocols.SetUnencryptedHTTP2(h2c)
+	return t
+}
+
+func (c *connections) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: c.cfg.DialTimeout}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	w := &watchedConn{TCPConn: conn.(*net.TCPConn), owner: c, closed: make(chan struct{})}
+	c.update(func() { c.open[w] = true })
+	return w, nil
 }
 
 // aim points a copy of a request at a backend, keeping its new URL in u, and
@@ -60,20 +80,23 @@ func (c *connections) aim(r *http.Request, u, backend *url.URL) (http.RoundTripp
 	}
 	*u = *r.URL
 	r.URL, u.Scheme, u.Host = u, backend.Scheme, backend.Host
-	via := c.usual
+	all := c.via.Load()
+	via := all.usual
 	if u.Scheme == "h2c" {
-		u.Scheme, via = "http", c.h2c
+		u.Scheme, via = "http", all.h2c
 	}
 	if _, upgrade := r.Header["Upgrade"]; upgrade && backend.Scheme != "http" {
-		via = c.upgrades
+		via = all.upgrades
 	}
 	return via, nil
 }
 
-func (c *connections) closeIdle() {
-	c.usual.CloseIdleConnections()
-	c.h2c.CloseIdleConnections()
-	c.upgrades.CloseIdleConnections()
+func (c *connections) closeIdle() { c.via.Load().closeIdle() }
+
+func (t *transports) closeIdle() {
+	t.usual.CloseIdleConnections()
+	t.h2c.CloseIdleConnections()
+	t.upgrades.CloseIdleConnections()
 }
 
 func (c *connections) enter() { c.update(func() { c.attempts++ }) }
@@ -82,12 +105,6 @@ func (c *connections) leave() { c.update(func() { c.attempts-- }) }
 func (c *connections) retire() {
 	c.closeIdle()
 	c.update(func() { c.retired = true })
-}
-
-func (c *connections) adopt(conn *net.TCPConn) *watchedConn {
-	w := &watchedConn{TCPConn: conn, owner: c, closed: make(chan struct{})}
-	c.update(func() { c.open[w] = true })
-	return w
 }
 
 // update makes a change, and closes everything once a removed backend is unused.

@@ -20,6 +20,9 @@ func newProbe(cfg Config) (func(context.Context, *url.URL) error, error) {
 		// connections may be accepting no more.
 		header := http.Header{"User-Agent": {"rota-health-check"}}
 		request := (&http.Request{Method: http.MethodGet, URL: target, Header: header, Close: true}).WithContext(ctx)
+		if cfg.TLS != nil {
+			request.Host = cfg.TLS.ServerName
+		}
 		via, err := conns.aim(request, new(url.URL), backend)
 		if err != nil {
 			return err

@@ -37,6 +37,9 @@ func NewProxy(t *Transport, cfg HandlerConfig) http.Handler {
 	return newFront(cfg, func(x *exchange, r *http.Request) { reverse.ServeHTTP(&x.writer, r) })
 }
 
+// statusClientGone is only ever logged, as it is by nginx.
+const statusClientGone = 499
+
 type proxy struct{ cfg HandlerConfig }
 
 func (p *proxy) rewrite(r *httputil.ProxyRequest) {
@@ -119,6 +122,9 @@ func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 		respondEarly(w, r)
 	}
 	http.Error(w, fmt.Sprintf("%d %s\nRequest ID: %s", status, http.StatusText(status), x.id), status)
+	if level == slog.LevelDebug {
+		x.writer.status = statusClientGone
+	}
 }
 
 type copyBuffer [32 << 10]byte

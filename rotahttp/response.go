@@ -1,6 +1,7 @@
 package rotahttp
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -41,11 +42,19 @@ func (a *attempt) discard() {
 	if a == nil {
 		return
 	}
+	a.slurp()
+	a.release()
+}
+
+// slurp moves a short, prompt body into memory, and reports whether it was one.
+func (a *attempt) slurp() bool {
+	const limit = 16 << 10
 	hurry := time.AfterFunc(10*time.Millisecond, func() { a.cancel(errFinished) })
 	defer hurry.Stop()
-	_, _ = io.CopyN(io.Discard, a.response.Body, 16<<10)
+	data, err := io.ReadAll(io.LimitReader(a.response.Body, limit))
 	a.response.Body.Close()
-	a.release()
+	a.response.Body = io.NopCloser(bytes.NewReader(data))
+	return err == nil && len(data) < limit
 }
 
 type responseBody struct {

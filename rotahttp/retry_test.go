@@ -182,3 +182,33 @@ func TestCallersMistakesBlameNobody(t *testing.T) {
 	assert.Zero(t, r.failures())
 	assert.EqualValues(t, 4, r.total().Picks)
 }
+
+func TestGetThatBreaksConnectionsDoesNotEmptyThePool(t *testing.T) {
+	var poisoned atomic.Int64
+	proceed := make(chan struct{})
+	r := newRig(t, members(serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		if <-proceed; r.Header.Get("Poison") != "" {
+			poisoned.Add(1)
+			panic(http.ErrAbortHandler)
+		}
+	})), config{})
+	for range 20 {
+		r.dial(plainGet)
+	}
+	r.awaitInFlight(20)
+	close(proceed)
+	r.awaitInFlight(0)
+	assert.Equal(t, 502, r.get("Poison", "yes").StatusCode)
+	assert.LessOrEqual(t, poisoned.Load(), int64(3))
+}
+
+func TestEachAttemptHasItsOwnTrailer(t *testing.T) {
+	first := serve(t, stall)
+	second := serve(t, func(w http.ResponseWriter, r *http.Request) { echo(w, r); fmt.Fprint(w, r.Trailer.Get("Sum")) })
+	client := newRig(t, inOrder(first, second), config{}).dial("PUT / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\nTrailer: Sum\r\n\r\n1\r\na\r\n")
+	eventually(t, func() bool { return first.hits.Load() == 1 })
+	first.CloseClientConnections()
+	eventually(t, func() bool { return second.hits.Load() == 1 })
+	fmt.Fprint(client, "0\r\nSum: 42\r\n\r\n")
+	assert.Equal(t, "a42", readAll(t, client.response()).text)
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 )
 
 var (
@@ -33,7 +34,8 @@ func (a *attempt) openBody() (io.ReadCloser, error) {
 	u := a.body
 	s := u.open(a)
 	if u.is(func() bool { return u.dropped > 0 }) {
-		return nil, errors.Join(errNoReplay, s.Close())
+		u.detach()
+		return nil, errNoReplay
 	}
 	return s, nil
 }
@@ -81,6 +83,10 @@ func (s *sender) take(p []byte) (n int, more <-chan struct{}, err error) {
 	if s.offset += int64(n); n == len(ready) {
 		err = u.err
 	}
+	if a := s.attempt; a.trailer != nil && errors.Is(err, io.EOF) {
+		maps.Copy(a.trailer, u.trailer)
+		a.trailer = nil
+	}
 	return n, nil, err
 }
 
@@ -88,7 +94,8 @@ func (s *sender) Close() error {
 	u := s.attempt.body
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.sender == s {
+	// HTTP/2 closes a body that it has not begun to send, and then uses it again.
+	if u.sender == s && s.attempt.writes.Load() > 0 {
 		u.closeSender()
 	}
 	return nil

@@ -85,6 +85,10 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		var again bool
 		if l, again = t.retry(r, a, &body); again {
+			if a.spoiled {
+				answered.discard()
+				answered = nil
+			}
 			continue
 		}
 		if a.response == nil {
@@ -131,6 +135,9 @@ func (t *Transport) retry(r *http.Request, a *attempt, body **upload) (next leas
 	ctx, cancel := context.WithTimeout(r.Context(), t.cfg.ResponseTimeout)
 	defer cancel()
 	next, err := a.lease.Retry(ctx, a.outcome)
+	if err == nil && a.response != nil && (*body).unfinished() {
+		a.spoiled = !a.slurp() // taking the upload away is about to break its connection
+	}
 	*body = (*body).resume(fresh, err == nil)
 	return next, err == nil
 }

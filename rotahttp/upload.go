@@ -21,6 +21,8 @@ const replayLimit = 64 << 10
 type upload struct {
 	source io.ReadCloser
 	length int64 // 0 or less if unknown
+	// Reading the source may write to the caller's trailer, so attempts have their own.
+	trailer, trailerNames http.Header
 
 	mu       sync.Mutex
 	buffer   []byte        // what has been read, from offset dropped on
@@ -37,7 +39,7 @@ func newUpload(r *http.Request) *upload {
 	if r.Body == nil || r.Body == http.NoBody {
 		return nil
 	}
-	return &upload{source: r.Body, length: r.ContentLength}
+	return &upload{source: r.Body, length: r.ContentLength, trailer: r.Trailer, trailerNames: r.Trailer.Clone()}
 }
 
 // rewind returns the body from its start: u itself, or a new one from GetBody.
@@ -54,7 +56,7 @@ func (u *upload) rewind(r *http.Request) (fresh *upload, ok bool) {
 		return u, whole
 	}
 	source, err := r.GetBody()
-	return &upload{source: source, length: u.length}, err == nil
+	return &upload{source: source, length: u.length, trailer: u.trailer, trailerNames: u.trailerNames}, err == nil
 }
 
 // resume returns the upload to go on with, now that it is known whether there
@@ -88,6 +90,15 @@ func (u *upload) release() {
 	defer u.mu.Unlock()
 	if u.released = true; u.sender == nil {
 		u.closeSource()
+	}
+}
+
+// detach ends a failed attempt's part in the upload.
+func (u *upload) detach() {
+	if u != nil {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.closeSender()
 	}
 }
 

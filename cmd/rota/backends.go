@@ -26,7 +26,12 @@ func addBackendFlags(flags *flag.FlagSet) *backendFlags {
 	flags.StringVar(&f.file, "backends", "", "`file` that lists the backends, read again when it changes")
 	flags.StringVar(&f.dns, "dns", "", "use each A and AAAA record of `[scheme://]name:port`")
 	flags.StringVar(&f.srv, "srv", "", "use the SRV records of `[scheme://]name`")
-	flags.Func("dns-server", "`address` of the DNS server (default the system's)", setAddress(&f.server))
+	flags.Func("dns-server", "`address` of the DNS server (default the system's)", func(text string) error {
+		if net.ParseIP(text) != nil {
+			text = net.JoinHostPort(text, "53")
+		}
+		return setAddress(&f.server)(text)
+	})
 	durationFlag(flags, &f.interval, "dns-interval", 5*time.Second, "between DNS lookups")
 	return f
 }

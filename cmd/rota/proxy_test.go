@@ -176,3 +176,11 @@ func TestSlowAndOversizedHeadersAreCutOff(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, http.StatusRequestHeaderFieldsTooLarge, response.StatusCode)
 }
+
+func TestProxyRefusesItselfAsABackend(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	listener.Close()
+	_, err = rota(t, fmt.Sprintf("proxy --listen %d localhost:%[1]d", listener.Addr().(*net.TCPAddr).Port))
+	assert.ErrorContains(t, err, "own address")
+}

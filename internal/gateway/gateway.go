@@ -3,12 +3,13 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -49,7 +50,7 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer transport.Close()
-	reload := func() error { return errors.New("the backends are fixed by the command line") }
+	reload := func() error { return nil }
 	if cfg.Source != nil {
 		watcher, err := discovery.Watch(ctx, transport.Group(), cfg.Source, discovery.Config{Interval: cfg.Interval, Logger: cfg.Log})
 		if err != nil {
@@ -64,6 +65,9 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer proxy.Close()
+	if err := refuseLoop(transport.Group().Stats(), proxy.Addr().(*net.TCPAddr)); err != nil {
+		return err
+	}
 	tasks, ctx := errgroup.WithContext(ctx)
 	if cfg.Status != "" {
 		status, err := listenApart(cfg.Status, proxy)
@@ -79,8 +83,8 @@ func Run(ctx context.Context, cfg Config) error {
 	for {
 		select {
 		case <-cfg.Reload:
-			if err := reload(); err != nil {
-				cfg.Log.Error("not reloaded", "error", err)
+			if reload() != nil {
+				cfg.Log.Warn("not reloaded") // the watcher has said why
 			} else {
 				cfg.Log.Info("reloaded", "backends", len(transport.Group().Stats()))
 			}
@@ -89,6 +93,18 @@ func Run(ctx context.Context, cfg Config) error {
 			return tasks.Wait()
 		}
 	}
+}
+
+// refuseLoop catches the easy mistake of naming the proxy's own port as a backend.
+func refuseLoop(backends []upstream.Stats, own *net.TCPAddr) error {
+	for _, backend := range backends {
+		_, address, _ := strings.Cut(backend.ID, "://")
+		at, _ := netip.ParseAddrPort(strings.Replace(address, "localhost:", "127.0.0.1:", 1))
+		if ip := net.IP(at.Addr().AsSlice()); int(at.Port()) == own.Port && (ip.Equal(own.IP) || ip.IsLoopback() && own.IP.IsUnspecified()) {
+			return fmt.Errorf("backend %s is the proxy's own address; listen on another port", backend.ID)
+		}
+	}
+	return nil
 }
 
 func listenApart(address string, proxy net.Listener) (net.Listener, error) {
