@@ -8,7 +8,7 @@ each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 .PHONY: test test-386 vet lint bench
 
 test:
-	$(call each,go test -race ./...)
+	$(call each,go test -race -timeout 30m ./...)
 	go test -race -tags purego .
 
 test-386:

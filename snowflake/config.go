@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rota/rota/internal/record"
 )
 
 // Config sets up a [Generator]. The zero Config is worker 0 of datacenter 0 in
@@ -15,16 +17,33 @@ type Config struct {
 	Layout Layout // zero means Default()
 
 	// No two running generators may have the same pair.
+	// Open sees to that.
 	Datacenter, Worker int
+
+	// PinWorker makes Open claim Worker itself, not any free one.
+	PinWorker bool
+
+	// Space, for Open, names the generators in a store whose IDs must differ. They
+	// need one layout. It is at most 64 bytes, and "" means "snowflake".
+	Space string
+
+	// Grant, for Open, is how far ahead the worker is reserved. It is renewed each
+	// quarter, so at least the rest is left to ride out an outage. A crashed
+	// generator's worker stays taken for as long. 0 means 10 s.
+	Grant time.Duration
+
+	// OnStoreError is told of each failure to renew the grant, on a goroutine of
+	// the generator. It must not block, ask for an ID or call Close.
+	OnStoreError func(error)
 
 	// MaxWait is the longest clock rollback to wait out; a longer one fails at
 	// once with ErrClockBackwards. 0 means 100 ms.
 	MaxWait time.Duration
 
 	// Borrow is how far ahead of the clock a burst may run, using later ticks
-	// instead of sleeping for them. 0 means not at all. A new generator starts
+	// instead of sleeping for them. 0 means not at all. One from New starts
 	// this far ahead, since its predecessor may have borrowed too. To lower it
-	// safely, stay stopped for as long as the old value.
+	// safely there, stay stopped for as long as the old value.
 	Borrow time.Duration
 
 	// RandomStart starts each tick's sequence at a random value below it. At
@@ -46,6 +65,10 @@ type Config struct {
 func (c Config) resolve() (Config, error) {
 	c.Layout = c.Layout.orDefault()
 	c.MaxWait = cmp.Or(c.MaxWait, 100*time.Millisecond)
+	c.Space, c.Grant = cmp.Or(c.Space, "snowflake"), cmp.Or(c.Grant, 10*time.Second)
+	if err := record.CheckName(c.Space); err != nil {
+		return c, fmt.Errorf("snowflake: Space %w", err)
+	}
 	if err := c.Layout.validate(); err != nil {
 		return c, err
 	}
@@ -53,6 +76,7 @@ func (c Config) resolve() (Config, error) {
 		inRange("Datacenter", c.Datacenter, 0, int(mask(c.Layout.DatacenterBits))),
 		inRange("Worker", c.Worker, 0, int(mask(c.Layout.WorkerBits))),
 		inRange("MaxWait", c.MaxWait, 0, longest),
+		inRange("Grant", c.Grant, 10*time.Millisecond, longest),
 		inRange("Borrow", c.Borrow, 0, longest),
 		inRange("RandomStart", c.RandomStart, 0, int((mask(c.Layout.SequenceBits)+1)/2)),
 	)

@@ -4,6 +4,8 @@
 // a sequence number within the tick; a [Layout] says how many bits each gets.
 // A [Generator] is lock-free, and its IDs are positive and strictly increasing.
 // Generators never collide as long as each has its own datacenter and worker.
+// With [New] that is up to you. [Open] has a [Store] assign them, and is safe
+// across crashes, pauses and any change of the clock.
 //
 // IDs are predictable and reveal when they were made. Do not use them as secrets.
 package snowflake

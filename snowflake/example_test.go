@@ -1,9 +1,11 @@
 package snowflake_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"log"
+	"os"
 	"time"
 
 	"github.com/rota/rota/snowflake"
@@ -42,4 +44,26 @@ func ExampleID() {
 	text, _ := json.Marshal(snowflake.ID(1541815603606036480))
 	fmt.Println(string(text))
 	// Output: "1541815603606036480"
+}
+
+func ExampleFileStore() {
+	dir, _ := os.MkdirTemp("", "ids")
+	defer func() { _ = os.RemoveAll(dir) }()
+	store, err := snowflake.NewFileStore(dir)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	for range 2 { // usually in different processes
+		ids, err := snowflake.Open(context.Background(), store, snowflake.Config{})
+		if err != nil {
+			fmt.Println(err)
+			return
+		}
+		defer ids.Close()
+		fmt.Println("worker", ids.Stats().Worker)
+	}
+	// Output:
+	// worker 0
+	// worker 1
 }

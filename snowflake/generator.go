@@ -18,18 +18,22 @@ var (
 	ErrClockBackwards = errors.New("snowflake: the clock went backwards")
 	// ErrTimeExhausted means the layout's time field has run out.
 	ErrTimeExhausted = errors.New("snowflake: the layout's time has run out")
+	// ErrNoGrant means that a generator from Open has used up its grant and cannot
+	// get another. It is wrapped with the cause, and ends by itself when that does.
+	ErrNoGrant = errors.New("snowflake: the grant has run out")
 	// ErrClosed is returned by a Generator after Close.
 	ErrClosed = errors.New("snowflake: the generator is closed")
 )
 
 // A Generator makes positive, strictly increasing IDs. It is safe for concurrent
-// use, takes no lock and does not allocate. Make one with [New].
+// use, takes no lock and does not allocate. Make one with [New] or [Open].
 type Generator struct {
-	cfg   Config
-	at    shifts
-	seed  uint64 // for Config.RandomStart
-	clock clock
-	grant atomic.Pointer[grant]
+	cfg    Config
+	at     shifts
+	seed   uint64 // for Config.RandomStart
+	clock  clock
+	grant  atomic.Pointer[grant]
+	keeper *keeper // nil unless it came from Open
 
 	_ cacheline.Pad
 	// last is the tick and sequence of the latest ID, in one word so that they
@@ -50,6 +54,9 @@ type grant struct {
 	worker         int
 	origin         uint64 // the datacenter and worker, in their place in an ID
 	floor, ceiling uint64
+
+	claim uint64 // the stored Floor, which tells one claim of a worker from the next
+	next  *grant // of another claim, to follow this one
 }
 
 // New returns a generator for the worker that cfg names.
@@ -57,7 +64,7 @@ type grant struct {
 // Its first ID lies beyond any tick that an earlier generator with the same
 // settings can have used, which may take one tick of waiting. A quick restart
 // is therefore safe, unless the wall clock stepped back since the earlier
-// generator started.
+// generator started. [Open] is safe even then.
 func New(cfg Config) (*Generator, error) {
 	g, err := newGenerator(cfg)
 	if err != nil {
@@ -85,7 +92,7 @@ func newGenerator(cfg Config) (*Generator, error) {
 
 func (g *Generator) newGrant(worker int, floor, ceiling uint64) *grant {
 	origin := uint64(g.cfg.Datacenter)<<g.at.datacenter | uint64(worker)<<g.at.worker
-	return &grant{worker, origin, floor, ceiling}
+	return &grant{worker: worker, origin: origin, floor: floor, ceiling: ceiling}
 }
 
 // reach returns the latest tick that may be used at the given time.
@@ -157,13 +164,17 @@ func (g *Generator) reserve(want uint64) (first ID, count uint64, err error) {
 			}
 			sequence = g.firstSequence(tick)
 		}
-		if tick > grant.ceiling {
-			return 0, 0, g.outOfRange(ErrTimeExhausted, now)
-		}
 		if now < start-g.cfg.Borrow {
 			if now, err = g.await(tick, last, grant, &delay); err != nil {
 				return 0, 0, err
 			}
+			continue
+		}
+		if tick > grant.ceiling {
+			if err := g.outgrow(grant, tick, now); err != nil {
+				return 0, 0, err
+			}
+			now = g.clock.now()
 			continue
 		}
 
@@ -197,10 +208,16 @@ func (g *Generator) firstSequence(tick uint64) uint64 {
 }
 
 // Close stops the generator for good: Next and Fill then return [ErrClosed].
-// Closing twice does nothing.
+// One from [Open] then frees its worker. If that fails, the worker is free when
+// its grant ends. Closing twice does nothing.
 func (g *Generator) Close() error {
-	if last := g.last.Swap(closed); last != closed {
-		g.tally.pastTicks.Add(g.issuedIn(last))
+	last := g.last.Swap(closed)
+	if last == closed {
+		return nil
 	}
-	return nil
+	g.tally.pastTicks.Add(g.issuedIn(last))
+	if g.keeper == nil {
+		return nil
+	}
+	return g.keeper.close(last >> g.cfg.Layout.SequenceBits)
 }

@@ -13,27 +13,38 @@ type Stats struct {
 	Waits     uint64        // times a caller slept, for a spent tick or a rollback
 	Rollbacks uint64        // times the clock was found to have gone back
 	TimeLeft  time.Duration // until the layout's time field runs out
+
+	StoreErrors uint64        // failures to renew the grant
+	GrantLeft   time.Duration // until the grant runs out; TimeLeft if there is no store
 }
 
 // A tally is written once per tick or wait, never once per ID.
 type tally struct {
-	pastTicks  atomic.Uint64 // IDs issued in ticks before the latest
-	reported   atomic.Uint64 // the highest Issued so far
-	waits      atomic.Uint64
-	rollbacks  atomic.Uint64
-	recoversAt atomic.Uint64 // the tick that ends the current rollback, or 0
+	pastTicks   atomic.Uint64 // IDs issued in ticks before the latest
+	reported    atomic.Uint64 // the highest Issued so far
+	waits       atomic.Uint64
+	rollbacks   atomic.Uint64
+	storeErrors atomic.Uint64
+	recoversAt  atomic.Uint64 // the tick that ends the current rollback, or 0
 }
 
 // Stats returns the generator's statistics. Keeping them costs Next nothing.
 func (g *Generator) Stats() Stats {
-	l := g.cfg.Layout
+	l, grant := g.cfg.Layout, g.grant.Load()
+	now, ceiling := l.Epoch.Add(g.clock.now()), grant.ceiling
+	if grant.next != nil {
+		ceiling = max(ceiling, grant.next.ceiling)
+	}
 	return Stats{
 		Datacenter: g.cfg.Datacenter,
-		Worker:     g.grant.Load().worker,
+		Worker:     grant.worker,
 		Issued:     g.issued(),
 		Waits:      g.tally.waits.Load(),
 		Rollbacks:  g.tally.rollbacks.Load(),
-		TimeLeft:   max(l.timeOf(l.lastTick()+1).Sub(l.Epoch.Add(g.clock.now())), 0),
+		TimeLeft:   max(l.timeOf(l.lastTick()+1).Sub(now), 0),
+
+		StoreErrors: g.tally.storeErrors.Load(),
+		GrantLeft:   max(l.timeOf(ceiling+1).Sub(now), 0),
 	}
 }
 

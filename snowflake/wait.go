@@ -19,6 +19,9 @@ func (g *Generator) await(tick, last uint64, grant *grant, d *delay) (time.Durat
 	// The caller's reading is older than last. If it was paused in between, other
 	// goroutines have moved on, and that is no rollback: read the clock again.
 	now := g.clock.now()
+	if tick > g.cfg.Layout.lastTick() {
+		return now, g.outOfRange(ErrTimeExhausted, now)
+	}
 	wait := min(g.until(tick, now), longestSleep)
 	if wait <= 0 {
 		return now, nil

@@ -99,18 +99,32 @@ func durationFlag(flags *flag.FlagSet, d *time.Duration, name string, usual time
 type idFlags struct {
 	flags *flag.FlagSet
 	cfg   snowflake.Config
+	store string
 }
 
 func addIDFlags(flags *flag.FlagSet) *idFlags {
 	f := &idFlags{flags: flags}
 	flags.IntVar(&f.cfg.Worker, "worker", 0, "worker `number` in the IDs")
 	flags.IntVar(&f.cfg.Datacenter, "datacenter", 0, "datacenter `number` in the IDs")
+	flags.StringVar(&f.store, "id-store", "", "`directory` that assigns workers, so that no restart or other process on this host repeats an ID")
 	return f
 }
 
-func (f *idFlags) given() bool { return given(f.flags, "worker", "datacenter") }
+func (f *idFlags) given() bool { return given(f.flags, "worker", "datacenter", "id-store") }
 
-func (f *idFlags) open(context.Context) (*snowflake.Generator, error) { return snowflake.New(f.cfg) }
+func (f *idFlags) open(ctx context.Context) (*snowflake.Generator, error) {
+	if !given(f.flags, "id-store") {
+		return snowflake.New(f.cfg)
+	}
+	store, err := snowflake.NewFileStore(f.store)
+	if err != nil {
+		return nil, err
+	}
+	f.cfg.PinWorker = given(f.flags, "worker")
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second) // a crashed owner's grant ends sooner
+	defer cancel()
+	return snowflake.Open(ctx, store, f.cfg)
+}
 
 // given reports whether any of the named flags is on the command line.
 func given(flags *flag.FlagSet, names ...string) (found bool) {

@@ -17,6 +17,7 @@ const idHelp = `Usage: rota id [flags]          make IDs
 
 Examples:
   rota id --count 3 --worker 7
+  rota id --id-store /var/lib/rota
   rota id --layout twitter 1541815603606036480
 
 Flags:

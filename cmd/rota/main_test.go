@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/snowflake"
 )
 
 func rota(t *testing.T, line string) (string, error) {
@@ -60,4 +62,20 @@ func TestHelpShowsExamplesAndFlags(t *testing.T) {
 	require.ErrorIs(t, err, flag.ErrHelp)
 	assert.Contains(t, out, "Examples:")
 	assert.Contains(t, out, "-datacenter")
+}
+
+func TestIDStoreAssignsAWorkerThatIsNotInUse(t *testing.T) {
+	dir := t.TempDir()
+	store, err := snowflake.NewFileStore(dir)
+	require.NoError(t, err)
+	other, err := snowflake.Open(t.Context(), store, snowflake.Config{})
+	require.NoError(t, err)
+	defer other.Close()
+	for flags, want := range map[string]string{"": "worker=1 ", " --datacenter 2 --worker 9": "datacenter=2 worker=9 "} {
+		made, err := rota(t, "id --id-store "+dir+flags)
+		require.NoError(t, err)
+		decoded, err := rota(t, "id "+made)
+		require.NoError(t, err)
+		assert.Contains(t, decoded, want)
+	}
 }

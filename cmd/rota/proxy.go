@@ -64,6 +64,7 @@ func runProxy(ctx context.Context, args []string, out, log io.Writer) error {
 		cfg.Handler.AccessLog = slog.New(slog.NewTextHandler(out, nil))
 	}
 	if ids.given() {
+		ids.cfg.OnStoreError = func(err error) { cfg.Log.Warn("the ID store failed", "error", err) }
 		if cfg.Handler.IDs, err = ids.open(ctx); err != nil {
 			return err
 		}

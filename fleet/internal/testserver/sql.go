@@ -4,10 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
 
+	_ "github.com/go-sql-driver/mysql" // registers "mysql"
 	_ "github.com/jackc/pgx/v5/stdlib" // registers "pgx"
 	"github.com/stretchr/testify/require"
 )
@@ -36,4 +38,18 @@ func pingSQL(driver, url string) func(context.Context) error {
 		defer db.Close()
 		return db.PingContext(ctx)
 	}
+}
+
+// MariaDB starts MariaDB. Its URL is for the driver "mysql".
+func MariaDB(t testing.TB) *Server {
+	install, daemon := find(t, "mariadb-server", "mariadb-install-db"), find(t, "mariadb-server", "mariadbd", "/usr/sbin/mariadbd")
+	s := newServer(t)
+	s.dropRoot()
+	options := []string{"--no-defaults", "--datadir=" + filepath.Join(s.dir, "data"), "--tmpdir=" + s.dir, "--innodb-log-file-size=8M"}
+	s.prepare(slices.Concat([]string{install}, options, []string{"--auth-root-authentication-method=normal"})...)
+	s.URL = "root@tcp(" + s.Addr + ")/test"
+	s.command = slices.Concat([]string{daemon}, options, []string{"--bind-address=127.0.0.1", "--port=" + strconv.Itoa(s.Port), "--socket=socket"})
+	s.ready = pingSQL("mysql", s.URL)
+	s.Start()
+	return s
 }

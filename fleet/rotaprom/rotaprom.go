@@ -1,0 +1,102 @@
+// Package rotaprom exports rota's statistics to Prometheus. Its collectors read
+// them when scraped, so they cost nothing in between.
+package rotaprom
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rota/rota/snowflake"
+	"github.com/rota/rota/snowflake/segment"
+	"github.com/rota/rota/upstream"
+)
+
+const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
+
+// Group collects each member's figures, with the labels group and member.
+func Group[T any](name string, group *upstream.Group[T]) prometheus.Collector {
+	type stats = upstream.Stats
+	c := &collector[stats]{read: group.Stats, constant: prometheus.Labels{"group": name}}
+	c.label, c.labelOf = []string{"member"}, func(s stats) []string { return []string{s.ID} }
+	c.add("member_picks_total", counter, "Attempts sent to the member.", func(s stats) float64 { return float64(s.Picks) })
+	c.add("member_failures_total", counter, "Attempts that failed or could not reach it.", func(s stats) float64 { return float64(s.Failures) })
+	c.add("member_ejections_total", counter, "Times that it was ejected.", func(s stats) float64 { return float64(s.Ejections) })
+	c.add("member_in_flight", gauge, "Its open leases.", func(s stats) float64 { return float64(s.InFlight) })
+	c.add("member_latency_seconds", gauge, "A moving average of its time to answer.", func(s stats) float64 { return s.Latency.Seconds() })
+	c.add("member_healthy", gauge, "1 if its state is healthy, and otherwise 0.", func(s stats) float64 {
+		if s.State == upstream.Healthy {
+			return 1
+		}
+		return 0
+	})
+	return c
+}
+
+// Snowflake collects a generator's figures, with the label generator.
+func Snowflake(name string, generator *snowflake.Generator) prometheus.Collector {
+	type stats = snowflake.Stats
+	c := single(name, generator.Stats)
+	c.add("snowflake_ids_total", counter, "IDs handed out.", func(s stats) float64 { return float64(s.Issued) })
+	c.add("snowflake_waits_total", counter, "Sleeps for a spent tick or a rollback.", func(s stats) float64 { return float64(s.Waits) })
+	c.add("snowflake_rollbacks_total", counter, "Times that the clock went back.", func(s stats) float64 { return float64(s.Rollbacks) })
+	c.add("snowflake_store_errors_total", counter, "Failures to renew the grant.", func(s stats) float64 { return float64(s.StoreErrors) })
+	c.add("snowflake_time_left_seconds", gauge, "Until the layout's time field runs out.", func(s stats) float64 { return s.TimeLeft.Seconds() })
+	c.add("snowflake_grant_left_seconds", gauge, "Until the grant runs out.", func(s stats) float64 { return s.GrantLeft.Seconds() })
+	c.add("snowflake_worker", gauge, "The worker number in use.", func(s stats) float64 { return float64(s.Worker) })
+	return c
+}
+
+// Segment collects a generator's figures, with the label generator.
+func Segment(name string, generator *segment.Generator) prometheus.Collector {
+	type stats = segment.Stats
+	c := single(name, generator.Stats)
+	c.add("segment_ids_total", counter, "IDs handed out.", func(s stats) float64 { return float64(s.Issued) })
+	c.add("segment_waits_total", counter, "Waits for a range.", func(s stats) float64 { return float64(s.Waits) })
+	c.add("segment_store_errors_total", counter, "Fetches that failed.", func(s stats) float64 { return float64(s.StoreErrors) })
+	c.add("segment_ids_left", gauge, "IDs in hand.", func(s stats) float64 { return float64(s.Left) })
+	return c
+}
+
+// A collector reports several figures from each of a list of statistics.
+type collector[S any] struct {
+	read     func() []S
+	constant prometheus.Labels
+	label    []string
+	labelOf  func(S) []string
+	figures  []figure[S]
+}
+
+type figure[S any] struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+	of   func(S) float64
+}
+
+func single[S any](name string, read func() S) *collector[S] {
+	return &collector[S]{
+		read:     func() []S { return []S{read()} },
+		constant: prometheus.Labels{"generator": name},
+		labelOf:  func(S) []string { return nil },
+	}
+}
+
+func (c *collector[S]) add(name string, kind prometheus.ValueType, help string, of func(S) float64) {
+	c.figures = append(c.figures, figure[S]{prometheus.NewDesc("rota_"+name, help, c.label, c.constant), kind, of})
+}
+
+func (c *collector[S]) Describe(out chan<- *prometheus.Desc) {
+	for _, f := range c.figures {
+		out <- f.desc
+	}
+}
+
+func (c *collector[S]) Collect(out chan<- prometheus.Metric) {
+	for _, stats := range c.read() {
+		for _, f := range c.figures {
+			metric, err := prometheus.NewConstMetric(f.desc, f.kind, f.of(stats), c.labelOf(stats)...)
+			if err != nil { // an ID that is not UTF-8
+				metric = prometheus.NewInvalidMetric(f.desc, err)
+			}
+			out <- metric
+		}
+	}
+}

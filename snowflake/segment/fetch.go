@@ -1,0 +1,74 @@
+package segment
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+// keepAhead fetches one range for each that is begun, until the generator is closed.
+func (g *Generator) keepAhead(last *span) {
+	least, size := last.size, last.size
+	var fetchedAt time.Time
+	for {
+		select {
+		case <-g.ctx.Done():
+			return
+		case <-g.wanted:
+		}
+		switch age := time.Since(fetchedAt); {
+		case fetchedAt.IsZero():
+		case age < g.cfg.Span:
+			size = max(size+min(size, g.cfg.MaxStep-size), least)
+		case age/2 >= g.cfg.Span:
+			size = max(size/2, least)
+		}
+		if last = g.insist(size, last.start+last.size); last == nil {
+			return
+		}
+		fetchedAt = time.Now()
+		g.mu.Lock()
+		g.spare, g.failure, g.stats.Step = last, nil, last.size
+		close(g.changed)
+		g.changed = make(chan struct{})
+		g.mu.Unlock()
+	}
+}
+
+// insist fetches until it succeeds, or returns nil once the generator is closed.
+func (g *Generator) insist(size, from int64) *span {
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		ctx, cancel := context.WithTimeout(g.ctx, 10*time.Second)
+		s, err := g.fetch(ctx, size, from)
+		cancel()
+		if err == nil || g.ctx.Err() != nil {
+			return s
+		}
+		g.mu.Lock()
+		g.failure = err
+		g.stats.StoreErrors++
+		g.mu.Unlock()
+		if g.cfg.OnError != nil {
+			g.cfg.OnError(err)
+		}
+		select {
+		case <-g.ctx.Done():
+			return nil
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		}
+	}
+}
+
+func (g *Generator) fetch(ctx context.Context, size, from int64) (*span, error) {
+	start, end, err := g.source(ctx, g.tag, size)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("segment: fetching a range of %q: %w", g.tag, err)
+	case end <= start || start < 0:
+		return nil, fmt.Errorf("segment: the range of %q from %d to %d is empty or negative", g.tag, start, end)
+	case start < from:
+		return nil, fmt.Errorf("segment: the counter of %q has gone back from %d to %d", g.tag, from, start)
+	}
+	return &span{start: start, size: end - start, mark: (end - start) / 10}, nil
+}

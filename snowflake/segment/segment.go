@@ -1,0 +1,168 @@
+// Package segment makes dense, increasing IDs from ranges of a shared counter, as
+// Meituan's Leaf does. They need no clock and no worker number.
+//
+// IDs increase within one generator, and interleave by range across several. What
+// is left of a generator's ranges when it stops is never used.
+package segment
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/internal/cacheline"
+	"github.com/rota/rota/snowflake"
+)
+
+// Config sets up a [Generator].
+type Config struct {
+	// Step is the size of the first range, and the least of any. 0 leaves it to the source.
+	Step int64
+	// MaxStep is as far as the size grows. 0 means 1,000,000.
+	MaxStep int64
+	// Span is how long a range should last. From the third on, the size doubles if
+	// the last was fetched less than this long ago, and halves if it was twice as
+	// long. 0 means 15 minutes.
+	Span time.Duration
+	// OnError is told of each failed fetch. It must not ask for an ID, or call Close.
+	OnError func(error)
+}
+
+// A Generator hands out one tag's IDs. It fetches the next range once a tenth of
+// the current one is used, and rides out an outage on what it holds. It is safe
+// for concurrent use. Make one with [Open], and close it when done.
+type Generator struct {
+	cfg     Config
+	source  Source
+	tag     string
+	current atomic.Pointer[span]
+
+	mu      sync.Mutex
+	spare   *span
+	changed chan struct{} // closed and replaced when a spare arrives
+	failure error         // of the latest fetch
+	stats   Stats         // with Issued for the ranges before the current one
+
+	wanted   chan struct{}
+	ctx      context.Context
+	stop     context.CancelFunc
+	fetching sync.WaitGroup
+}
+
+// A span is a range. Tickets beyond its size are losers.
+type span struct {
+	start, size int64
+	mark        int64 // the ticket that asks for the next range
+	_           cacheline.Pad
+	taken       atomic.Int64
+	_           cacheline.Pad
+}
+
+// Open fetches a tag's first range. The context bounds only this call.
+func Open(ctx context.Context, source Source, tag string, cfg Config) (*Generator, error) {
+	cfg.MaxStep, cfg.Span = cmp.Or(cfg.MaxStep, max(cfg.Step, 1_000_000)), cmp.Or(cfg.Span, 15*time.Minute)
+	if cfg.Step < 0 || cfg.MaxStep < cfg.Step || cfg.Span < 0 {
+		return nil, fmt.Errorf("segment: Step is %d, MaxStep %d and Span %v; none may be negative, nor Step above MaxStep", cfg.Step, cfg.MaxStep, cfg.Span)
+	}
+	g := &Generator{cfg: cfg, source: source, tag: tag, changed: make(chan struct{}), wanted: make(chan struct{}, 1)}
+	first, err := g.fetch(ctx, cfg.Step, 0)
+	if err != nil {
+		return nil, err
+	}
+	g.current.Store(first)
+	g.stats.Step = first.size
+	g.ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
+	g.fetching.Go(func() { g.keepAhead(first) })
+	return g, nil
+}
+
+// Next returns a new ID. If the generator has none in hand it waits until ctx
+// ends, and the error then says why. After Close it returns [snowflake.ErrClosed].
+func (g *Generator) Next(ctx context.Context) (int64, error) {
+	for {
+		s := g.current.Load()
+		if ticket := s.taken.Add(1) - 1; ticket < s.size {
+			if ticket == s.mark {
+				g.wanted <- struct{}{} // there is room: each range sends once, after the one before was heard
+			}
+			return s.start + ticket, nil
+		}
+		if err := g.advance(ctx, s); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// advance returns once a spent range has been replaced, or may have been.
+func (g *Generator) advance(ctx context.Context, spent *span) error {
+	changed := g.takeSpare(spent)
+	if g.ctx.Err() != nil {
+		return snowflake.ErrClosed
+	}
+	if changed == nil {
+		return nil
+	}
+	select {
+	case <-changed:
+	case <-g.ctx.Done():
+	case <-ctx.Done():
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		return errors.Join(fmt.Errorf("segment: waiting for a range of %q: %w", g.tag, ctx.Err()), g.failure)
+	}
+	return nil
+}
+
+// takeSpare returns a channel to wait for, if there is no spare yet.
+func (g *Generator) takeSpare(spent *span) <-chan struct{} {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case g.current.Load() != spent || g.ctx.Err() != nil:
+	case g.spare == nil:
+		g.stats.Waits++
+		return g.changed
+	default:
+		g.stats.Issued += uint64(spent.size)
+		g.current.Store(g.spare)
+		g.spare = nil
+	}
+	return nil
+}
+
+// Stats describe a [Generator] since it was opened.
+type Stats struct {
+	Issued      uint64 // IDs handed out
+	Waits       uint64 // times a caller waited for a range
+	StoreErrors uint64 // fetches that failed
+	Left        int64  // IDs in hand
+	Step        int64  // the size of the latest range
+}
+
+// Stats returns the generator's statistics.
+func (g *Generator) Stats() Stats {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	stats, s := g.stats, g.current.Load()
+	taken := min(s.taken.Load(), s.size)
+	stats.Issued, stats.Left = stats.Issued+uint64(taken), s.size-taken
+	if g.spare != nil {
+		stats.Left += g.spare.size
+	}
+	return stats
+}
+
+// Close stops the generator for good, and wakes its waiters. Closing twice does nothing.
+func (g *Generator) Close() error {
+	g.stop()
+	g.fetching.Wait()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s := g.current.Swap(new(span))
+	g.stats.Issued, g.spare = g.stats.Issued+uint64(min(s.taken.Swap(s.size), s.size)), nil
+	return nil
+}

@@ -1,0 +1,168 @@
+package segment_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/rota/rota/snowflake"
+	"github.com/rota/rota/snowflake/segment"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var errDown = errors.New("the store is down")
+
+// A counter is a source that takes a millisecond.
+type counter struct {
+	used atomic.Int64
+	down atomic.Bool
+}
+
+func (c *counter) reserve(_ context.Context, _ string, size int64) (start, end int64, err error) {
+	if time.Sleep(time.Millisecond); c.down.Load() {
+		return 0, 0, errDown
+	}
+	end = c.used.Add(size) + 1
+	return end - size, end, nil
+}
+
+func open(t testing.TB, source segment.Source, cfg segment.Config) *segment.Generator {
+	g, err := segment.Open(t.Context(), source, "orders", cfg)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, g.Close()) })
+	return g
+}
+
+func take(t *testing.T, g *segment.Generator, n int64) (last int64) {
+	for range n {
+		id, err := g.Next(t.Context())
+		if err != nil || id <= last {
+			t.Errorf("Next = %d, %v after %d", id, err, last)
+			break
+		}
+		last = id
+	}
+	return last
+}
+
+func fileStore(t *testing.T) snowflake.Store {
+	store, err := snowflake.NewFileStore(t.TempDir())
+	require.NoError(t, err)
+	return store
+}
+
+func TestBurstWaitsInsteadOfFailing(t *testing.T) {
+	source := segment.FromStore(fileStore(t), 0)
+	for _, step := range []int64{1, 100} {
+		generators := []*segment.Generator{open(t, source, segment.Config{Step: step}), open(t, source, segment.Config{Step: step})}
+		ids := make([]int64, 1000)
+		var callers sync.WaitGroup
+		for i := range ids {
+			callers.Go(func() { ids[i] = take(t, generators[i%2], 1) })
+		}
+		callers.Wait()
+		slices.Sort(ids)
+		assert.Len(t, slices.Compact(ids), 1000)
+		assert.EqualValues(t, 500, generators[0].Stats().Issued)
+	}
+}
+
+func TestStepFollowsDemandAndIDsAreDense(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, new(counter).reserve, segment.Config{Step: 100, MaxStep: 500})
+		var steps []int64
+		var total int64
+		for _, rest := range []time.Duration{0, 0, 0, 0, 0, 20, 30, 30, 30} {
+			time.Sleep(rest * time.Minute)
+			step := g.Stats().Step
+			steps, total = append(steps, step), total+step
+			require.Equal(t, total, take(t, g, step))
+			time.Sleep(time.Second)
+		}
+		assert.Equal(t, []int64{100, 100, 200, 400, 500, 500, 500, 250, 125}, steps)
+		assert.Equal(t, segment.Stats{Issued: uint64(total), Left: 100, Step: 100}, g.Stats())
+	})
+}
+
+func TestOutageIsRiddenOutOnBothRanges(t *testing.T) {
+	for want, outage := range map[string]func(*counter, bool){
+		"the store is down": func(c *counter, on bool) { c.down.Store(on) },
+		"has gone back":     func(c *counter, on bool) { c.used.Store(map[bool]int64{true: 0, false: 1e6}[on]) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c := new(counter)
+			c.used.Store(1e5)
+			g := open(t, c.reserve, segment.Config{Step: 100})
+			take(t, g, 11)
+			time.Sleep(time.Second)
+			outage(c, true)
+			take(t, g, 189)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			_, err := g.Next(ctx)
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+			assert.ErrorContains(t, err, want)
+			outage(c, false)
+			assert.Greater(t, take(t, g, 1), int64(1e5+200))
+		})
+	}
+}
+
+func TestCloseWakesWaiters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := new(counter)
+		g := open(t, c.reserve, segment.Config{Step: 1})
+		c.down.Store(true)
+		take(t, g, 1)
+		time.AfterFunc(time.Minute, func() { _ = g.Close() })
+		_, err := g.Next(t.Context())
+		assert.ErrorIs(t, err, snowflake.ErrClosed)
+	})
+}
+
+func TestStoredCounterOfTheFirstFormatIsHonouredOrRefused(t *testing.T) {
+	for record, want := range map[string]string{
+		`{"version":1,"crc32":1491427557,"data":{"next":5001}}`: "5001 6001 <nil>",
+		`{"version":1,"crc32":1491427557,"data":{"next":4001}}`: "checksum",
+		`{"version":2}`: "newer",
+	} {
+		store := fileStore(t)
+		_, err := store.CompareAndSwap(t.Context(), "segment:orders", "counter", nil, []byte(record))
+		require.NoError(t, err)
+		assert.Contains(t, fmt.Sprint(segment.FromStore(store, 0)(t.Context(), "orders", 0)), want)
+	}
+	_, _, err := segment.FromStore(fileStore(t), math.MaxInt64-5)(t.Context(), "orders", 10)
+	assert.ErrorContains(t, err, "run out")
+}
+
+func ExampleGenerator() {
+	dir, _ := os.MkdirTemp("", "ids")
+	defer func() { _ = os.RemoveAll(dir) }()
+	store, _ := snowflake.NewFileStore(dir)
+
+	ctx := context.Background()
+	orders, err := segment.Open(ctx, segment.FromStore(store, 5000), "orders", segment.Config{})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer orders.Close()
+	fmt.Println(orders.Next(ctx))
+	fmt.Println(orders.Next(ctx))
+	// Output:
+	// 5000 <nil>
+	// 5001 <nil>
+}
