@@ -19,16 +19,18 @@ const era = 30 * 24 * time.Hour
 // one, and hands the result to the generator.
 func (k *keeper) extend(ctx context.Context) error {
 	target, found := k.held, k.held.raw != nil
-	for empty := false; ; found = false {
+	for empty, lost := false, 0; ; found, lost = false, lost+1 {
+		record.BackOff(ctx, lost)
 		if !found {
-			workers, none, err := loadWorkers(ctx, k.store, k.g.cfg)
+			c, err := loadWorkers(ctx, k.store, k.g.cfg)
 			if err != nil {
 				return err
 			}
-			if target, err = k.choose(workers); err != nil {
+			if target, err = k.choose(c); err != nil {
+				clear(k.stuck)
 				return err
 			}
-			empty = none
+			empty = c.records == 0
 		}
 		if target.Owner != k.owner {
 			target.Owner, target.Floor = k.owner, target.Ceiling
@@ -36,12 +38,13 @@ func (k *keeper) extend(ctx context.Context) error {
 		wanted := min(k.g.reach(k.g.clock.now()+k.g.cfg.Grant), k.g.cfg.Layout.lastTick())
 		target.Ceiling = max(target.Ceiling, wanted)
 		if written, err := k.write(ctx, target); err != nil {
+			k.stuck[target.worker] = errors.Is(err, context.DeadlineExceeded)
 			return err
 		} else if !written {
 			continue
 		}
 		if empty { // somebody with another layout may have found it empty too
-			if _, _, err := loadWorkers(ctx, k.store, k.g.cfg); err != nil {
+			if _, err := loadWorkers(ctx, k.store, k.g.cfg); err != nil {
 				k.held = entry{}
 				return err
 			}
@@ -69,10 +72,10 @@ func (k *keeper) write(ctx context.Context, e entry) (written bool, err error) {
 }
 
 // choose returns the worker to claim or go on with.
-func (k *keeper) choose(workers map[int]entry) (entry, error) {
-	cfg, now := k.g.cfg, max(k.g.clock.now(), 0)
+func (k *keeper) choose(c census) (entry, error) {
+	cfg, workers, now := k.g.cfg, c.workers, max(k.g.clock.now(), 0)
 	tick, count := uint64(now/cfg.Layout.Tick), int(mask(cfg.Layout.WorkerBits))
-	free := func(e entry) bool { return e.raw == nil || e.Ceiling < tick }
+	free := func(e entry) bool { return (e.raw == nil || e.Ceiling < tick) && (cfg.PinWorker || !k.stuck[e.worker]) }
 	named := func(worker int) entry {
 		e := workers[worker]
 		e.worker = worker
@@ -110,11 +113,11 @@ func (k *keeper) choose(workers map[int]entry) (entry, error) {
 	// one more worker at each start. Records from long ago are the only sign of
 	// that. So they are taken last, and past half of the workers it first waits for
 	// a grant, in which time a crashed predecessor's worker comes free.
-	if present < len(workers) && present > count/2 && time.Since(k.searchingSince) <= cfg.Grant+cfg.Borrow+cfg.Layout.Tick {
+	if c.oldest < longAgo && present > count/2 && time.Since(k.searchingSince) <= cfg.Grant+cfg.Borrow+cfg.Layout.Tick {
 		return best, fmt.Errorf("%w yet: some records are over 30 days behind this clock", errNoneFree)
 	}
-	for worker := 0; len(workers) <= count; worker++ {
-		if e := named(worker); e.raw == nil {
+	for worker := 0; worker <= min(count, len(workers)+len(k.stuck)); worker++ {
+		if e := named(worker); e.raw == nil && free(e) {
 			return e, nil
 		}
 	}
@@ -132,11 +135,11 @@ func (k *keeper) release(ctx context.Context, lastUsed uint64) error {
 		if written, err := k.write(ctx, e); written || err != nil {
 			return err
 		}
-		workers, _, err := loadWorkers(ctx, k.store, k.g.cfg)
+		c, err := loadWorkers(ctx, k.store, k.g.cfg)
 		if err != nil {
 			return err
 		}
-		e = workers[e.worker]
+		e = c.workers[e.worker]
 	}
 	return nil
 }

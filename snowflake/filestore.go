@@ -71,7 +71,7 @@ func (s *FileStore) CompareAndSwap(ctx context.Context, space, key string, old, 
 			return false, err
 		}
 	}
-	// The lock is the record's own, so a paused process holds up no other worker.
+	// The lock is the record's own, so a paused process holds up only that one.
 	path := filepath.Join(dir, fileName(key))
 	lock := flock.New(path+".lock", flock.SetPermissions(0o666))
 	defer lock.Close()

@@ -1,10 +1,13 @@
 package snowflake_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -36,4 +39,32 @@ func TestFileStoreIgnoresWhatAKillLeavesBehind(t *testing.T) {
 	require.NoError(t, os.RemoveAll(dir))
 	_, err = snowflake.Open(t.Context(), store, snowflake.Config{})
 	assert.ErrorIs(t, err, os.ErrNotExist, "a store that has gone is not an empty one")
+}
+
+func TestPausedWriterHoldsUpOnlyItsOwnWorker(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "snowflake"), 0o700))
+	paused := flock.New(filepath.Join(dir, "snowflake", "0-0.lock"))
+	require.NoError(t, paused.Lock())
+	defer paused.Close()
+	store, err := snowflake.NewFileStore(dir)
+	require.NoError(t, err)
+	g, err := snowflake.Open(t.Context(), store, snowflake.Config{Grant: 2 * time.Second})
+	require.NoError(t, err)
+	defer g.Close()
+	assert.Positive(t, g.Stats().Worker)
+}
+
+func TestPinnedRestartOnALostStoreIsAsSafeAsNew(t *testing.T) {
+	var last snowflake.ID
+	for range 2 {
+		store, err := snowflake.NewFileStore(t.TempDir())
+		require.NoError(t, err)
+		g, err := snowflake.Open(t.Context(), store, snowflake.Config{PinWorker: true, Borrow: time.Minute})
+		require.NoError(t, err)
+		ids := make([]snowflake.ID, 200_000)
+		require.NoError(t, errors.Join(g.Fill(ids), g.Close()))
+		assert.Greater(t, ids[0], last)
+		last = ids[len(ids)-1]
+	}
 }

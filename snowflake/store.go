@@ -3,6 +3,7 @@ package snowflake
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/rota/rota/internal/record"
@@ -12,9 +13,10 @@ import (
 // for concurrent use and return when ctx ends. Package storetest checks one.
 //
 // Spaces and keys are 1 to 80 bytes of printable UTF-8, in which letter case
-// matters. A value is never empty.
+// matters. A value is never empty, and is never swapped for itself.
 type Store interface {
-	// Load returns every record of a space, and none if the space is new.
+	// Load returns every record of a space, and none if the space is new. A stale
+	// answer is safe, but stalls its caller until a fresh one comes.
 	Load(ctx context.Context, space string) (map[string][]byte, error)
 
 	// CompareAndSwap sets a record to next if it equals old, or if old is nil and
@@ -56,14 +58,21 @@ type entry struct {
 
 func workerKey(datacenter, worker int) string { return fmt.Sprintf("%d-%d", datacenter, worker) }
 
-// loadWorkers returns the workers of cfg's datacenter, and whether the whole space
-// is empty. Every record must be sound, since any could stand for another layout.
-func loadWorkers(ctx context.Context, store Store, cfg Config) (workers map[int]entry, empty bool, err error) {
+// A census is what a space holds.
+type census struct {
+	workers map[int]entry // of one datacenter
+	records int           // of all
+	oldest  uint64        // their lowest ceiling, apart from those never used
+}
+
+// loadWorkers reads cfg's space. Every record must be sound, since any could
+// stand for another layout.
+func loadWorkers(ctx context.Context, store Store, cfg Config) (census, error) {
 	records, err := store.Load(ctx, cfg.Space)
 	if err != nil {
-		return nil, false, fmt.Errorf("snowflake: reading the store: %w", err)
+		return census{}, fmt.Errorf("snowflake: reading the store: %w", err)
 	}
-	workers, layout := map[int]entry{}, cfg.Layout.stored()
+	c, layout := census{map[int]entry{}, len(records), math.MaxUint64}, cfg.Layout.stored()
 	for key, raw := range records {
 		e, datacenter := entry{raw: raw}, 0
 		_, _ = fmt.Sscanf(key, "%d-%d", &datacenter, &e.worker)
@@ -74,11 +83,14 @@ func loadWorkers(ctx context.Context, store Store, cfg Config) (workers map[int]
 		case key != workerKey(datacenter, e.worker) || uint64(e.worker) > mask(cfg.Layout.WorkerBits):
 			err = fmt.Errorf("its key is not a datacenter and worker, such as %q", workerKey(0, 0))
 		case datacenter == cfg.Datacenter:
-			workers[e.worker] = e
+			c.workers[e.worker] = e
 		}
 		if err != nil {
-			return nil, false, fmt.Errorf("snowflake: record %.80q of space %q is refused: %w", key, cfg.Space, err)
+			return census{}, fmt.Errorf("snowflake: record %.80q of space %q is refused: %w", key, cfg.Space, err)
+		}
+		if e.Ceiling > 0 {
+			c.oldest = min(c.oldest, e.Ceiling)
 		}
 	}
-	return workers, len(records) == 0, nil
+	return c, nil
 }

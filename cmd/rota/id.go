@@ -2,12 +2,15 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/rota/rota/snowflake"
 )
@@ -56,7 +59,10 @@ func runID(ctx context.Context, args []string, out io.Writer) error {
 	} else {
 		err = makeIDs(ctx, source, *count, buffered)
 	}
-	return errors.Join(err, buffered.Flush())
+	if err = cmp.Or(err, buffered.Flush()); errors.Is(err, syscall.EPIPE) {
+		return nil // as for "rota id --count 1000 | head -1"
+	}
+	return err
 }
 
 func decodeIDs(layout snowflake.Layout, texts []string, out io.Writer) error {
@@ -73,6 +79,7 @@ func decodeIDs(layout snowflake.Layout, texts []string, out io.Writer) error {
 }
 
 func makeIDs(ctx context.Context, source *idFlags, count uint, out io.Writer) (err error) {
+	signal.Ignore(syscall.SIGPIPE) // or the worker would not be freed
 	generator, err := source.open(ctx)
 	if err != nil {
 		return err

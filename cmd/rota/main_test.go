@@ -71,8 +71,8 @@ func TestIDStoreAssignsAWorkerThatIsNotInUse(t *testing.T) {
 	other, err := snowflake.Open(t.Context(), store, snowflake.Config{})
 	require.NoError(t, err)
 	defer other.Close()
-	for flags, want := range map[string]string{"": "worker=1 ", " --datacenter 2 --worker 9": "datacenter=2 worker=9 "} {
-		made, err := rota(t, "id --id-store "+dir+flags)
+	for flags, want := range map[string]string{"": "worker=1 ", "--datacenter 2 --worker 9": "datacenter=2 worker=9 "} {
+		made, err := rota(t, "id --id-store "+dir+" "+flags)
 		require.NoError(t, err)
 		decoded, err := rota(t, "id "+made)
 		require.NoError(t, err)

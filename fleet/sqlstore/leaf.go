@@ -17,26 +17,24 @@ func Leaf(db *sql.DB, dialect Dialect) segment.Source {
 		if err := dialect.validate(); err != nil {
 			return 0, 0, err
 		}
-		tx, err := db.BeginTx(ctx, nil)
-		if err != nil {
-			return 0, 0, err
-		}
-		defer func() { _ = tx.Rollback() }() // it does nothing after Commit
-
-		var step int64
-		err = tx.QueryRowContext(ctx, dialect.bind(`SELECT max_id, step FROM leaf_alloc WHERE biz_tag = ? FOR UPDATE`), tag).Scan(&start, &step)
-		if errors.Is(err, sql.ErrNoRows) {
-			err = fmt.Errorf("leaf_alloc has no row for it: %w", err)
-		}
-		if err != nil {
-			return 0, 0, err
-		}
-		if end = start + max(size, step); end <= start {
-			return 0, 0, fmt.Errorf("leaf_alloc has no range to give: max_id is %d and step is %d", start, step)
-		}
-		if _, err := tx.ExecContext(ctx, dialect.bind(`UPDATE leaf_alloc SET max_id = ? WHERE biz_tag = ?`), end, tag); err != nil {
-			return 0, 0, err
-		}
-		return start, end, tx.Commit()
+		err = transact(ctx, db, func(tx *sql.Tx) error {
+			var step int64
+			err := tx.QueryRowContext(ctx, dialect.bind(`SELECT max_id, step FROM leaf_alloc WHERE biz_tag = ? FOR UPDATE`), tag).Scan(&start, &step)
+			if errors.Is(err, sql.ErrNoRows) {
+				err = fmt.Errorf("leaf_alloc has no row for it: %w", err)
+			}
+			if err != nil {
+				return err
+			}
+			if end = start + max(size, step); end <= start {
+				return fmt.Errorf("leaf_alloc has no range to give: max_id is %d and step is %d", start, step)
+			}
+			changed, err := changesOne(ctx, tx, dialect.bind(`UPDATE leaf_alloc SET max_id = ? WHERE biz_tag = ? AND max_id = ?`), end, tag, start)
+			if err == nil && !changed {
+				err = errors.New("its row changed although it was locked; does leaf_alloc have transactions?")
+			}
+			return err
+		})
+		return start, end, err
 	}
 }

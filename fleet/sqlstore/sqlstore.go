@@ -3,7 +3,6 @@
 package sqlstore
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"fmt"
@@ -66,43 +65,63 @@ func New(ctx context.Context, db *sql.DB, dialect Dialect) (*Store, error) {
 	return s, nil
 }
 
-// Load returns every record of a space.
-func (s *Store) Load(ctx context.Context, space string) (map[string][]byte, error) {
-	rows, err := s.db.QueryContext(ctx, s.dialect.bind(`SELECT name, value FROM rota_records WHERE space = ?`), space)
+// transact runs f in a transaction. Even a lone statement needs one, since a server
+// with autocommit off would acknowledge it and then forget it.
+func transact(ctx context.Context, db *sql.DB, f func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer rows.Close()
-	records := map[string][]byte{}
-	for rows.Next() {
-		var key string
-		var value []byte
-		if err := rows.Scan(&key, &value); err != nil {
-			return nil, err
-		}
-		records[key] = value
+	defer func() { _ = tx.Rollback() }() // it does nothing after Commit
+	if err := f(tx); err != nil {
+		return err
 	}
-	return records, rows.Err()
+	return tx.Commit()
 }
 
-// CompareAndSwap sets a record to next if it equals old, or if old is nil and it is absent.
-func (s *Store) CompareAndSwap(ctx context.Context, space, key string, old, next []byte) (bool, error) {
-	var result sql.Result
-	var err error
-	switch {
-	case old == nil && s.dialect == MySQL:
-		result, err = s.db.ExecContext(ctx, `INSERT IGNORE INTO rota_records (space, name, value) VALUES (?, ?, ?)`, space, key, next)
-	case old == nil:
-		result, err = s.db.ExecContext(ctx, `INSERT INTO rota_records (space, name, value) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, space, key, next)
-	case bytes.Equal(old, next): // MySQL does not count a row that it left as it was
-		records, err := s.Load(ctx, space)
-		return err == nil && bytes.Equal(records[key], old), err
-	default:
-		result, err = s.db.ExecContext(ctx, s.dialect.bind(`UPDATE rota_records SET value = ? WHERE space = ? AND name = ? AND value = ?`), next, space, key, old)
-	}
+// changesOne reports whether a statement changed a row.
+func changesOne(ctx context.Context, tx *sql.Tx, statement string, args ...any) (bool, error) {
+	result, err := tx.ExecContext(ctx, statement, args...)
 	if err != nil {
 		return false, err
 	}
 	count, err := result.RowsAffected()
 	return count == 1, err
+}
+
+// Load returns every record of a space.
+func (s *Store) Load(ctx context.Context, space string) (map[string][]byte, error) {
+	records := map[string][]byte{}
+	return records, transact(ctx, s.db, func(tx *sql.Tx) error {
+		rows, err := tx.QueryContext(ctx, s.dialect.bind(`SELECT name, value FROM rota_records WHERE space = ?`), space)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for rows.Next() {
+			var key string
+			var value []byte
+			if err := rows.Scan(&key, &value); err != nil {
+				return err
+			}
+			records[key] = value
+		}
+		return rows.Err()
+	})
+}
+
+// CompareAndSwap sets a record to next if it equals old, or if old is nil and it is absent.
+func (s *Store) CompareAndSwap(ctx context.Context, space, key string, old, next []byte) (swapped bool, err error) {
+	err = transact(ctx, s.db, func(tx *sql.Tx) (err error) {
+		switch {
+		case old != nil:
+			swapped, err = changesOne(ctx, tx, s.dialect.bind(`UPDATE rota_records SET value = ? WHERE space = ? AND name = ? AND value = ?`), next, space, key, old)
+		case s.dialect == MySQL:
+			swapped, err = changesOne(ctx, tx, `INSERT IGNORE INTO rota_records (space, name, value) VALUES (?, ?, ?)`, space, key, next)
+		default:
+			swapped, err = changesOne(ctx, tx, `INSERT INTO rota_records (space, name, value) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, space, key, next)
+		}
+		return err
+	})
+	return swapped && err == nil, err
 }

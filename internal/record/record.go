@@ -6,10 +6,13 @@
 package record
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math/rand/v2"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -59,4 +62,15 @@ func CheckName(name string) error {
 		return fmt.Errorf("%.80q must be 1 to 64 bytes of printable text", name)
 	}
 	return nil
+}
+
+// BackOff pauses a caller that has lost several compare-and-swaps in a row, so that
+// a crowd thins out and a store with stale reads is not flooded.
+func BackOff(ctx context.Context, lost int) {
+	if lost > 2 {
+		select {
+		case <-time.After(rand.N(time.Millisecond << min(lost-3, 6))):
+		case <-ctx.Done():
+		}
+	}
 }

@@ -2,10 +2,13 @@ package segment
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
 )
+
+var errWentBack = errors.New("segment: the counter has gone back")
 
 // keepAhead fetches one range for each that is begun, until the generator is closed.
 func (g *Generator) keepAhead(last *span) {
@@ -30,13 +33,18 @@ func (g *Generator) keepAhead(last *span) {
 		fetchedAt = time.Now()
 		g.mu.Lock()
 		g.spare, g.failure, g.stats.Step = last, nil, last.size
-		close(g.changed)
-		g.changed = make(chan struct{})
+		g.wake()
 		g.mu.Unlock()
 	}
 }
 
-// insist fetches until it succeeds, or returns nil once the generator is closed.
+// wake needs g.mu.
+func (g *Generator) wake() {
+	close(g.changed)
+	g.changed = make(chan struct{})
+}
+
+// insist fetches until it succeeds, or returns nil if it never will.
 func (g *Generator) insist(size, from int64) *span {
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		ctx, cancel := context.WithTimeout(g.ctx, 10*time.Second)
@@ -48,9 +56,13 @@ func (g *Generator) insist(size, from int64) *span {
 		g.mu.Lock()
 		g.failure = err
 		g.stats.StoreErrors++
+		g.wake()
 		g.mu.Unlock()
-		if g.cfg.OnError != nil {
-			g.cfg.OnError(err)
+		if g.cfg.OnStoreError != nil {
+			g.cfg.OnStoreError(err)
+		}
+		if errors.Is(err, errWentBack) {
+			return nil // fetching on would walk the counter into other generators' ranges
 		}
 		select {
 		case <-g.ctx.Done():
@@ -68,7 +80,7 @@ func (g *Generator) fetch(ctx context.Context, size, from int64) (*span, error) 
 	case end <= start || start < 0:
 		return nil, fmt.Errorf("segment: the range of %q from %d to %d is empty or negative", g.tag, start, end)
 	case start < from:
-		return nil, fmt.Errorf("segment: the counter of %q has gone back from %d to %d", g.tag, from, start)
+		return nil, fmt.Errorf("%w: that of %q is at %d, after %d", errWentBack, g.tag, start, from)
 	}
 	return &span{start: start, size: end - start, mark: (end - start) / 10}, nil
 }

@@ -22,14 +22,14 @@ import (
 type Config struct {
 	// Step is the size of the first range, and the least of any. 0 leaves it to the source.
 	Step int64
-	// MaxStep is as far as the size grows. 0 means 1,000,000.
+	// MaxStep is as far as the size grows, if the first range is smaller. 0 means 1,000,000.
 	MaxStep int64
 	// Span is how long a range should last. From the third on, the size doubles if
 	// the last was fetched less than this long ago, and halves if it was twice as
 	// long. 0 means 15 minutes.
 	Span time.Duration
-	// OnError is told of each failed fetch. It must not ask for an ID, or call Close.
-	OnError func(error)
+	// OnStoreError is told of each failed fetch. It must not ask for an ID, or call Close.
+	OnStoreError func(error)
 }
 
 // A Generator hands out one tag's IDs. It fetches the next range once a tenth of
@@ -43,7 +43,7 @@ type Generator struct {
 
 	mu      sync.Mutex
 	spare   *span
-	changed chan struct{} // closed and replaced when a spare arrives
+	changed chan struct{} // closed and replaced after each fetch
 	failure error         // of the latest fetch
 	stats   Stats         // with Issued for the ranges before the current one
 
@@ -99,12 +99,9 @@ func (g *Generator) Next(ctx context.Context) (int64, error) {
 
 // advance returns once a spent range has been replaced, or may have been.
 func (g *Generator) advance(ctx context.Context, spent *span) error {
-	changed := g.takeSpare(spent)
-	if g.ctx.Err() != nil {
-		return snowflake.ErrClosed
-	}
+	changed, err := g.takeSpare(spent)
 	if changed == nil {
-		return nil
+		return err
 	}
 	select {
 	case <-changed:
@@ -118,20 +115,24 @@ func (g *Generator) advance(ctx context.Context, spent *span) error {
 }
 
 // takeSpare returns a channel to wait for, if there is no spare yet.
-func (g *Generator) takeSpare(spent *span) <-chan struct{} {
+func (g *Generator) takeSpare(spent *span) (<-chan struct{}, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
-	case g.current.Load() != spent || g.ctx.Err() != nil:
+	case g.ctx.Err() != nil:
+		return nil, snowflake.ErrClosed
+	case g.current.Load() != spent:
+	case g.spare == nil && errors.Is(g.failure, errWentBack):
+		return nil, g.failure
 	case g.spare == nil:
 		g.stats.Waits++
-		return g.changed
+		return g.changed, nil
 	default:
 		g.stats.Issued += uint64(spent.size)
 		g.current.Store(g.spare)
 		g.spare = nil
 	}
-	return nil
+	return nil, nil
 }
 
 // Stats describe a [Generator] since it was opened.

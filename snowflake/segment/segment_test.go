@@ -98,27 +98,33 @@ func TestStepFollowsDemandAndIDsAreDense(t *testing.T) {
 }
 
 func TestOutageIsRiddenOutOnBothRanges(t *testing.T) {
-	for want, outage := range map[string]func(*counter, bool){
-		"the store is down": func(c *counter, on bool) { c.down.Store(on) },
-		"has gone back":     func(c *counter, on bool) { c.used.Store(map[bool]int64{true: 0, false: 1e6}[on]) },
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			c := new(counter)
-			c.used.Store(1e5)
-			g := open(t, c.reserve, segment.Config{Step: 100})
-			take(t, g, 11)
-			time.Sleep(time.Second)
-			outage(c, true)
-			take(t, g, 189)
-			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-			defer cancel()
-			_, err := g.Next(ctx)
-			require.ErrorIs(t, err, context.DeadlineExceeded)
-			assert.ErrorContains(t, err, want)
-			outage(c, false)
-			assert.Greater(t, take(t, g, 1), int64(1e5+200))
-		})
-	}
+	synctest.Test(t, func(t *testing.T) {
+		c := new(counter)
+		g := open(t, c.reserve, segment.Config{Step: 100})
+		take(t, g, 11)
+		time.Sleep(time.Second)
+		c.down.Store(true)
+		take(t, g, 189)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		_, err := g.Next(ctx)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.ErrorIs(t, err, errDown)
+		c.down.Store(false)
+		assert.EqualValues(t, 201, take(t, g, 1))
+	})
+}
+
+func TestCounterThatGoesBackStopsTheGenerator(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := new(counter)
+		g := open(t, c.reserve, segment.Config{Step: 100})
+		c.used.Store(0)
+		take(t, g, 100)
+		time.Sleep(time.Minute)
+		_, err := g.Next(t.Context())
+		assert.ErrorContains(t, err, "has gone back")
+	})
 }
 
 func TestCloseWakesWaiters(t *testing.T) {

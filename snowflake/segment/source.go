@@ -31,7 +31,8 @@ func FromStore(store snowflake.Store, first int64) Source {
 			return 0, 0, fmt.Errorf("the tag %w", err)
 		}
 		space, size := "segment:"+tag, cmp.Or(max(size, 0), 1000)
-		for swapped := false; !swapped && err == nil; {
+		for swapped, lost := false, 0; !swapped && err == nil; lost++ {
+			record.BackOff(ctx, lost)
 			var records map[string][]byte
 			if records, err = store.Load(ctx, space); err != nil {
 				break

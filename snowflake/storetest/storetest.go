@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,6 +25,7 @@ func Run(t *testing.T, store snowflake.Store) {
 		"KeepsNamesApart":             keepsNamesApart,
 		"KeepsBytesExactly":           keepsBytesExactly,
 		"LosesNoConcurrentWrite":      losesNoConcurrentWrite,
+		"CreatesOnlyOnce":             createsOnlyOnce,
 		"ObeysItsContext":             obeysItsContext,
 		"GivesGeneratorsTheirWorkers": givesGeneratorsTheirWorkers,
 	} {
@@ -64,7 +66,6 @@ func swapsOnlyWhatMatches(s space) {
 	s.holds(map[string][]byte{"k": a})
 	s.swap("k", a, b, true)
 	s.swap("k", a, b, false)
-	s.swap("k", b, b, true)
 	s.holds(map[string][]byte{"k": b})
 }
 
@@ -119,6 +120,26 @@ func losesNoConcurrentWrite(s space) {
 	}
 	wg.Wait()
 	s.holds(map[string][]byte{"n": fmt.Append(nil, writers*each)})
+}
+
+func createsOnlyOnce(s space) {
+	for key := range 200 {
+		var winners atomic.Int32
+		var wg sync.WaitGroup
+		start := make(chan struct{})
+		for rival := range 4 {
+			wg.Go(func() {
+				<-start
+				if swapped, _ := s.store.CompareAndSwap(s.Context(), s.name, strconv.Itoa(key), nil, fmt.Append(nil, rival)); swapped {
+					winners.Add(1)
+				}
+			})
+		}
+		close(start)
+		if wg.Wait(); winners.Load() != 1 {
+			s.Fatalf("%d rivals were told that they had created one record", winners.Load())
+		}
+	}
 }
 
 func obeysItsContext(s space) {

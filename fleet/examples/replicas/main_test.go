@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rota/rota/fleet/internal/testserver"
+	"github.com/rota/rota/internal/testserver"
 )
 
 func TestReadsGoToTheReplicaUntilItDies(t *testing.T) {

@@ -1,3 +1,5 @@
+//go:build unix
+
 // Package testserver runs real servers for tests, on loopback with temporary data.
 package testserver
 
@@ -150,4 +152,11 @@ func (s *Server) Kill() {
 		<-s.exited
 		s.process = nil
 	}
+}
+
+// Freeze stops the server without closing its connections, until thaw is called.
+func (s *Server) Freeze() (thaw func()) {
+	process := s.process
+	require.NoError(s.t, process.Signal(syscall.SIGSTOP))
+	return func() { _ = process.Signal(syscall.SIGCONT) } // it may have been killed since
 }

@@ -1,3 +1,5 @@
+//go:build unix
+
 package testserver
 
 import (
@@ -9,12 +11,10 @@ import (
 	"syscall"
 	"testing"
 
-	_ "github.com/go-sql-driver/mysql" // registers "mysql"
-	_ "github.com/jackc/pgx/v5/stdlib" // registers "pgx"
 	"github.com/stretchr/testify/require"
 )
 
-// Postgres starts PostgreSQL. Its URL is for the driver "pgx".
+// Postgres starts PostgreSQL. Its URL is for the driver "pgx", which the test must import.
 func Postgres(t testing.TB) *Server {
 	initdb, err := filepath.EvalSymlinks(find(t, "postgresql", "initdb", "/usr/lib/postgresql/*/bin/initdb"))
 	require.NoError(t, err)
@@ -40,7 +40,7 @@ func pingSQL(driver, url string) func(context.Context) error {
 	}
 }
 
-// MariaDB starts MariaDB. Its URL is for the driver "mysql".
+// MariaDB starts MariaDB. Its URL is for the driver "mysql", which the test must import.
 func MariaDB(t testing.TB) *Server {
 	install, daemon := find(t, "mariadb-server", "mariadb-install-db"), find(t, "mariadb-server", "mariadbd", "/usr/sbin/mariadbd")
 	s := newServer(t)

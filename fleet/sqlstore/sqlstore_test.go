@@ -7,11 +7,13 @@ import (
 	"sync"
 	"testing"
 
+	_ "github.com/go-sql-driver/mysql"
+	_ "github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rota/rota/fleet/internal/testserver"
 	"github.com/rota/rota/fleet/sqlstore"
+	"github.com/rota/rota/internal/testserver"
 	"github.com/rota/rota/snowflake/segment"
 )
 
@@ -81,5 +83,17 @@ func TestSQL(t *testing.T) {
 				assert.Len(t, slices.Compact(slices.Sorted(slices.Values(append(all, ours...)))), 3000)
 			})
 		})
+	}
+}
+
+func TestWriteIsCommittedWithAutocommitOff(t *testing.T) {
+	url := testserver.MariaDB(t).URL + "?autocommit=0"
+	for _, want := range []string{"1 1001 <nil>", "1001 2001 <nil>"} {
+		db, err := sql.Open("mysql", url)
+		require.NoError(t, err)
+		store, err := sqlstore.New(t.Context(), db, sqlstore.MySQL)
+		require.NoError(t, err)
+		assert.Equal(t, want, fmt.Sprint(segment.FromStore(store, 0)(t.Context(), "orders", 0)))
+		require.NoError(t, db.Close())
 	}
 }

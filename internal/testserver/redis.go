@@ -1,0 +1,71 @@
+//go:build unix
+
+package testserver
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// Redis starts Redis with more options, if any. By default it saves nothing.
+func Redis(t testing.TB, options ...string) *Server {
+	program := find(t, "redis-server", "redis-server")
+	s := newServer(t)
+	s.command = append([]string{program, "--bind", "127.0.0.1", "--port", strconv.Itoa(s.Port), "--save", ""}, options...)
+	s.ready = s.answers("PING\r\nQUIT\r\n", "+PONG")
+	s.Start()
+	return s
+}
+
+// DurableRedis starts a Redis that syncs each write before it answers.
+func DurableRedis(t testing.TB) *Server {
+	return Redis(t, "--appendonly", "yes", "--appendfsync", "always")
+}
+
+// RedisWithReplica starts a primary and a replica, and returns once they are in step.
+func RedisWithReplica(t testing.TB) (primary, replica *Server) {
+	primary = Redis(t, "--repl-diskless-sync-delay", "0")
+	replica = Redis(t, "--replicaof", "127.0.0.1", strconv.Itoa(primary.Port))
+	primary.await("SET ready 1\r\nDEL ready\r\nWAIT 1 500\r\nQUIT\r\n", ":1\r\n:1\r\n")
+	return primary, replica
+}
+
+// Sentinel starts a sentinel that watches a primary under the name "main".
+func Sentinel(t testing.TB, primary *Server) *Server {
+	program := find(t, "redis-server", "redis-server")
+	s := newServer(t)
+	s.write("sentinel.conf", fmt.Sprintf("bind 127.0.0.1\nport %d\nsentinel monitor main 127.0.0.1 %d 1\n"+
+		"sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 3000\n", s.Port, primary.Port))
+	s.command = []string{program, "sentinel.conf", "--sentinel"}
+	s.ready = s.answers("SENTINEL REPLICAS main\r\nQUIT\r\n", "master-link-status\r\n$2\r\nok")
+	s.Start()
+	return s
+}
+
+// RedisCluster starts a cluster of three primaries.
+func RedisCluster(t testing.TB) (nodes []*Server) {
+	var firstBus int
+	for i := range 3 {
+		bus := freePort(t)
+		s := Redis(t, "--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(bus))
+		nodes, firstBus = append(nodes, s), cmp.Or(firstBus, bus)
+		s.await(fmt.Sprintf("CLUSTER ADDSLOTSRANGE %d %d\r\nCLUSTER MEET 127.0.0.1 %d %d\r\nQUIT\r\n",
+			i*16384/3, (i+1)*16384/3-1, nodes[0].Port, firstBus), "+OK\r\n+OK\r\n+OK")
+	}
+	for _, s := range nodes {
+		s.await("CLUSTER INFO\r\nQUIT\r\n", "cluster_state:ok")
+	}
+	return nodes
+}
+
+func (s *Server) await(question, want string) {
+	require.EventuallyWithT(s.t, func(c *assert.CollectT) {
+		assert.NoError(c, s.answers(question, want)(s.t.Context()))
+	}, time.Minute, 20*time.Millisecond)
+}

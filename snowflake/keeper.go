@@ -1,0 +1,166 @@
+package snowflake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A keeper keeps a generator's grant ahead of its clock.
+type keeper struct {
+	g     *Generator
+	store Store
+	owner string
+
+	// These belong to Open, then to run, then to close.
+	held           entry
+	stuck          map[int]bool // workers whose record timed out, as when a paused process has it locked
+	searchingSince time.Time    // when it last had a worker
+
+	round atomic.Pointer[round]
+	hurry chan struct{}
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// A round is the time until the keeper's next attempt has ended.
+type round struct {
+	failure error // of the attempt before
+	over    chan struct{}
+}
+
+// storeTimeout bounds one attempt. It ends well within the grant, so that a store
+// that hangs is known to be down before Next would have to wait for it.
+func (k *keeper) storeTimeout() time.Duration {
+	return min(max(k.g.cfg.Grant/2, time.Second), 10*time.Second)
+}
+
+func (k *keeper) attempt(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, k.storeTimeout())
+	defer cancel()
+	return k.extend(ctx)
+}
+
+// first waits for a worker.
+func (k *keeper) first(ctx context.Context) error {
+	var waitingFor error
+	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		err := k.attempt(ctx)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil || !errors.Is(err, errNoneFree) && !errors.Is(err, context.DeadlineExceeded) {
+			return errors.Join(err, waitingFor)
+		}
+		select {
+		case <-time.After(pause):
+			waitingFor = err
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", err, ctx.Err())
+		}
+	}
+}
+
+func (k *keeper) run() {
+	interval := k.g.cfg.Grant / 4
+	timer := time.NewTimer(interval)
+	defer timer.Stop()
+	for retry := time.Duration(0); ; {
+		select {
+		case <-k.ctx.Done():
+			return
+		case <-timer.C:
+		case <-k.hurry:
+		}
+		began := time.Now()
+		err := k.attempt(k.ctx)
+		if took := time.Since(began); err == nil && took > k.g.cfg.Grant {
+			err = fmt.Errorf("snowflake: the store took %v, which is longer than the grant", took)
+		}
+		if k.ctx.Err() != nil {
+			return
+		}
+		close(k.round.Swap(&round{err, make(chan struct{})}).over)
+		if err == nil {
+			retry, k.searchingSince = 0, time.Now()
+			timer.Reset(interval)
+			continue
+		}
+		k.g.tally.storeErrors.Add(1)
+		if k.g.cfg.OnStoreError != nil {
+			k.g.cfg.OnStoreError(err)
+		}
+		retry = min(max(2*retry, 10*time.Millisecond), interval, time.Second)
+		timer.Reset(retry/2 + rand.N(retry/2))
+	}
+}
+
+// publish gives the generator the grant that the store has just confirmed.
+//
+// A new claim takes over only when the old grant is spent, and above its ceiling.
+// Two workers then never share a tick, in which their IDs would be out of order.
+func (k *keeper) publish() {
+	g, held := k.g, k.held
+	for {
+		old := g.grant.Load()
+		next := g.newGrant(held.worker, old.floor, held.Ceiling)
+		if next.claim = held.Floor; old.ceiling == 0 || old.worker != held.worker || old.claim != held.Floor {
+			next.floor = max(held.Floor, old.ceiling)
+			if old.ceiling > 0 && old.ceiling >= uint64(max(g.clock.now(), 0)/g.cfg.Layout.Tick) {
+				first := *old
+				first.next, next = next, &first
+			}
+		} else {
+			next.ceiling = max(next.ceiling, old.ceiling)
+		}
+		if g.grant.CompareAndSwap(old, next) {
+			return
+		}
+	}
+}
+
+// outgrow is called when tick is above the grant's ceiling. It returns nil if it
+// is worth looking at the generator's grant again.
+func (g *Generator) outgrow(spent *grant, tick uint64, now time.Duration) error {
+	k := g.keeper
+	if k == nil || tick > g.cfg.Layout.lastTick() {
+		return g.outOfRange(ErrTimeExhausted, now)
+	}
+	if spent.next != nil {
+		g.grant.CompareAndSwap(spent, spent.next)
+		return nil
+	}
+	current := k.round.Load()
+	if g.grant.Load() != spent {
+		return nil
+	}
+	if current.failure != nil {
+		return fmt.Errorf("%w: %w", ErrNoGrant, current.failure)
+	}
+	// The store is well, so the clock has leapt or the process was paused.
+	select {
+	case k.hurry <- struct{}{}:
+	default:
+	}
+	select {
+	case <-current.over:
+	case <-time.After(k.storeTimeout()): // the store is ignoring its context
+		k.round.CompareAndSwap(current, &round{errors.New("snowflake: the store does not answer"), current.over})
+	case <-k.ctx.Done():
+	}
+	return nil
+}
+
+func (k *keeper) close(lastUsed uint64) error {
+	k.stop()
+	k.running.Wait()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(k.ctx), k.storeTimeout())
+	defer cancel()
+	return k.release(ctx, lastUsed)
+}
