@@ -11,6 +11,7 @@ require (
 	github.com/rota/rota v0.0.0
 	github.com/stretchr/testify v1.12.1
 	go.etcd.io/etcd/client/v3 v3.7.4
+	go.uber.org/goleak v1.3.0
 	go.uber.org/zap v1.27.1
 )
 

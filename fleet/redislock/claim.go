@@ -1,0 +1,190 @@
+package redislock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+var (
+	errGone   = errors.New("Redis no longer has it") //nolint:staticcheck // It is a name.
+	errLapsed = errors.New("its lease ran out")
+)
+
+// A claim is one owner's hold on one name, however often it is re-entered. Its
+// timers are the watchdog.
+type claim struct {
+	*core
+	kind             *kind
+	name, tag, owner string
+	keys             []string
+
+	token    atomic.Int64
+	agreed   atomic.Bool   // a quorum has been told the token
+	updating chan struct{} // a lock that a context can give up on
+
+	state    sync.Mutex
+	holds    map[*Hold]bool // one for each entry
+	deadline time.Time
+	expiry   *time.Timer
+	renewal  *time.Timer
+	over     error // why it is not held any more
+}
+
+func (l *Locker) newClaim(name string) *claim {
+	c := &claim{core: l.core, kind: l.kind, name: name, tag: tagOf(name)}
+	c.owner = l.id + strconv.FormatUint(l.owners.Add(1), 10) + l.kind.suffix
+	c.keys = l.kind.keys(name, c.tag, c.owner)
+	return c
+}
+
+// validUntil leaves a tenth of the lease for clocks that drift, and for the holder to stop.
+func (c *claim) validUntil(sent time.Time) time.Time { return sent.Add(c.cfg.Lease - c.cfg.Lease/10) }
+
+// begin starts the watchdog of a claim that has been granted.
+func (c *claim) begin(v verdict, h *Hold) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return ErrClosed
+	}
+	c.claims[c] = true
+	c.token.Store(v.token)
+	c.state.Lock()
+	defer c.state.Unlock()
+	c.holds, c.updating, c.deadline = map[*Hold]bool{h: true}, make(chan struct{}, 1), c.validUntil(v.sent)
+	// The deadline has a timer of its own, which no call to Redis can hold up.
+	c.expiry = time.AfterFunc(time.Until(c.deadline), func() { _ = c.check() })
+	if !c.cfg.FixedLease {
+		c.renewal = time.AfterFunc(time.Until(v.sent.Add(c.cfg.Lease/3)), c.renew)
+	}
+	return nil
+}
+
+// check returns why the claim is over, or nil.
+func (c *claim) check() error {
+	c.state.Lock()
+	over, lapsed := c.over, !time.Now().Before(c.deadline)
+	c.state.Unlock()
+	if over == nil && lapsed {
+		return c.lose(errLapsed)
+	}
+	return over
+}
+
+// lose ends the claim and its holds, unless it is over already, and returns why it is.
+func (c *claim) lose(reason error) error {
+	return c.end(fmt.Errorf("%w: %q: %w", ErrLost, c.name, reason))
+}
+
+func (c *claim) end(cause error) error {
+	c.state.Lock()
+	if c.over == nil {
+		c.over = cause
+		if c.expiry.Stop(); c.renewal != nil {
+			c.renewal.Stop()
+		}
+		for h := range c.holds {
+			h.cancel(cause)
+		}
+	}
+	cause = c.over
+	c.state.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.claims, c)
+	return cause
+}
+
+func (c *claim) renew() {
+	if !c.enter() {
+		return
+	}
+	defer c.busy.Done()
+	ctx, cancel := context.WithTimeout(c.ctx, c.cfg.Lease)
+	defer cancel()
+	if c.update(ctx).err != nil {
+		c.state.Lock()
+		defer c.state.Unlock()
+		if c.over == nil && c.renewal != nil {
+			c.renewal.Reset(c.cfg.Lease / 30)
+		}
+	}
+}
+
+// update gives Redis the count and the token, and a new lease unless that is fixed.
+// After a no, the claim is over.
+func (c *claim) update(ctx context.Context) verdict {
+	select {
+	case c.updating <- struct{}{}: // so that an older count cannot overtake a newer
+		defer func() { <-c.updating }()
+	case <-ctx.Done():
+		return verdict{err: ctx.Err()}
+	}
+	if c.check() != nil {
+		return verdict{}
+	}
+	count, lease := 1, c.cfg.Lease.Milliseconds()
+	if !c.cfg.LocalReentry {
+		c.state.Lock()
+		count = max(len(c.holds), 1)
+		c.state.Unlock()
+	}
+	if c.cfg.FixedLease {
+		lease = 0
+	}
+	v := c.ask(ctx, &call{script: c.kind.update, keys: c.keys, args: []any{c.owner, lease, c.tag, count, c.token.Load()}, replicated: true})
+	if v.err == nil && !v.yes {
+		_ = c.lose(errGone)
+	}
+	if v.yes = v.yes && c.check() == nil; v.yes && !c.cfg.FixedLease {
+		c.state.Lock()
+		defer c.state.Unlock()
+		if c.over == nil {
+			c.deadline = c.validUntil(v.sent)
+			c.expiry.Reset(time.Until(c.deadline))
+			c.renewal.Reset(time.Until(v.sent.Add(c.cfg.Lease / 3)))
+		}
+	}
+	return v
+}
+
+// confirm is update for a caller, who hears of a loss and waits no longer than ctx.
+func (c *claim) confirm(ctx context.Context) error {
+	v := c.detached(ctx, func() verdict { return c.update(ctx) })
+	if v.err != nil {
+		c.busy.Go(c.renew) // to put right a count that may have arrived
+		return fmt.Errorf("redislock: updating %q: %w", c.name, v.err)
+	}
+	return c.check()
+}
+
+// release takes the owner out of Redis, whether it holds the lock, waits for it or
+// has done neither. It returns the first verdict, and after an error keeps trying
+// for a lease. Waiters are woken only if loud.
+func (c *claim) release(loud bool) <-chan verdict {
+	how := "quiet"
+	if loud && c.servers[0].cluster != nil {
+		how = "cluster"
+	} else if loud {
+		how = "loud"
+	}
+	// The receipt need only outlast the client's resending.
+	receiptLife := min(c.cfg.Lease, 10*time.Second).Milliseconds()
+	call := &call{script: c.kind.release, keys: c.keys, args: []any{c.owner, receiptLife, c.tag, how}}
+	first := make(chan verdict, 1)
+	c.busy.Go(func() {
+		ctx, cancel := context.WithTimeout(c.releasing, c.cfg.Lease)
+		defer cancel()
+		v := c.ask(ctx, call)
+		first <- v
+		for pause := shortestPause; v.err != nil && ctx.Err() == nil && sleep(c.ctx, jitter(pause)); pause = min(2*pause, c.cfg.Lease/10) {
+			v = c.ask(ctx, call)
+		}
+	})
+	return first
+}

@@ -1,0 +1,179 @@
+package redislock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+var errUnlocked = fmt.Errorf("%w: it has been unlocked", ErrLost)
+
+// A Hold is one entry into a lock, or into several. Each needs its own Unlock. Its
+// methods are safe for concurrent use.
+type Hold struct {
+	claims   []*claim
+	token    int64
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	unlocked atomic.Bool
+}
+
+func newHold() *Hold {
+	h := new(Hold)
+	h.ctx, h.cancel = context.WithCancelCause(context.Background())
+	return h
+}
+
+// Context ends with a cause that wraps [ErrLost] before the lease can lapse, or as
+// soon as the lock is seen to have gone. Unlock ends it too, with no such cause.
+func (h *Hold) Context() context.Context { return holdContext{h.ctx, h} }
+
+// A holdContext looks at the clock whenever it is asked, because a process that
+// wakes from a pause may run the holder before it runs the timer.
+type holdContext struct {
+	context.Context
+	hold *Hold
+}
+
+func (c holdContext) Done() <-chan struct{} { c.hold.check(); return c.Context.Done() }
+func (c holdContext) Err() error            { c.hold.check(); return c.Context.Err() }
+
+func (h *Hold) check() {
+	for _, c := range h.claims {
+		_ = c.check() // a loss ends the context
+	}
+}
+
+// Token returns the fencing token, which is higher for each new holder of a name.
+// A resource is safe from a stale holder if it refuses tokens below the highest
+// that it has seen.
+func (h *Hold) Token() int64 { return h.token }
+
+// Unlock ends the hold, and with the last entry frees the lock. It returns [ErrLost]
+// if the hold was lost or already unlocked, and never frees another's lock.
+//
+// The hold is over even if Unlock fails or ctx ends: the release carries on in the
+// background. A context that has already ended is given a second.
+func (h *Hold) Unlock(ctx context.Context) error {
+	if h.unlocked.Swap(true) {
+		return errUnlocked
+	}
+	h.check()
+	h.cancel(nil)
+	if ctx.Err() != nil { // it may be the hold's own
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+	}
+	var errs []error
+	for _, c := range h.claims {
+		errs = append(errs, c.exit(ctx, h))
+	}
+	return errors.Join(errs...)
+}
+
+// reenter adds an entry to a claim.
+func (c *claim) reenter(ctx context.Context, h *Hold) error {
+	_ = c.check()
+	c.state.Lock()
+	err := c.over
+	if err == nil && len(c.holds) == 0 {
+		err = errUnlocked
+	}
+	if err == nil {
+		c.holds[h] = true
+	}
+	c.state.Unlock()
+	if err != nil {
+		return err
+	}
+	h.claims = append(h.claims, c)
+	if c.cfg.LocalReentry {
+		return nil
+	}
+	return c.confirm(ctx)
+}
+
+// exit removes an entry from a claim.
+func (c *claim) exit(ctx context.Context, h *Hold) error {
+	if !c.enter() {
+		return c.lose(ErrClosed) // Close releases it
+	}
+	defer c.busy.Done()
+	lost := c.check()
+	c.state.Lock()
+	delete(c.holds, h)
+	last := len(c.holds) == 0
+	c.state.Unlock()
+	if !last && (lost != nil || c.cfg.LocalReentry) {
+		return lost
+	}
+	if !last {
+		if err := c.confirm(ctx); !errors.Is(err, errUnlocked) { // by another entry, meanwhile
+			return err
+		}
+		return nil
+	}
+
+	_ = c.end(errUnlocked)
+	released := c.release(true) // even if lost, in case Redis still has it
+	if lost != nil {
+		return lost
+	}
+	var v verdict
+	select {
+	case v = <-released:
+	case <-ctx.Done():
+		v.err = ctx.Err()
+	}
+	if v.err != nil {
+		return fmt.Errorf("redislock: releasing %q: %w", c.name, v.err)
+	}
+	if !v.yes {
+		return fmt.Errorf("%w: %q: %w", ErrLost, c.name, errGone)
+	}
+	return nil
+}
+
+type holdKey struct{}
+
+// A passed is a hold in a context, with those that were put there before it.
+type passed struct {
+	hold  *Hold
+	outer *passed
+}
+
+// WithHold passes ownership on: under the result, locking one of h's names with the
+// same locker re-enters it. [Hold.Context] does not do this, or every goroutine
+// started under it would enter together.
+func WithHold(ctx context.Context, h *Hold) context.Context {
+	if h == nil {
+		return ctx
+	}
+	outer, _ := ctx.Value(holdKey{}).(*passed)
+	return context.WithValue(ctx, holdKey{}, &passed{h, outer})
+}
+
+// inherited returns the claim on a name that ctx carries, if any: of the locker's
+// own kind, or failing that of another. The error says if it is no longer held.
+func (l *Locker) inherited(ctx context.Context, name string) (found *claim, err error) {
+	p, _ := ctx.Value(holdKey{}).(*passed)
+	for ; p != nil; p = p.outer {
+		for _, c := range p.hold.claims {
+			if c.core != l.core || c.name != name {
+				continue
+			}
+			if p.hold.unlocked.Load() {
+				err = errUnlocked
+			} else if found == nil || c.kind == l.kind && found.kind != l.kind {
+				found = c
+			}
+		}
+	}
+	if found != nil {
+		return found, found.check()
+	}
+	return nil, err
+}

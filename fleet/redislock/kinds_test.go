@@ -1,0 +1,229 @@
+package redislock_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/fleet/redislock"
+)
+
+func TestFairWaitersKeepTheirOrderPastDeadOnesAndTimeouts(t *testing.T) {
+	r, cfg, doomed := newRig(t), config{Lease: 900 * ms}, new(link)
+	holder := r.lock(r.locker(cfg).Fair())
+	for range 3 {
+		r.queue(r.ctx, r.lockerOn(doomed, cfg).Fair())
+	}
+	hasty, cancel := context.WithCancel(r.ctx)
+	defer cancel()
+	r.queue(hasty, r.locker(cfg).Fair())
+	var waiters []*redislock.Pending
+	for range 5 {
+		waiters = append(waiters, r.queue(r.ctx, r.locker(cfg).Fair()))
+	}
+	time.Sleep(2 * cfg.Lease)
+	cancel()
+	doomed.cut.Store(true)
+	r.unlock(holder)
+	r.refused(r.locker(cfg).Fair())
+	for _, p := range waiters {
+		r.unlock(r.granted(p)) // one that went out of turn would keep the lock for ever
+	}
+	assert.Empty(t, r.state())
+}
+
+func TestReadersShareAndTakeTurnsWithWriters(t *testing.T) {
+	r := newRig(t)
+	l := r.locker(config{})
+	a, b := r.lock(l.Read()), r.lock(l.Read())
+	r.refused(l.Write())
+	writer := r.queue(r.ctx, l.Write())
+	r.refused(l.Read())
+	late := []*redislock.Pending{r.queue(r.ctx, l.Read()), r.queue(r.ctx, l.Read())}
+	lastWriter := r.queue(r.ctx, l.Write())
+	r.unlock(r.lock(l.Read(), a), a, b) // a reentry does not queue
+	r.unlock(r.granted(writer))
+	r.unlock(r.granted(late[0]), r.granted(late[1]))
+	r.unlock(r.granted(lastWriter))
+	assert.Empty(t, r.state())
+}
+
+func TestDowngradeLetsInReadersButNoWriter(t *testing.T) {
+	r := newRig(t)
+	l := r.locker(config{})
+	writer := r.lock(l.Write())
+	reader := r.lock(l.Read(), writer)
+	r.refused(l.Read())
+	r.unlock(r.lock(l.Write(), writer, reader), writer)
+	r.refused(l.Write())
+	r.unlock(r.lock(l.Read()), r.lock(l.Read(), writer, reader), reader)
+	assert.Empty(t, r.state())
+}
+
+func TestEachReaderHasItsOwnLease(t *testing.T) {
+	r := newRig(t)
+	l := r.locker(config{})
+	for _, staying := range []config{{Lease: time.Hour, FixedLease: true}, {Lease: 900 * ms}} {
+		stays := r.lock(r.locker(staying).Read())
+		r.lock(r.locker(config{Lease: 300 * ms, FixedLease: true}).Read()) // it dies
+		time.Sleep(1200 * ms)
+		r.unlock(r.lock(l.Read()))
+		r.refused(l.Write())
+		r.unlock(stays)
+		assert.Empty(t, r.state(), "a writer may enter at once")
+	}
+}
+
+func TestLockAllIsAllOrNoneInAnyOrder(t *testing.T) {
+	r := newRig(t)
+	l := r.locker(config{})
+	blocker := r.lock(l)
+	_, err := l.TryLockAll(r.ctx, "A", "L", "Z")
+	require.ErrorIs(t, err, redislock.ErrHeld)
+	assert.Equal(t, []string{"L"}, r.state())
+	r.unlock(blocker)
+
+	var inside atomic.Int64
+	var rivals sync.WaitGroup
+	for _, names := range [][]string{{"a", "b"}, {"b", "c", "b"}, {"c", "a"}, {"c", "b", "a"}} {
+		rivals.Go(func() {
+			for range 25 {
+				h, err := l.LockAll(r.ctx, names...)
+				require.NoError(t, err)
+				assert.EqualValues(t, 1, inside.Add(1))
+				time.Sleep(ms)
+				inside.Add(-1)
+				r.unlock(h)
+			}
+		})
+	}
+	rivals.Wait()
+	assert.Empty(t, r.state())
+}
+
+const farAhead = 4e15 // a token from a server whose clock is wrong
+
+func TestLockAllHasOneTokenAndOneFate(t *testing.T) {
+	r := newRig(t)
+	l := r.locker(config{Lease: 900 * ms})
+	r.Set(r.ctx, "redisson_lock_token:{A}", int64(farAhead), 0)
+	all, err := l.LockAll(r.ctx, "A", "L")
+	require.NoError(t, err)
+	r.Del(r.ctx, "A")
+	r.lost(all)
+	assert.ErrorIs(t, all.Unlock(r.ctx), redislock.ErrLost)
+	assert.Empty(t, r.state())
+	assert.Greater(t, r.lock(l).Token(), all.Token())
+}
+
+func quorum(t *testing.T, rigs []*rig, cfg config) *locker {
+	var clients []redis.UniversalClient
+	for _, r := range rigs {
+		clients = append(clients, r.client(new(link)))
+	}
+	l, err := redislock.NewQuorum(clients, cfg)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, l.Close()) })
+	return l
+}
+
+func TestQuorumOutlivesAMinorityOnly(t *testing.T) {
+	rigs := []*rig{newRig(t), newRig(t), newRig(t)}
+	r, l := rigs[0], quorum(t, rigs, config{Lease: 900 * ms})
+	h := r.lock(l)
+	r.eventually(func() bool { return len(rigs[0].counts())+len(rigs[1].counts())+len(rigs[2].counts()) == 3 })
+	defer rigs[1].server.Freeze()()
+	time.Sleep(1500 * ms)
+	r.refused(l)
+	waiter := l.LockAsync(r.ctx, "L")
+	r.unlock(h)
+	h = r.granted(waiter)
+	rigs[2].server.Kill()
+	r.lost(h)
+}
+
+func TestQuorumTokensRiseAcrossDifferentMajorities(t *testing.T) {
+	rigs := []*rig{newRig(t), newRig(t), newRig(t)}
+	r, l := rigs[0], quorum(t, rigs, config{})
+	r.Set(r.ctx, "redisson_lock_token:{L}", int64(farAhead), 0)
+	rigs[2].HSet(r.ctx, "L", "stale", 1)
+	first := r.lock(l)
+	r.unlock(first)
+	rigs[2].Del(r.ctx, "L")
+	r.HSet(r.ctx, "L", "stale", 1)
+	assert.Greater(t, r.lock(l).Token(), first.Token())
+}
+
+// These tests play Redisson's part with plain commands, in the layout of its source.
+
+func (r *rig) listen(channel string) func() string {
+	subscription := r.Subscribe(r.ctx, channel)
+	r.t.Cleanup(func() { _ = subscription.Close() })
+	_, err := subscription.Receive(r.ctx)
+	require.NoError(r.t, err)
+	return func() string {
+		message, err := subscription.ReceiveMessage(r.ctx)
+		require.NoError(r.t, err)
+		return message.Payload
+	}
+}
+
+const redissonOwner = `[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}:\d+`
+
+func TestPlainLockHasRedissonsLayout(t *testing.T) {
+	r := newRig(t)
+	for name, tag := range map[string]string{"L": "{L}", "a{b}c": "a{b}c"} {
+		heard := r.listen("redisson_lock__channel:" + tag)
+		h, err := r.locker(config{}).Lock(r.ctx, name)
+		require.NoError(t, err)
+		assert.Regexp(t, `^map\[`+redissonOwner+`:1\]$`, fmt.Sprint(r.HGetAll(r.ctx, name).Val()))
+		assert.InDelta(t, 30, r.TTL(r.ctx, name).Val().Seconds(), 5)
+		assert.Equal(t, h.Token()+1, r.Incr(r.ctx, "redisson_lock_token:"+tag).Val())
+		r.unlock(h)
+		assert.Equal(t, "0", heard())
+	}
+}
+
+func TestRedissonsMessageMakesAWaiterAsk(t *testing.T) {
+	r, network := newRig(t), new(link)
+	r.HSet(r.ctx, "L", "java:1", 1)
+	waiter := r.lockerOn(network, config{}).LockAsync(r.ctx, "L")
+	for range 100 { // far more than the timer would ask in the test's time
+		asked := network.scripts.Load()
+		r.Publish(r.ctx, "redisson_lock__channel:{L}", 0)
+		r.eventually(func() bool { return network.scripts.Load() > asked })
+	}
+	r.Del(r.ctx, "L")
+	r.unlock(r.granted(waiter))
+}
+
+func TestReadWriteLockHasRedissonsLayout(t *testing.T) {
+	r := newRig(t)
+	l, heard := r.locker(config{}), r.listen("redisson_rwlock:{L}")
+	writer := r.lock(l.Write())
+	assert.Regexp(t, `^map\[`+redissonOwner+`:write:1 mode:write\]$`, fmt.Sprint(r.HGetAll(r.ctx, "L").Val()))
+	r.unlock(writer)
+	assert.Equal(t, "1", heard())
+
+	r.HSet(r.ctx, "L", "mode", "read", "java:1", 1)
+	r.Set(r.ctx, "{L}:java:1:rwlock_timeout:1", 1, time.Hour)
+	reader := r.lock(l.Read())
+	inner := r.lock(l.Read(), reader)
+	assert.Regexp(t, `^map\[`+redissonOwner+`:2 java:1:1 mode:read\]$`, fmt.Sprint(r.HGetAll(r.ctx, "L").Val()))
+	assert.Regexp(t, `^\[\{L\}:`+redissonOwner+`:rwlock_timeout:2\]$`, fmt.Sprint(r.Keys(r.ctx, "*timeout:2").Val()))
+	r.unlock(inner, reader)
+	assert.InDelta(t, 60, r.TTL(r.ctx, "L").Val().Minutes(), 1, "it lives as long as the other reader")
+	r.refused(l.Write())
+
+	reader = r.lock(l.Read())
+	r.Del(r.ctx, "{L}:java:1:rwlock_timeout:1")
+	r.unlock(reader)
+	assert.Equal(t, "0", heard())
+}

@@ -1,0 +1,175 @@
+// Package redislock has distributed locks on Redis, in Redisson's layout: plain,
+// fair, read-write, several at once, and over a quorum of servers.
+//
+// A lock is a lease. A paused holder outlives any lease, and Redis can lose a key.
+// So stop work when [Hold.Context] ends, and to protect data, have the resource
+// check [Hold.Token].
+package redislock
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var (
+	// ErrHeld is returned instead of waiting for a lock that is not free.
+	ErrHeld = errors.New("redislock: the lock is held")
+	// ErrLost means that a hold is over, or may be, and not by this call's doing.
+	ErrLost = errors.New("redislock: the hold is lost")
+	// ErrClosed is returned by a Locker after Close.
+	ErrClosed = errors.New("redislock: the locker is closed")
+)
+
+// Config sets up a [Locker].
+type Config struct {
+	// Lease is how long a lock outlives a holder that has died. It is renewed every
+	// third of that. A hold that cannot be renewed ends with a tenth to spare.
+	// 0 means 30 s.
+	Lease time.Duration
+
+	// FixedLease turns renewal off.
+	FixedLease bool
+
+	// LocalReentry counts reentries in this process, with no round trip. Redis then
+	// always shows a count of 1, and a reentry cannot find that the key has gone.
+	LocalReentry bool
+
+	// Replicas is how many must confirm each grant and renewal, within a second.
+	Replicas int
+
+	// Concurrency is how many acquires may be in progress on one server, and also
+	// how many renewals and releases. Each takes a connection. 0 means 4.
+	Concurrency int
+}
+
+// A Locker takes one kind of lock. It is safe for concurrent use. Make one with
+// [New] or [NewQuorum], and close it when done.
+type Locker struct {
+	*core
+	kind *kind
+}
+
+// A core is what a locker shares with those derived from it.
+type core struct {
+	cfg     Config
+	servers []*server
+	id      string
+	owners  atomic.Uint64
+
+	ctx       context.Context // ends as Close begins
+	stop      context.CancelFunc
+	releasing context.Context // ends a little later
+	abandon   context.CancelFunc
+
+	closing sync.Once
+	mu      sync.Mutex
+	claims  map[*claim]bool // that are held
+	busy    sync.WaitGroup  // calls and goroutines
+}
+
+// New returns a locker of plain locks on a single server, Sentinel or Cluster. The
+// client stays the caller's to close.
+func New(client redis.UniversalClient, cfg Config) (*Locker, error) {
+	return newLocker([]redis.UniversalClient{client}, cfg)
+}
+
+// NewQuorum returns a locker of plain locks that are held on a majority of three or
+// more independent servers, as in RedLock. A server that has lost its data must
+// stay out for one lease, or it can help two holders to a majority.
+func NewQuorum(clients []redis.UniversalClient, cfg Config) (*Locker, error) {
+	if len(clients) < 3 {
+		return nil, fmt.Errorf("redislock: a quorum needs at least 3 servers, not %d", len(clients))
+	}
+	return newLocker(clients, cfg)
+}
+
+func newLocker(clients []redis.UniversalClient, cfg Config) (*Locker, error) {
+	cfg.Lease, cfg.Concurrency = cmp.Or(cfg.Lease, 30*time.Second), cmp.Or(cfg.Concurrency, 4)
+	if cfg.Lease < 10*time.Millisecond {
+		return nil, fmt.Errorf("redislock: Lease is %v, must be 0 or at least 10ms", cfg.Lease)
+	}
+	if cfg.Replicas < 0 || cfg.Concurrency < 0 {
+		return nil, fmt.Errorf("redislock: Replicas is %d and Concurrency is %d, and neither may be negative", cfg.Replicas, cfg.Concurrency)
+	}
+	var id [16]byte
+	_, _ = rand.Read(id[:])
+	c := &core{cfg: cfg, id: fmt.Sprintf("%x-%x-%x-%x-%x:", id[:4], id[4:6], id[6:8], id[8:10], id[10:]), claims: map[*claim]bool{}}
+	for i, client := range clients {
+		if _, ring := client.(*redis.Ring); ring || client == nil {
+			return nil, fmt.Errorf("redislock: client %d is %T, must be for a single server, Sentinel or Cluster", i, client)
+		}
+		c.servers = append(c.servers, newServer(c, client))
+	}
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	c.releasing, c.abandon = context.WithCancel(context.Background())
+	return &Locker{c, plain}, nil
+}
+
+// Fair returns a locker whose waiters are served in the order that Redis saw them.
+// Like those of Read and Write it shares everything with l, Close included. Use one
+// kind of lock for each name.
+func (l *Locker) Fair() *Locker { return &Locker{l.core, fair} }
+
+// Read returns a locker of the shared side of read-write locks. A reader waits
+// behind any writer that came first. Under a write hold of the same name it enters
+// at once, and unlocking that hold then completes a downgrade.
+func (l *Locker) Read() *Locker { return &Locker{l.core, read} }
+
+// Write returns a locker of the exclusive side of read-write locks. It refuses to
+// upgrade a read hold, since two readers that tried would deadlock.
+func (l *Locker) Write() *Locker { return &Locker{l.core, write} }
+
+// Close ends every wait with [ErrClosed], and ends and releases every hold. It
+// returns once the locker's goroutines have ended, which with an unresponsive
+// server takes as long as the client's own timeouts.
+func (l *Locker) Close() error {
+	l.closing.Do(l.close)
+	return nil
+}
+
+func (c *core) close() {
+	c.mu.Lock()
+	c.stop()
+	claims := c.claims
+	c.claims = nil
+	c.mu.Unlock()
+	for cl := range claims {
+		_ = cl.lose(ErrClosed)
+		cl.release(true)
+	}
+	defer time.AfterFunc(2*time.Second, c.abandon).Stop()
+	defer c.abandon()
+	c.busy.Wait()
+}
+
+// enter makes Close wait for a call of busy.Done, unless it has begun. Only between
+// the two may a goroutine be started with busy.Go.
+func (c *core) enter() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	open := c.ctx.Err() == nil
+	if open {
+		c.busy.Add(1)
+	}
+	return open
+}
+
+// detached runs a call that may outlast ctx, as go-redis lets one do.
+func (c *core) detached(ctx context.Context, call func() verdict) verdict {
+	result := make(chan verdict, 1)
+	c.busy.Go(func() { result <- call() })
+	select {
+	case v := <-result:
+		return v
+	case <-ctx.Done():
+		return verdict{err: ctx.Err(), traces: true}
+	}
+}

@@ -1,0 +1,82 @@
+package redislock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// A verdict is what a majority of the servers said. One server is a majority of one.
+type verdict struct {
+	yes    bool
+	err    error         // there was no majority either way
+	token  int64         // the highest, after a yes
+	sent   time.Time     // the earliest of the yeses
+	wait   time.Duration // after a no, when to ask again at the latest; 0 if unknown
+	traces bool          // some server may have said yes
+}
+
+func (v *verdict) count(r reply) {
+	if r.value <= 0 {
+		v.wait = max(v.wait, time.Duration(-r.value)*time.Millisecond)
+		return
+	}
+	if v.token = max(v.token, r.value); v.sent.IsZero() || r.sent.Before(v.sent) {
+		v.sent = r.sent
+	}
+}
+
+// splitWait is how long an acquire waits for a silent server to break a tie.
+const splitWait = 50 * time.Millisecond
+
+// ask returns as soon as the outcome is known. Slower servers still get the call,
+// since each one that has the lock is one more that may fail.
+func (c *core) ask(ctx context.Context, call *call) (v verdict) {
+	if len(c.servers) == 1 {
+		r := c.servers[0].run(ctx, call)
+		v.count(r)
+		v.yes, v.err, v.traces = r.value > 0, r.err, r.value > 0 || r.err != nil
+		return v
+	}
+	replies := make(chan reply, len(c.servers))
+	for _, s := range c.servers {
+		c.busy.Go(func() {
+			ctx, cancel := context.WithTimeout(c.releasing, c.cfg.Lease/3)
+			defer cancel()
+			replies <- s.run(ctx, call)
+		})
+	}
+	var yes, no int
+	var failures []error
+	var split <-chan time.Time
+	all, majority := len(c.servers), len(c.servers)/2+1
+	for v.traces = true; yes+no+len(failures) < all; {
+		select {
+		case r := <-replies:
+			switch v.count(r); {
+			case r.err != nil:
+				failures = append(failures, r.err)
+			case r.value > 0:
+				yes++
+			default:
+				no++
+			}
+		case <-split:
+			return v
+		case <-ctx.Done():
+			v.err = ctx.Err()
+			return v
+		}
+		if v.yes = yes >= majority; v.yes || no > all-majority {
+			return v
+		}
+		if call.acquiring && yes+no >= majority && split == nil {
+			split = time.After(splitWait)
+		}
+	}
+	if split == nil {
+		v.err = fmt.Errorf("no majority among %d servers: %w", all, errors.Join(failures...))
+	}
+	return v
+}

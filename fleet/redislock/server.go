@@ -1,0 +1,95 @@
+package redislock
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A server is one client: a whole Cluster, or one member of a quorum.
+type server struct {
+	cfg     *Config
+	client  redis.UniversalClient
+	cluster *redis.ClusterClient // nil if it is none
+	lanes   sync.Map             // from lane to a semaphore, chan struct{}
+	waiters waiters
+}
+
+// A lane limits the calls in progress, and so the connections. A stuck node holds up
+// no other node's calls, and a crowd of waiters holds up no renewal.
+type lane struct {
+	node      string
+	acquiring bool
+}
+
+func newServer(c *core, client redis.UniversalClient) *server {
+	s := &server{cfg: &c.cfg, client: client}
+	s.cluster, _ = client.(*redis.ClusterClient)
+	s.waiters.init(c, client)
+	return s
+}
+
+// A call is one run of a script.
+type call struct {
+	script     *redis.Script
+	keys       []string
+	args       []any
+	acquiring  bool
+	replicated bool
+}
+
+type reply struct {
+	value int64
+	sent  time.Time // no later than the script began
+	err   error
+}
+
+func (s *server) run(ctx context.Context, c *call) (r reply) {
+	key, node := lane{acquiring: c.acquiring}, s.client
+	if s.cluster != nil {
+		master, err := s.cluster.MasterForKey(ctx, c.keys[0])
+		if err != nil {
+			return reply{err: err}
+		}
+		key.node, node = master.Options().Addr, master
+	}
+	semaphore, known := s.lanes.Load(key)
+	if !known {
+		semaphore, _ = s.lanes.LoadOrStore(key, make(chan struct{}, s.cfg.Concurrency))
+	}
+	select {
+	case semaphore.(chan struct{}) <- struct{}{}:
+		defer func() { <-semaphore.(chan struct{}) }()
+	case <-ctx.Done():
+		return reply{err: ctx.Err()}
+	}
+
+	r.sent = time.Now()
+	if c.replicated && s.cfg.Replicas > 0 {
+		r.value, r.err = s.runReplicated(ctx, node, c)
+	} else {
+		r.value, r.err = c.script.Run(ctx, s.client, c.keys, c.args...).Int64()
+	}
+	return r
+}
+
+// runReplicated uses a pipeline, because WAIT covers only its own connection's writes.
+func (s *server) runReplicated(ctx context.Context, node redis.UniversalClient, c *call) (int64, error) {
+	pipe := node.Pipeline()
+	result := c.script.Eval(ctx, pipe, c.keys, c.args...)
+	wait := pipe.Do(ctx, "wait", s.cfg.Replicas, min(time.Second, s.cfg.Lease/3).Milliseconds())
+	if _, err := pipe.Exec(ctx); err != nil {
+		if s.cluster != nil {
+			s.cluster.ReloadState(ctx) // the slot may have moved
+		}
+		return 0, err
+	}
+	value, err := result.Int64()
+	if confirmed, _ := wait.Int(); value > 0 && confirmed < s.cfg.Replicas {
+		return 0, fmt.Errorf("only %d of %d replicas confirmed the write", confirmed, s.cfg.Replicas)
+	}
+	return value, err
+}
