@@ -41,6 +41,8 @@ type Cursor[T any] struct {
 	ctx  context.Context
 	stop context.CancelFunc
 
+	reporting sync.Mutex // held from a fallback to its end, to keep the reports in order
+
 	mu     sync.Mutex
 	shared bool
 	busy   sync.WaitGroup // added to under mu, before stop
@@ -146,6 +148,8 @@ func (c *Cursor[T]) fallBack(cause error) {
 	}
 	c.shared = false
 	c.busy.Go(func() {
+		c.reporting.Lock()
+		defer c.reporting.Unlock()
 		c.cfg.OnChange(fmt.Errorf("rediscursor: %s: %w", c.key, cause))
 		for cause != nil {
 			select {
@@ -155,10 +159,10 @@ func (c *Cursor[T]) fallBack(cause error) {
 				_, cause = c.add(0)
 			}
 		}
-		c.cfg.OnChange(nil) // first, so that the next report cannot overtake it
 		c.mu.Lock()
-		defer c.mu.Unlock()
 		c.shared = c.ctx.Err() == nil
+		c.mu.Unlock()
+		c.cfg.OnChange(nil)
 	})
 }
 

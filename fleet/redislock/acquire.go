@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -15,10 +17,11 @@ const (
 	queueTimeout = 5 * time.Second
 )
 
-var errTooLate = errors.New("the answer came after the lease")
+// errUnconfirmed is a grant that cannot be relied on.
+var errUnconfirmed = errors.New("the grant is not confirmed")
 
-// acquire makes a new claim for a hold. For a downgrade it is given the writer's field.
-func (l *Locker) acquire(ctx context.Context, h *Hold, name, writer string, wait bool) (err error) {
+// acquire makes a new claim for a hold. For a downgrade it is given the write claim.
+func (l *Locker) acquire(ctx context.Context, h *Hold, name string, writer *claim, wait bool) (err error) {
 	c, timeout := l.newClaim(name), min(l.cfg.Lease, queueTimeout)
 	var place time.Duration
 	if wait && l.kind.queued {
@@ -27,7 +30,9 @@ func (l *Locker) acquire(ctx context.Context, h *Hold, name, writer string, wait
 	var w *waiter
 	var v verdict
 	defer func() {
-		if err != nil && (v.traces || place > 0) {
+		// After a plain no there is nothing to take back, unless the call was resent. A
+		// caller that waits can afford to make sure, but one that polls cannot.
+		if err != nil && (len(l.servers) > 1 || c.asked.Load() && (wait || v.yes || v.err != nil)) {
 			c.release(true)
 		}
 		w.leave(err != nil)
@@ -36,6 +41,9 @@ func (l *Locker) acquire(ctx context.Context, h *Hold, name, writer string, wait
 	var failure error // the latest that was ridden out
 	for pause := shortestPause; ; {
 		if v = c.attempt(ctx, place, writer); v.yes {
+			if writer != nil {
+				v.token = writer.token.Load() // a higher one would make the writer's stale
+			}
 			if err := c.begin(v, h); err != nil {
 				return err
 			}
@@ -43,19 +51,22 @@ func (l *Locker) acquire(ctx context.Context, h *Hold, name, writer string, wait
 			return nil
 		}
 		switch {
-		case v.err != nil && w == nil:
+		case v.err != nil && w == nil || errors.Is(v.err, redis.ErrClosed):
 			return fmt.Errorf("redislock: locking %q: %w", name, v.err)
 		case !wait:
 			return fmt.Errorf("%w: %q", ErrHeld, name)
 		case w == nil:
-			w = l.join(c)
+			w = c.join()
 		case ctx.Err() == nil:
 			failure = v.err
 		}
-		if len(l.servers) > 1 {
-			// Give back a minority. Waking waiters for it would wake this one, for ever.
+		if len(l.servers) > 1 || errors.Is(v.err, errUnconfirmed) {
+			// Give back what little was won. Waking waiters for it would wake this one, for ever.
 			c.release(false)
-			c, v.traces = l.newClaim(name), false
+			if c = l.newClaim(name); l.kind.queued {
+				w.leave(false)
+				w = c.join() // under its new name
+			}
 		}
 
 		// Messages can be lost, and a lease that lapses sends none, so a timer stands behind them.
@@ -79,13 +90,16 @@ func (l *Locker) acquire(ctx context.Context, h *Hold, name, writer string, wait
 }
 
 // attempt asks once. A place above 0 keeps the owner in the queue for that long.
-func (c *claim) attempt(ctx context.Context, place time.Duration, writer string) verdict {
-	args := []any{c.owner, c.cfg.Lease.Milliseconds(), c.tag, place.Milliseconds(), writer}
+func (c *claim) attempt(ctx context.Context, place time.Duration, writer *claim) verdict {
+	args := []any{c.owner, c.cfg.Lease.Milliseconds(), c.tag, place.Milliseconds(), ""}
+	if writer != nil {
+		args[4] = writer.owner
+	}
 	v := c.detached(ctx, func() verdict {
-		return c.ask(ctx, &call{script: c.kind.acquire, keys: c.keys, args: args, acquiring: true, replicated: true})
+		return c.ask(ctx, &call{c, acquiring, c.keys, args})
 	})
 	if v.yes && !time.Now().Before(c.validUntil(v.sent)) {
-		return verdict{err: errTooLate, traces: true}
+		return verdict{err: fmt.Errorf("%w: the answer came after the lease", errUnconfirmed)}
 	}
 	return v
 }

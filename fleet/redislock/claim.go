@@ -23,7 +23,9 @@ type claim struct {
 	name, tag, owner string
 	keys             []string
 
-	token    atomic.Int64
+	asked    atomic.Bool   // something has been sent for it
+	token    atomic.Int64  // as Redis is told it
+	settled  atomic.Int64  // as holders are, once Redis has heard
 	agreed   atomic.Bool   // a quorum has been told the token
 	updating chan struct{} // a lock that a context can give up on
 
@@ -137,7 +139,11 @@ func (c *claim) update(ctx context.Context) verdict {
 	if c.cfg.FixedLease {
 		lease = 0
 	}
-	v := c.ask(ctx, &call{script: c.kind.update, keys: c.keys, args: []any{c.owner, lease, c.tag, count, c.token.Load()}, replicated: true})
+	keys := c.keys
+	if len(c.servers) == 1 {
+		keys = keys[:2] // while a slot migrates, Cluster refuses a call that names an absent key
+	}
+	v := c.ask(ctx, &call{c, updating, keys, []any{c.owner, lease, c.tag, count, c.token.Load()}})
 	if v.err == nil && !v.yes {
 		_ = c.lose(errGone)
 	}
@@ -175,14 +181,15 @@ func (c *claim) release(loud bool) <-chan verdict {
 	}
 	// The receipt need only outlast the client's resending.
 	receiptLife := min(c.cfg.Lease, 10*time.Second).Milliseconds()
-	call := &call{script: c.kind.release, keys: c.keys, args: []any{c.owner, receiptLife, c.tag, how}}
+	call := &call{c, releasing, c.keys, []any{c.owner, receiptLife, c.tag, how}}
 	first := make(chan verdict, 1)
 	c.busy.Go(func() {
 		ctx, cancel := context.WithTimeout(c.releasing, c.cfg.Lease)
 		defer cancel()
 		v := c.ask(ctx, call)
 		first <- v
-		for pause := shortestPause; v.err != nil && ctx.Err() == nil && sleep(c.ctx, jitter(pause)); pause = min(2*pause, c.cfg.Lease/10) {
+		for pause, open := shortestPause, true; open && v.err != nil && ctx.Err() == nil; pause = min(2*pause, c.cfg.Lease/10) {
+			open = sleep(c.ctx, jitter(pause)) // Close allows one last try
 			v = c.ask(ctx, call)
 		}
 	})

@@ -144,12 +144,13 @@ func (tr *trial) access(s step, value int64) int64 {
 	if !s.Live.IsZero() {
 		tr.live[s.Kind] = append(tr.live[s.Kind], s)
 	}
-	if !s.Write {
-		value, _ = tr.counters[s.Kind].Read(s.Token) // if this is refused, so is the write
-	} else if tr.counters[s.Kind].Write(s.Token, value+1) == nil {
+	switch c := tr.counters[s.Kind]; {
+	case !s.Write:
+		value, _ = c.Read(s.Token) // if this is refused, so is the write
+	case c.Write(s.Token, value+1) == nil:
 		tr.written[s.Kind]++
 		tr.writes++
-	} else {
+	default:
 		tr.refused++
 	}
 	return value

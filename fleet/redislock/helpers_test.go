@@ -152,7 +152,7 @@ func (r *rig) granted(p *redislock.Pending) *hold {
 
 // queue starts a waiter, and returns once it has its place.
 func (r *rig) queue(ctx context.Context, l *locker) *redislock.Pending {
-	last := func() []string { return r.ZRange(r.ctx, "rota:lock:queue:{L}", -1, -1).Val() }
+	last := func() []string { return r.ZRange(r.ctx, "rota:lock:queue:{L}:L", -1, -1).Val() }
 	before, p := last(), l.LockAsync(ctx, "L")
 	r.eventually(func() bool { return !slices.Equal(last(), before) })
 	return p

@@ -48,8 +48,13 @@ func (h *Hold) check() {
 
 // Token returns the fencing token, which is higher for each new holder of a name.
 // A resource is safe from a stale holder if it refuses tokens below the highest
-// that it has seen.
-func (h *Hold) Token() int64 { return h.token }
+// that it has seen. It may rise while held, if a LockAll re-enters the hold.
+func (h *Hold) Token() int64 {
+	if len(h.claims) == 1 {
+		return h.claims[0].settled.Load()
+	}
+	return h.token
+}
 
 // Unlock ends the hold, and with the last entry frees the lock. It returns [ErrLost]
 // if the hold was lost or already unlocked, and never frees another's lock.
@@ -147,7 +152,7 @@ type passed struct {
 
 // WithHold passes ownership on: under the result, locking one of h's names with the
 // same locker re-enters it. [Hold.Context] does not do this, or every goroutine
-// started under it would enter together.
+// started under it would enter together. Once h is over, such a call returns [ErrLost].
 func WithHold(ctx context.Context, h *Hold) context.Context {
 	if h == nil {
 		return ctx

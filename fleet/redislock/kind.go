@@ -22,38 +22,31 @@ var (
 
 // A kind is all that differs between the kinds of lock.
 type kind struct {
-	scripts
-	name    string
-	suffix  string // of the owner's field
-	channel string // its prefix
-	queued  bool   // waiters have a place in Redis
-	wakes   waking
+	scripts  scripts
+	name     string
+	suffix   string   // of the owner's field
+	channels []string // their prefixes
+	queued   bool     // waiters have a place in Redis
 }
 
-// waking says which of a process's waiters a message is for.
-type waking int
-
-const (
-	wakeFirst waking = iota
-	wakeNamed
-	wakeAll
-)
+// A message on turnChannel names the waiter whose turn it is. Redisson's name nobody.
+const turnChannel = "rota:lock:turn:"
 
 var (
-	plain = &kind{scripts: compile(plainLua), name: "plain", channel: "redisson_lock__channel:"}
-	fair  = &kind{scripts: compile(queueLua + fairLua), name: "fair", channel: "rota:lock:turn:", queued: true, wakes: wakeNamed}
-	read  = &kind{scripts: compile(queueLua + readWriteLua), name: "read", channel: "redisson_rwlock:", queued: true, wakes: wakeAll}
-	write = &kind{scripts: read.scripts, name: "write", suffix: ":write", channel: read.channel, queued: true, wakes: wakeAll}
+	plain = &kind{scripts: compile(plainLua), name: "plain", channels: []string{"redisson_lock__channel:"}}
+	fair  = &kind{scripts: compile(queueLua + fairLua), name: "fair", channels: []string{turnChannel}, queued: true}
+	read  = &kind{scripts: compile(queueLua + readWriteLua), name: "read", channels: []string{turnChannel, "redisson_rwlock:"}, queued: true}
+	write = &kind{scripts: read.scripts, name: "write", suffix: ":write", channels: read.channels, queued: true}
 )
 
 // Each script returns a number above 0 for yes.
-type scripts struct{ acquire, update, release *redis.Script }
+type scripts [releasing + 1]*redis.Script
 
 func compile(lua string) scripts {
 	calling := func(function string) *redis.Script {
 		return redis.NewScript(commonLua + lua + "return " + function + "(ARGV[4], ARGV[5])")
 	}
-	return scripts{calling("acquire"), calling("update"), calling("release")}
+	return scripts{acquiring: calling("acquire"), updating: calling("update"), releasing: calling("release")}
 }
 
 // tagOf keeps all of a lock's keys in one Cluster slot, by Redisson's rule.
@@ -68,7 +61,7 @@ func tagOf(name string) string {
 func (k *kind) keys(name, tag, owner string) []string {
 	keys := []string{name, "redisson_lock_token:" + tag, "rota:lock:released:" + tag + ":" + owner}
 	if k.queued {
-		keys = append(keys, "rota:lock:queue:"+tag, "rota:lock:deadlines:"+tag)
+		keys = append(keys, "rota:lock:queue:"+tag+":"+name, "rota:lock:deadlines:"+tag+":"+name) // "a" and "{a}" have one tag
 	}
 	return keys
 }

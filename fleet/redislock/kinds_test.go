@@ -60,6 +60,7 @@ func TestDowngradeLetsInReadersButNoWriter(t *testing.T) {
 	l := r.locker(config{})
 	writer := r.lock(l.Write())
 	reader := r.lock(l.Read(), writer)
+	assert.Equal(t, writer.Token(), reader.Token())
 	r.refused(l.Read())
 	r.unlock(r.lock(l.Write(), writer, reader), writer)
 	r.refused(l.Write())
@@ -108,14 +109,34 @@ func TestLockAllIsAllOrNoneInAnyOrder(t *testing.T) {
 	assert.Empty(t, r.state())
 }
 
+func TestQueuedWritersAreCalledOneAtATime(t *testing.T) {
+	r, network := newRig(t), new(link)
+	l := r.lockerOn(network, config{}).Write()
+	holder := r.lock(l)
+	var waiters []*redislock.Pending
+	for range 100 {
+		waiters = append(waiters, r.queue(r.ctx, l))
+	}
+	time.Sleep(time.Second)
+	network.scripts.Store(0)
+	r.unlock(holder)
+	for _, p := range waiters {
+		r.unlock(r.granted(p))
+	}
+	assert.Less(t, network.scripts.Load(), int64(800))
+}
+
 const farAhead = 4e15 // a token from a server whose clock is wrong
 
 func TestLockAllHasOneTokenAndOneFate(t *testing.T) {
 	r := newRig(t)
 	l := r.locker(config{Lease: 900 * ms})
 	r.Set(r.ctx, "redisson_lock_token:{A}", int64(farAhead), 0)
-	all, err := l.LockAll(r.ctx, "A", "L")
+	outer := r.lock(l)
+	all, err := l.LockAll(redislock.WithHold(r.ctx, outer), "A", "L")
 	require.NoError(t, err)
+	assert.Equal(t, all.Token(), outer.Token())
+	r.unlock(outer)
 	r.Del(r.ctx, "A")
 	r.lost(all)
 	assert.ErrorIs(t, all.Unlock(r.ctx), redislock.ErrLost)
@@ -137,7 +158,9 @@ func quorum(t *testing.T, rigs []*rig, cfg config) *locker {
 func TestQuorumOutlivesAMinorityOnly(t *testing.T) {
 	rigs := []*rig{newRig(t), newRig(t), newRig(t)}
 	r, l := rigs[0], quorum(t, rigs, config{Lease: 900 * ms})
+	rigs[2].HSet(r.ctx, "L", "leaving", 1)
 	h := r.lock(l)
+	rigs[2].Del(r.ctx, "L") // a renewal takes the server that was missed
 	r.eventually(func() bool { return len(rigs[0].counts())+len(rigs[1].counts())+len(rigs[2].counts()) == 3 })
 	defer rigs[1].server.Freeze()()
 	time.Sleep(1500 * ms)

@@ -12,8 +12,8 @@ import (
 const longestName = 1024
 
 // Lock waits for a lock. The context bounds only the wait, and if it ends nothing
-// is left behind. Lock fails at once if Redis cannot be reached, but once it is
-// waiting it rides out an outage.
+// is left behind. If Redis cannot be reached, Lock fails when the client gives up,
+// but once it is waiting it rides out an outage. A hold lasts until it is unlocked.
 func (l *Locker) Lock(ctx context.Context, name string) (*Hold, error) {
 	return l.lock(ctx, []string{name}, true)
 }
@@ -89,6 +89,7 @@ func (l *Locker) takeAll(ctx context.Context, h *Hold, names []string, wait bool
 				return at, err
 			}
 		}
+		c.settled.Store(h.token)
 	}
 	return 0, context.Cause(h.Context())
 }
@@ -100,13 +101,13 @@ func (l *Locker) take(ctx context.Context, h *Hold, name string, wait bool) erro
 	case err != nil:
 		return err
 	case outer == nil:
-		return l.acquire(ctx, h, name, "", wait)
+		return l.acquire(ctx, h, name, nil, wait)
 	case outer.kind == l.kind:
 		return outer.reenter(ctx, h)
 	case outer.kind != write || l.kind != read:
 		return fmt.Errorf("redislock: the %s lock %q would wait for ever for the caller's own %s hold", l.kind.name, name, outer.kind.name)
 	}
-	if err = l.acquire(ctx, h, name, outer.owner, false); errors.Is(err, ErrHeld) {
+	if err = l.acquire(ctx, h, name, outer, false); errors.Is(err, ErrHeld) {
 		return outer.lose(errGone)
 	}
 	return err

@@ -182,7 +182,7 @@ func TestThousandLocksAndWaitersNeedFewConnections(t *testing.T) {
 	time.Sleep(2500 * ms) // for a round of renewals
 	close(release)
 	all.Wait()
-	assert.LessOrEqual(t, strings.Count(r.ClientList(r.ctx).Val(), "\n"), 9+1)
+	assert.LessOrEqual(t, strings.Count(r.ClientList(r.ctx).Val(), "\n"), 10+1)
 	assert.Empty(t, r.state())
 }
 

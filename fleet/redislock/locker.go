@@ -45,8 +45,8 @@ type Config struct {
 	// Replicas is how many must confirm each grant and renewal, within a second.
 	Replicas int
 
-	// Concurrency is how many acquires may be in progress on one server, and also
-	// how many renewals and releases. Each takes a connection. 0 means 4.
+	// Concurrency is how many acquires may be in progress on one server, and as many
+	// renewals and releases. Each takes a connection. 0 means 3.
 	Concurrency int
 }
 
@@ -92,7 +92,7 @@ func NewQuorum(clients []redis.UniversalClient, cfg Config) (*Locker, error) {
 }
 
 func newLocker(clients []redis.UniversalClient, cfg Config) (*Locker, error) {
-	cfg.Lease, cfg.Concurrency = cmp.Or(cfg.Lease, 30*time.Second), cmp.Or(cfg.Concurrency, 4)
+	cfg.Lease, cfg.Concurrency = cmp.Or(cfg.Lease, 30*time.Second), cmp.Or(cfg.Concurrency, 3)
 	if cfg.Lease < 10*time.Millisecond {
 		return nil, fmt.Errorf("redislock: Lease is %v, must be 0 or at least 10ms", cfg.Lease)
 	}
@@ -170,6 +170,6 @@ func (c *core) detached(ctx context.Context, call func() verdict) verdict {
 	case v := <-result:
 		return v
 	case <-ctx.Done():
-		return verdict{err: ctx.Err(), traces: true}
+		return verdict{err: ctx.Err()}
 	}
 }

@@ -9,12 +9,11 @@ import (
 
 // A verdict is what a majority of the servers said. One server is a majority of one.
 type verdict struct {
-	yes    bool
-	err    error         // there was no majority either way
-	token  int64         // the highest, after a yes
-	sent   time.Time     // the earliest of the yeses
-	wait   time.Duration // after a no, when to ask again at the latest; 0 if unknown
-	traces bool          // some server may have said yes
+	yes   bool
+	err   error         // there was no majority either way
+	token int64         // the highest, after a yes
+	sent  time.Time     // the earliest of the yeses
+	wait  time.Duration // after a no, when to ask again at the latest; 0 if unknown
 }
 
 func (v *verdict) count(r reply) {
@@ -36,7 +35,7 @@ func (c *core) ask(ctx context.Context, call *call) (v verdict) {
 	if len(c.servers) == 1 {
 		r := c.servers[0].run(ctx, call)
 		v.count(r)
-		v.yes, v.err, v.traces = r.value > 0, r.err, r.value > 0 || r.err != nil
+		v.yes, v.err = r.value > 0, r.err
 		return v
 	}
 	replies := make(chan reply, len(c.servers))
@@ -51,7 +50,7 @@ func (c *core) ask(ctx context.Context, call *call) (v verdict) {
 	var failures []error
 	var split <-chan time.Time
 	all, majority := len(c.servers), len(c.servers)/2+1
-	for v.traces = true; yes+no+len(failures) < all; {
+	for yes+no+len(failures) < all {
 		select {
 		case r := <-replies:
 			switch v.count(r); {
@@ -71,7 +70,7 @@ func (c *core) ask(ctx context.Context, call *call) (v verdict) {
 		if v.yes = yes >= majority; v.yes || no > all-majority {
 			return v
 		}
-		if call.acquiring && yes+no >= majority && split == nil {
+		if call.step == acquiring && yes+no >= majority && split == nil {
 			split = time.After(splitWait)
 		}
 	}

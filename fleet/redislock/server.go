@@ -19,11 +19,19 @@ type server struct {
 }
 
 // A lane limits the calls in progress, and so the connections. A stuck node holds up
-// no other node's calls, and a crowd of waiters holds up no renewal.
+// no other node's calls, and no crowd of acquires or releases holds up a renewal.
 type lane struct {
-	node      string
-	acquiring bool
+	node string
+	step step
 }
+
+type step int
+
+const (
+	acquiring step = iota
+	updating
+	releasing
+)
 
 func newServer(c *core, client redis.UniversalClient) *server {
 	s := &server{cfg: &c.cfg, client: client}
@@ -34,12 +42,13 @@ func newServer(c *core, client redis.UniversalClient) *server {
 
 // A call is one run of a script.
 type call struct {
-	script     *redis.Script
-	keys       []string
-	args       []any
-	acquiring  bool
-	replicated bool
+	claim *claim
+	step  step
+	keys  []string
+	args  []any
 }
+
+func (c *call) script() *redis.Script { return c.claim.kind.scripts[c.step] }
 
 type reply struct {
 	value int64
@@ -48,7 +57,7 @@ type reply struct {
 }
 
 func (s *server) run(ctx context.Context, c *call) (r reply) {
-	key, node := lane{acquiring: c.acquiring}, s.client
+	key, node := lane{step: c.step}, s.client
 	if s.cluster != nil {
 		master, err := s.cluster.MasterForKey(ctx, c.keys[0])
 		if err != nil {
@@ -67,11 +76,15 @@ func (s *server) run(ctx context.Context, c *call) (r reply) {
 		return reply{err: ctx.Err()}
 	}
 
+	// In this order, so that whoever ends ctx can then tell whether anything was sent.
+	if c.claim.asked.Store(true); ctx.Err() != nil {
+		return reply{err: ctx.Err()}
+	}
 	r.sent = time.Now()
-	if c.replicated && s.cfg.Replicas > 0 {
+	if c.step != releasing && s.cfg.Replicas > 0 {
 		r.value, r.err = s.runReplicated(ctx, node, c)
 	} else {
-		r.value, r.err = c.script.Run(ctx, s.client, c.keys, c.args...).Int64()
+		r.value, r.err = c.script().Run(ctx, s.client, c.keys, c.args...).Int64()
 	}
 	return r
 }
@@ -79,7 +92,7 @@ func (s *server) run(ctx context.Context, c *call) (r reply) {
 // runReplicated uses a pipeline, because WAIT covers only its own connection's writes.
 func (s *server) runReplicated(ctx context.Context, node redis.UniversalClient, c *call) (int64, error) {
 	pipe := node.Pipeline()
-	result := c.script.Eval(ctx, pipe, c.keys, c.args...)
+	result := c.script().Eval(ctx, pipe, c.keys, c.args...)
 	wait := pipe.Do(ctx, "wait", s.cfg.Replicas, min(time.Second, s.cfg.Lease/3).Milliseconds())
 	if _, err := pipe.Exec(ctx); err != nil {
 		if s.cluster != nil {
@@ -89,7 +102,7 @@ func (s *server) runReplicated(ctx context.Context, node redis.UniversalClient, 
 	}
 	value, err := result.Int64()
 	if confirmed, _ := wait.Int(); value > 0 && confirmed < s.cfg.Replicas {
-		return 0, fmt.Errorf("only %d of %d replicas confirmed the write", confirmed, s.cfg.Replicas)
+		return 0, fmt.Errorf("%w: only %d of %d replicas have it", errUnconfirmed, confirmed, s.cfg.Replicas)
 	}
 	return value, err
 }

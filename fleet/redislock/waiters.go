@@ -2,6 +2,7 @@ package redislock
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -10,16 +11,16 @@ import (
 
 // A waiter is one call that is waiting for a lock, on every server.
 type waiter struct {
-	servers        []*server
-	channel, owner string
-	wakes          waking
-	woken          chan struct{}
+	claim *claim
+	woken chan struct{}
 }
 
-func (c *core) join(cl *claim) *waiter {
-	w := &waiter{c.servers, cl.kind.channel + cl.tag, cl.owner, cl.kind.wakes, make(chan struct{}, 1)}
+func (c *claim) join() *waiter {
+	w := &waiter{c, make(chan struct{}, 1)}
 	for _, s := range c.servers {
-		s.waiters.add(w)
+		for _, prefix := range c.kind.channels {
+			s.waiters.add(prefix+c.tag, w)
+		}
 	}
 	return w
 }
@@ -27,9 +28,12 @@ func (c *core) join(cl *claim) *waiter {
 // leave ends a wait, if there was one. A waiter that gave up may have been the one
 // chosen to answer a message, so it passes that on.
 func (w *waiter) leave(gaveUp bool) {
-	if w != nil {
-		for _, s := range w.servers {
-			s.waiters.remove(w, gaveUp)
+	if w == nil {
+		return
+	}
+	for _, s := range w.claim.servers {
+		for _, prefix := range w.claim.kind.channels {
+			s.waiters.remove(prefix+w.claim.tag, w, gaveUp)
 		}
 	}
 }
@@ -63,14 +67,14 @@ func (ws *waiters) init(c *core, client redis.UniversalClient) {
 
 // add wakes the waiter once it is sure to hear the next release, since it may have
 // missed one after it was refused.
-func (ws *waiters) add(w *waiter) {
+func (ws *waiters) add(channel string, w *waiter) {
 	ws.start.Do(func() { ws.core.busy.Go(ws.subscribe) })
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	t := ws.topics[w.channel]
+	t := ws.topics[channel]
 	if t == nil {
 		t = new(topic)
-		ws.topics[w.channel] = t
+		ws.topics[channel] = t
 		signal(ws.changed)
 	}
 	if t.waiters = append(t.waiters, w); t.confirmed {
@@ -78,13 +82,13 @@ func (ws *waiters) add(w *waiter) {
 	}
 }
 
-func (ws *waiters) remove(w *waiter, passOn bool) {
+func (ws *waiters) remove(channel string, w *waiter, passOn bool) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	t := ws.topics[w.channel]
+	t := ws.topics[channel]
 	at := slices.Index(t.waiters, w)
 	t.waiters = slices.Delete(t.waiters, at, at+1)
-	if passOn && at == 0 && len(t.waiters) > 0 && w.wakes == wakeFirst {
+	if passOn && at == 0 && len(t.waiters) > 0 {
 		signal(t.waiters[0].woken)
 	}
 }
@@ -143,9 +147,8 @@ func (ws *waiters) deliver(subscription *redis.PubSub) {
 			}
 		case *redis.Message:
 			if t := ws.topics[event.Channel]; t != nil {
-				t.wake(func(i int, w *waiter) bool {
-					return w.wakes == wakeAll || w.wakes == wakeFirst && i == 0 || w.owner == event.Payload
-				})
+				named := strings.HasPrefix(event.Channel, turnChannel)
+				t.wake(func(i int, w *waiter) bool { return w.claim.owner == event.Payload || !named && i == 0 })
 			}
 		}
 		ws.mu.Unlock()

@@ -35,9 +35,10 @@ local function extend(key, millis)
   if redis.call('pttl', key) < millis then redis.call('pexpire', key, whole(millis)) end
 end
 
--- announce wakes waiters. Redisson listens for SPUBLISH on a Cluster of Redis 7.
+-- announce wakes waiters, if the ACL allows. Redisson listens for SPUBLISH on a
+-- Cluster of Redis 7.
 local function announce(prefix, message, how)
-  if how ~= 'quiet' then redis.call('publish', prefix .. tag, message) end
+  if how ~= 'quiet' then redis.pcall('publish', prefix .. tag, message) end
   if how == 'cluster' then redis.pcall('spublish', prefix .. tag, message) end
 end
 

@@ -5,7 +5,16 @@ local function acquire()
   return grant()
 end
 
-local update = renew
+-- Only a quorum names the receipt here. It takes a server that it missed, which counts
+-- from the next renewal on, so that a bare majority does not stay one.
+local function update(count, token)
+  local held = renew(count, token)
+  if held == 0 and receipt and lease > 0 and redis.call('exists', lock, receipt) == 0 then
+    take()
+    renew(count, token)
+  end
+  return held
+end
 
 local function release(how)
   local held = redis.call('hdel', lock, owner)

@@ -17,6 +17,16 @@ local function settle()
   redis.call('pexpire', lock, whole(longest)) -- 0 deletes it
 end
 
+-- call wakes the writer at the head of the queue, or the readers before the first writer.
+local function call()
+  local first = redis.call('zrange', queue, 0, 0)[1]
+  if first and writes(first) then return announce('rota:lock:turn:', first) end
+  for _, waiter in ipairs(redis.call('zrange', queue, 0, -1)) do
+    if writes(waiter) then break end
+    announce('rota:lock:turn:', waiter)
+  end
+end
+
 local function read()
   redis.call('set', marker(owner, 1), 1, 'px', ARGV[2])
   redis.call('hsetnx', lock, 'mode', 'read')
@@ -67,10 +77,10 @@ local function release(how)
   end
   if count and redis.call('hget', lock, 'mode') == 'read' then settle() end
   local left = dequeue(owner) == 1
-  if writes(owner) and (count or left) then
-    announce('redisson_rwlock:', 1, how)
-  elseif (count or left) and redis.call('exists', lock) == 0 then
-    announce('redisson_rwlock:', 0, how)
+  if (count or left) and (writes(owner) or redis.call('exists', lock) == 0) then
+    ahead(0)
+    call()
+    announce('redisson_rwlock:', writes(owner) and 1 or 0, how)
   end
   return sign(held)
 end
