@@ -1,4 +1,4 @@
-// Command rota runs a reverse proxy, demonstrates the library, and makes and decodes IDs.
+// Command rota runs a reverse proxy, shows and compares the policies, and makes and decodes IDs.
 package main
 
 import (
@@ -15,9 +15,10 @@ import (
 const usage = `rota decides whose turn it is.
 
 Usage:
-  rota demo    send real requests through each policy and chart the result
-  rota proxy   run a reverse proxy
-  rota id      make or decode snowflake IDs
+  rota demo      send real requests through each policy and chart the result
+  rota proxy     run a reverse proxy
+  rota compare   measure the policies on this machine
+  rota id        make or decode snowflake IDs
 
 "rota COMMAND --help" shows a command's flags, with examples.
 `
@@ -48,6 +49,8 @@ func run(ctx context.Context, args []string, out, log io.Writer) error {
 		return runDemo(ctx, args, out)
 	case "proxy":
 		return runProxy(ctx, args, out, log)
+	case "compare":
+		return runCompare(ctx, args, out, log)
 	case "id":
 		return runID(ctx, args, out)
 	case "help", "-h", "-help", "--help":

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"flag"
 	"io"
 	"strings"
@@ -50,6 +51,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		"proxy a:1 --trusted-proxies all":      "such as 10.0.0.0/8",
 		"proxy a:1 --response-timeout 5":       "such as 500ms",
 		"proxy --backends missing.txt":         "missing.txt",
+		"compare --nodes 1":                    "from 2 to 10000",
 		"id 12x":                               `"12x" is not a decimal number`,
 	} {
 		_, err := rota(t, line)
@@ -78,4 +80,24 @@ func TestIDStoreAssignsAWorkerThatIsNotInUse(t *testing.T) {
 		require.NoError(t, err)
 		assert.Contains(t, decoded, want)
 	}
+}
+
+func TestCompareGivesATableOrJSON(t *testing.T) {
+	table, err := rota(t, "compare --duration 100ms")
+	require.NoError(t, err)
+	assert.Regexp(t, `(?m)^consistent +[\d.]+ +[\d.]+ +1\.0\d× +1\d\.\d% `, table)
+
+	text, err := rota(t, "compare --duration 100ms --nodes 4 --json")
+	require.NoError(t, err)
+	var report struct {
+		Policies []struct {
+			Policy string
+			Moved  *float64 `json:"keys_moved_percent"`
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(text), &report))
+	require.Len(t, report.Policies, 9)
+	assert.Nil(t, report.Policies[0].Moved)
+	assert.InDelta(t, 80, *report.Policies[4].Moved, 2, "hash")
+	assert.InDelta(t, 20, *report.Policies[6].Moved, 2, "consistent")
 }
