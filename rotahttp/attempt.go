@@ -25,6 +25,7 @@ type attempt struct {
 	conns  *connections
 	body   *upload // nil if the request has none
 
+	request http.Request // this and the next two are here to share one allocation
 	url     url.URL
 	trace   httptrace.ClientTrace
 	trailer http.Header // filled in at the end of the body
@@ -47,12 +48,16 @@ func (t *Transport) send(r *http.Request, l lease, body *upload) *attempt {
 	a.trace.GetConn, a.trace.GotConn, a.trace.WroteHeaders = a.getConn, a.gotConn, a.wroteHeaders
 	ctx, cancel := context.WithCancelCause(a.caller)
 	a.cancel = cancel
-	out := r.WithContext(httptrace.WithClientTrace(ctx, &a.trace))
+	a.request = *r.WithContext(httptrace.WithClientTrace(ctx, &a.trace))
+	out := &a.request
 	via, err := a.conns.aim(out, &a.url, l.Value())
 	if err != nil {
 		a.release()
 		a.err, a.outcome = err, upstream.Unreachable
 		return a
+	}
+	if t.beneath != nil {
+		via = t.beneath
 	}
 	a.patience.begin(a, t.cfg.ResponseTimeout, t.cfg.LongPoll != nil && t.cfg.LongPoll(r))
 	a.response, a.err = a.roundTrip(via, out, t.repeatable(r))

@@ -38,7 +38,9 @@ type HandlerConfig struct {
 }
 
 // An exchange is one request and its response, as a handler sees them.
+// It is the request's context too, which saves an allocation.
 type exchange struct {
+	context.Context
 	id      string
 	client  netip.Addr
 	backend string // the host that answered, if this is a proxy
@@ -46,6 +48,13 @@ type exchange struct {
 }
 
 type exchangeKey struct{}
+
+func (x *exchange) Value(key any) any {
+	if key == (exchangeKey{}) {
+		return x
+	}
+	return x.Context.Value(key)
+}
 
 func exchangeOf(ctx context.Context) *exchange {
 	x, _ := ctx.Value(exchangeKey{}).(*exchange)
@@ -58,12 +67,12 @@ func newFront(cfg HandlerConfig, serve func(*exchange, *http.Request)) http.Hand
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	ids := newIDSource(cfg)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{id: ids.idFor(r), client: trust(cfg.TrustedProxies).client(r)}
+		x := &exchange{Context: r.Context(), id: ids.idFor(r), client: trust(cfg.TrustedProxies).client(r)}
 		x.writer = writer{ResponseWriter: w, id: [1]string{x.id}}
 		if cfg.AccessLog != nil {
 			defer x.log(cfg.AccessLog, r, time.Now()) // also if a broken response panics
 		}
-		serve(x, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
+		serve(x, r.WithContext(x))
 		x.writer.begin(http.StatusOK)
 	})
 }

@@ -45,7 +45,7 @@ type proxy struct{ cfg HandlerConfig }
 func (p *proxy) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy drops the parts that it cannot parse
 	r.Out.Trailer = r.In.Trailer           // the server fills this map in later, not the copy
-	r.Out.Header[idHeader] = []string{RequestID(r.In.Context())}
+	r.Out.Header[idHeader] = exchangeOf(r.In.Context()).writer.id[:]
 	trust(p.cfg.TrustedProxies).forward(r)
 	if strings.Contains(strings.ToLower(r.Out.Header.Get("Upgrade")), "h2c") {
 		// The client's later requests would reach the backend unseen.

@@ -25,6 +25,7 @@ type Transport struct {
 	cfg      Config
 	group    *upstream.Group[*url.URL]
 	backends pernode.Map[*url.URL, *connections]
+	beneath  http.RoundTripper // in place of net/http, for measuring the rest
 }
 
 // NewTransport returns a transport for the given backends, which may be none.

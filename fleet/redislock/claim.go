@@ -183,7 +183,7 @@ func (c *claim) release(loud bool) <-chan verdict {
 	receiptLife := min(c.cfg.Lease, 10*time.Second).Milliseconds()
 	call := &call{c, releasing, c.keys, []any{c.owner, receiptLife, c.tag, how}}
 	first := make(chan verdict, 1)
-	c.busy.Go(func() {
+	c.spawn(func() {
 		ctx, cancel := context.WithTimeout(c.releasing, c.cfg.Lease)
 		defer cancel()
 		v := c.ask(ctx, call)

@@ -39,7 +39,7 @@ type (
 const ms = time.Millisecond
 
 var kinds = map[string]func(*locker) *locker{
-	"plain": func(l *locker) *locker { return l }, "fair": (*locker).Fair, "write": (*locker).Write,
+	"plain": func(l *locker) *locker { return l }, "fair": (*locker).Fair, "write": (*locker).Writer,
 }
 
 // A link is a client's network, which a test can make lose things.

@@ -42,13 +42,13 @@ func TestFairWaitersKeepTheirOrderPastDeadOnesAndTimeouts(t *testing.T) {
 func TestReadersShareAndTakeTurnsWithWriters(t *testing.T) {
 	r := newRig(t)
 	l := r.locker(config{})
-	a, b := r.lock(l.Read()), r.lock(l.Read())
-	r.refused(l.Write())
-	writer := r.queue(r.ctx, l.Write())
-	r.refused(l.Read())
-	late := []*redislock.Pending{r.queue(r.ctx, l.Read()), r.queue(r.ctx, l.Read())}
-	lastWriter := r.queue(r.ctx, l.Write())
-	r.unlock(r.lock(l.Read(), a), a, b) // a reentry does not queue
+	a, b := r.lock(l.Reader()), r.lock(l.Reader())
+	r.refused(l.Writer())
+	writer := r.queue(r.ctx, l.Writer())
+	r.refused(l.Reader())
+	late := []*redislock.Pending{r.queue(r.ctx, l.Reader()), r.queue(r.ctx, l.Reader())}
+	lastWriter := r.queue(r.ctx, l.Writer())
+	r.unlock(r.lock(l.Reader(), a), a, b) // a reentry does not queue
 	r.unlock(r.granted(writer))
 	r.unlock(r.granted(late[0]), r.granted(late[1]))
 	r.unlock(r.granted(lastWriter))
@@ -58,13 +58,13 @@ func TestReadersShareAndTakeTurnsWithWriters(t *testing.T) {
 func TestDowngradeLetsInReadersButNoWriter(t *testing.T) {
 	r := newRig(t)
 	l := r.locker(config{})
-	writer := r.lock(l.Write())
-	reader := r.lock(l.Read(), writer)
+	writer := r.lock(l.Writer())
+	reader := r.lock(l.Reader(), writer)
 	assert.Equal(t, writer.Token(), reader.Token())
-	r.refused(l.Read())
-	r.unlock(r.lock(l.Write(), writer, reader), writer)
-	r.refused(l.Write())
-	r.unlock(r.lock(l.Read()), r.lock(l.Read(), writer, reader), reader)
+	r.refused(l.Reader())
+	r.unlock(r.lock(l.Writer(), writer, reader), writer)
+	r.refused(l.Writer())
+	r.unlock(r.lock(l.Reader()), r.lock(l.Reader(), writer, reader), reader)
 	assert.Empty(t, r.state())
 }
 
@@ -72,11 +72,11 @@ func TestEachReaderHasItsOwnLease(t *testing.T) {
 	r := newRig(t)
 	l := r.locker(config{})
 	for _, staying := range []config{{Lease: time.Hour, FixedLease: true}, {Lease: 900 * ms}} {
-		stays := r.lock(r.locker(staying).Read())
-		r.lock(r.locker(config{Lease: 300 * ms, FixedLease: true}).Read()) // it dies
+		stays := r.lock(r.locker(staying).Reader())
+		r.lock(r.locker(config{Lease: 300 * ms, FixedLease: true}).Reader()) // it dies
 		time.Sleep(1200 * ms)
-		r.unlock(r.lock(l.Read()))
-		r.refused(l.Write())
+		r.unlock(r.lock(l.Reader()))
+		r.refused(l.Writer())
 		r.unlock(stays)
 		assert.Empty(t, r.state(), "a writer may enter at once")
 	}
@@ -111,7 +111,7 @@ func TestLockAllIsAllOrNoneInAnyOrder(t *testing.T) {
 
 func TestQueuedWritersAreCalledOneAtATime(t *testing.T) {
 	r, network := newRig(t), new(link)
-	l := r.lockerOn(network, config{}).Write()
+	l := r.lockerOn(network, config{}).Writer()
 	holder := r.lock(l)
 	var waiters []*redislock.Pending
 	for range 100 {
@@ -230,22 +230,22 @@ func TestRedissonsMessageMakesAWaiterAsk(t *testing.T) {
 func TestReadWriteLockHasRedissonsLayout(t *testing.T) {
 	r := newRig(t)
 	l, heard := r.locker(config{}), r.listen("redisson_rwlock:{L}")
-	writer := r.lock(l.Write())
+	writer := r.lock(l.Writer())
 	assert.Regexp(t, `^map\[`+redissonOwner+`:write:1 mode:write\]$`, fmt.Sprint(r.HGetAll(r.ctx, "L").Val()))
 	r.unlock(writer)
 	assert.Equal(t, "1", heard())
 
 	r.HSet(r.ctx, "L", "mode", "read", "java:1", 1)
 	r.Set(r.ctx, "{L}:java:1:rwlock_timeout:1", 1, time.Hour)
-	reader := r.lock(l.Read())
-	inner := r.lock(l.Read(), reader)
+	reader := r.lock(l.Reader())
+	inner := r.lock(l.Reader(), reader)
 	assert.Regexp(t, `^map\[`+redissonOwner+`:2 java:1:1 mode:read\]$`, fmt.Sprint(r.HGetAll(r.ctx, "L").Val()))
 	assert.Regexp(t, `^\[\{L\}:`+redissonOwner+`:rwlock_timeout:2\]$`, fmt.Sprint(r.Keys(r.ctx, "*timeout:2").Val()))
 	r.unlock(inner, reader)
 	assert.InDelta(t, 60, r.TTL(r.ctx, "L").Val().Minutes(), 1, "it lives as long as the other reader")
-	r.refused(l.Write())
+	r.refused(l.Writer())
 
-	reader = r.lock(l.Read())
+	reader = r.lock(l.Reader())
 	r.Del(r.ctx, "{L}:java:1:rwlock_timeout:1")
 	r.unlock(reader)
 	assert.Equal(t, "0", heard())

@@ -59,7 +59,7 @@ func TestRoundTrips(t *testing.T) {
 
 func TestEveryScriptMayBeDeliveredTwice(t *testing.T) {
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
-		for _, kind := range []func(*locker) *locker{kind, (*locker).Read} {
+		for _, kind := range []func(*locker) *locker{kind, (*locker).Reader} {
 			var replies atomic.Int64
 			l := kind(r.lockerOn(&link{drop: func() bool { return replies.Add(1)%2 == 1 }}, config{}))
 			outer := r.lock(l)
@@ -235,6 +235,6 @@ func TestMistakesNameTheirCause(t *testing.T) {
 	r.Set(r.ctx, "text", "x", 0)
 	_, err = l.Lock(r.ctx, "text")
 	assert.ErrorContains(t, err, "WRONGTYPE")
-	_, err = l.Write().Lock(redislock.WithHold(r.ctx, r.lock(l.Read())), "L")
+	_, err = l.Writer().Lock(redislock.WithHold(r.ctx, r.lock(l.Reader())), "L")
 	assert.ErrorContains(t, err, "own read hold")
 }

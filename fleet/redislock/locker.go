@@ -63,6 +63,8 @@ type core struct {
 	servers []*server
 	id      string
 	owners  atomic.Uint64
+	tasks   chan func() // for idle workers
+	workers atomic.Int64
 
 	ctx       context.Context // ends as Close begins
 	stop      context.CancelFunc
@@ -101,7 +103,7 @@ func newLocker(clients []redis.UniversalClient, cfg Config) (*Locker, error) {
 	}
 	var id [16]byte
 	_, _ = rand.Read(id[:])
-	c := &core{cfg: cfg, id: fmt.Sprintf("%x-%x-%x-%x-%x:", id[:4], id[4:6], id[6:8], id[8:10], id[10:]), claims: map[*claim]bool{}}
+	c := &core{cfg: cfg, id: fmt.Sprintf("%x-%x-%x-%x-%x:", id[:4], id[4:6], id[6:8], id[8:10], id[10:]), claims: map[*claim]bool{}, tasks: make(chan func())}
 	for i, client := range clients {
 		if _, ring := client.(*redis.Ring); ring || client == nil {
 			return nil, fmt.Errorf("redislock: client %d is %T, must be for a single server, Sentinel or Cluster", i, client)
@@ -114,18 +116,18 @@ func newLocker(clients []redis.UniversalClient, cfg Config) (*Locker, error) {
 }
 
 // Fair returns a locker whose waiters are served in the order that Redis saw them.
-// Like those of Read and Write it shares everything with l, Close included. Use one
+// Like those of Reader and Writer it shares everything with l, Close included. Use one
 // kind of lock for each name.
 func (l *Locker) Fair() *Locker { return &Locker{l.core, fair} }
 
-// Read returns a locker of the shared side of read-write locks. A reader waits
+// Reader returns a locker of the shared side of read-write locks. A reader waits
 // behind any writer that came first. Under a write hold of the same name it enters
 // at once, and unlocking that hold then completes a downgrade.
-func (l *Locker) Read() *Locker { return &Locker{l.core, read} }
+func (l *Locker) Reader() *Locker { return &Locker{l.core, read} }
 
-// Write returns a locker of the exclusive side of read-write locks. It refuses to
+// Writer returns a locker of the exclusive side of read-write locks. It refuses to
 // upgrade a read hold, since two readers that tried would deadlock.
-func (l *Locker) Write() *Locker { return &Locker{l.core, write} }
+func (l *Locker) Writer() *Locker { return &Locker{l.core, write} }
 
 // Close ends every wait with [ErrClosed], and ends and releases every hold. It
 // returns once the locker's goroutines have ended, which with an unresponsive
@@ -162,10 +164,32 @@ func (c *core) enter() bool {
 	return open
 }
 
+// spawn is busy.Go, but reuses an idle goroutine if there is one. Growing a new stack
+// to the depth of a call to go-redis takes a seventh of a lock's CPU time.
+func (c *core) spawn(task func()) {
+	select {
+	case c.tasks <- task:
+		return
+	default:
+	}
+	c.busy.Go(func() {
+		task()
+		defer c.workers.Add(-1)
+		for stays := c.workers.Add(1) <= int64(c.cfg.Concurrency); stays; {
+			select {
+			case next := <-c.tasks:
+				next()
+			case <-c.ctx.Done():
+				return
+			}
+		}
+	})
+}
+
 // detached runs a call that may outlast ctx, as go-redis lets one do.
 func (c *core) detached(ctx context.Context, call func() verdict) verdict {
 	result := make(chan verdict, 1)
-	c.busy.Go(func() { result <- call() })
+	c.spawn(func() { result <- call() })
 	select {
 	case v := <-result:
 		return v

@@ -40,7 +40,7 @@ func (c *core) ask(ctx context.Context, call *call) (v verdict) {
 	}
 	replies := make(chan reply, len(c.servers))
 	for _, s := range c.servers {
-		c.busy.Go(func() {
+		c.spawn(func() {
 			ctx, cancel := context.WithTimeout(c.releasing, c.cfg.Lease/3)
 			defer cancel()
 			replies <- s.run(ctx, call)

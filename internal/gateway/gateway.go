@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"runtime"
 	"strings"
 	"time"
 
@@ -37,6 +38,10 @@ type Config struct {
 
 // Run serves until ctx ends, and then finishes the requests in flight.
 func Run(ctx context.Context, cfg Config) error {
+	// A proxy keeps so little that the collector would run many times a second. This
+	// is never touched, so it takes no memory itself, but it spaces the runs out.
+	defer runtime.KeepAlive(make([]byte, 12<<20))
+
 	cfg.Handler.Logger = cfg.Log
 	cfg.Transport.Group.OnEvent = func(e upstream.Event) {
 		level := slog.LevelInfo

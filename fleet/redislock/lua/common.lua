@@ -5,19 +5,17 @@
 local lock, counter, receipt = KEYS[1], KEYS[2], KEYS[3]
 local owner, lease, tag = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 
-local function micros()
-  local time = redis.call('time')
-  return time[1] * 1000000 + time[2]
-end
-
 -- Lua would print a large number with an exponent.
 local function whole(n) return string.format('%.0f', n) end
 
 -- grant returns the next token. The clock keeps it rising if the counter is lost.
 local function grant()
-  local token = math.max((redis.call('get', counter) or 0) + 1, micros())
-  redis.call('set', counter, whole(token))
-  return token
+  local time = redis.call('time')
+  local now = time[1] .. ('00000' .. time[2]):sub(-6)
+  local last = redis.call('getset', counter, now)
+  if not last or tonumber(last) < tonumber(now) then return tonumber(now) end
+  redis.call('set', counter, last)
+  return redis.call('incr', counter)
 end
 
 -- raise makes sure that later tokens are above this one.

@@ -3,6 +3,11 @@
 
 local queue, deadlines = KEYS[4], KEYS[5]
 
+local function micros()
+  local time = redis.call('time')
+  return time[1] * 1000000 + time[2]
+end
+
 local function dequeue(waiter)
   redis.call('zrem', deadlines, waiter)
   return redis.call('zrem', queue, waiter)

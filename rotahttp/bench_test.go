@@ -1,0 +1,65 @@
+package rotahttp
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// nothing answers at once, after the least that net/http does with a request.
+type nothing struct{}
+
+type emptyBody struct{}
+
+func (emptyBody) Read([]byte) (int, error) { return 0, io.EOF }
+func (emptyBody) Close() error             { return nil }
+
+func (nothing) RoundTrip(r *http.Request) (*http.Response, error) {
+	if trace := httptrace.ContextClientTrace(r.Context()); trace != nil {
+		trace.GetConn(r.URL.Host)
+		trace.GotConn(httptrace.GotConnInfo{})
+		trace.WroteHeaders()
+	}
+	if r.Body != nil {
+		_, _ = io.Copy(io.Discard, r.Body)
+		r.Body.Close()
+	}
+	return &http.Response{StatusCode: http.StatusOK, Body: emptyBody{}, Request: r}, nil
+}
+
+// BenchmarkTransport is what a Transport adds to the one beneath it.
+func BenchmarkTransport(b *testing.B) {
+	backends, err := Backends("127.0.0.1:1", "127.0.0.1:2", "127.0.0.1:3", "127.0.0.1:4")
+	require.NoError(b, err)
+	t, err := NewTransport(backends, Config{})
+	require.NoError(b, err)
+	defer t.Close()
+	t.beneath = nothing{}
+
+	run := func(impl, method string, via http.RoundTripper) {
+		b.Run("impl="+impl, func(b *testing.B) {
+			request, err := http.NewRequestWithContext(b.Context(), method, "http://service/", nil)
+			require.NoError(b, err)
+			var text strings.Reader
+			if method == http.MethodPost {
+				request.Body, request.ContentLength = io.NopCloser(&text), 5
+			}
+			b.ReportAllocs()
+			for b.Loop() {
+				text.Reset("hello")
+				response, err := via.RoundTrip(request)
+				if err != nil {
+					b.Fatal(err)
+				}
+				response.Body.Close()
+			}
+		})
+	}
+	run("GET", http.MethodGet, t)
+	run("POST", http.MethodPost, t)
+	run("floor:do-nothing-transport", http.MethodGet, nothing{})
+}
