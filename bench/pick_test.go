@@ -1,32 +1,31 @@
 package bench
 
 import (
+	"context"
 	"fmt"
-	"sync/atomic"
 	"testing"
 
+	caddycore "github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+	"github.com/cespare/xxhash/v2"
+	"github.com/dgryski/go-rendezvous"
 	"github.com/go-kit/kit/endpoint"
 	"github.com/go-kit/kit/sd"
 	"github.com/go-kit/kit/sd/lb"
+	"github.com/go-kratos/kratos/v2/selector"
+	"github.com/go-kratos/kratos/v2/selector/p2c"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/upstream"
 )
 
-// parallel runs body on every core, against whatever it shares.
-func parallel(b *testing.B, name string, body func(*testing.B, *testing.PB)) {
-	b.Run(name, func(b *testing.B) {
-		b.ReportAllocs()
-		b.RunParallel(func(pb *testing.PB) { body(b, pb) })
-	})
-}
-
-func hosts(n int) []string {
-	hosts := make([]string, n)
-	for i := range hosts {
-		hosts[i] = fmt.Sprintf("10.0.%d.%d:80", i/256, i%256)
+var keys, keyBytes = func() (texts [1 << 12]string, bytes [1 << 12][]byte) {
+	for i := range texts {
+		texts[i] = fmt.Sprint("user-", i*7919)
+		bytes[i] = []byte(texts[i])
 	}
-	return hosts
-}
+	return texts, bytes
+}()
 
 // picks calls through the interface, as a gateway with a configurable policy does.
 func picks(p rota.Picker[string]) func(*testing.B, *testing.PB) {
@@ -40,35 +39,128 @@ func picks(p rota.Picker[string]) func(*testing.B, *testing.PB) {
 }
 
 func BenchmarkRoundRobin(b *testing.B) {
-	for _, n := range []int{15, 16} {
-		b.Run(fmt.Sprint("nodes=", n), func(b *testing.B) {
-			nodes := hosts(n)
-			kit := lb.NewRoundRobin(sd.FixedEndpointer(make([]endpoint.Endpoint, n)))
-			parallel(b, "impl=go-kit", func(b *testing.B, pb *testing.PB) {
-				for pb.Next() {
-					if _, err := kit.Endpoint(); err != nil {
-						b.Error(err)
-					}
+	eachSize(b, func(b *testing.B, hosts []string) {
+		kit := lb.NewRoundRobin(sd.FixedEndpointer(make([]endpoint.Endpoint, len(hosts))))
+		parallel(b, "peer:go-kit", func(b *testing.B, pb *testing.PB) {
+			for pb.Next() {
+				if _, err := kit.Endpoint(); err != nil {
+					b.Error(err)
 				}
-			})
-			parallel(b, "impl=Mutex", picks(rota.NewMutex(nodes)))
-			parallel(b, "impl=Atomic", picks(rota.NewAtomic(nodes)))
-			parallel(b, "impl=Pow2", picks(rota.NewPow2(nodes)))
-			sharded := rota.NewSharded(nodes)
-			parallel(b, "impl=Sharded", picks(sharded))
-			parallel(b, "impl=Cursor", func(b *testing.B, pb *testing.PB) {
-				for cursor := sharded.Cursor(); pb.Next(); {
-					if _, err := cursor.Next(); err != nil {
-						b.Error(err)
-					}
-				}
-			})
-			floor := new([32]atomic.Uint64)
-			parallel(b, "impl=floor", func(_ *testing.B, pb *testing.PB) {
-				for counter := &floor[16]; pb.Next(); {
-					counter.Add(1)
-				}
-			})
+			}
 		})
+		parallel(b, "Atomic", picks(rota.NewAtomic(hosts)))
+		parallel(b, "Pow2", picks(rota.NewPow2(hosts)))
+		parallel(b, "Mutex", picks(rota.NewMutex(hosts)))
+		sharded := rota.NewSharded(hosts)
+		parallel(b, "Sharded", picks(sharded))
+		parallel(b, "Cursor", func(b *testing.B, pb *testing.PB) {
+			for cursor := sharded.Cursor(); pb.Next(); {
+				if _, err := cursor.Next(); err != nil {
+					b.Error(err)
+				}
+			}
+		})
+		caddy(b, "peer:Caddy-round_robin", new(reverseproxy.RoundRobinSelection), hosts)
+		atomicAdd(b)
+	})
+}
+
+func BenchmarkWeighted(b *testing.B) {
+	eachSize(b, func(b *testing.B, hosts []string) {
+		oxy := newOxy(b, hosts)
+		parallel(b, "peer:oxy", func(b *testing.B, pb *testing.PB) {
+			for pb.Next() {
+				if _, err := oxy.NextServer(); err != nil {
+					b.Error(err)
+				}
+			}
+		})
+		parallel(b, "Weighted", picks(rota.NewWeighted(hosts, weightOf)))
+		policy := new(reverseproxy.WeightedRoundRobinSelection)
+		for _, host := range hosts {
+			policy.Weights = append(policy.Weights, weightOf(host))
+		}
+		must(b, policy.Provision(caddycore.Context{}))
+		caddy(b, "peer:Caddy-weighted_round_robin", policy, hosts)
+		atomicAdd(b)
+	})
+}
+
+func identity(host string) string { return host }
+
+func BenchmarkKeyed(b *testing.B) {
+	keyed := func(p rota.Picker[string]) func(*testing.B, *testing.PB) {
+		return func(b *testing.B, pb *testing.PB) {
+			for i := 0; pb.Next(); i++ {
+				if _, err := p.Pick(rota.BytesKey(keyBytes[i%len(keys)])); err != nil {
+					b.Error(err)
+				}
+			}
+		}
 	}
+	eachSize(b, func(b *testing.B, hosts []string) {
+		if len(hosts) <= largestRing {
+			ring := newRing(hosts)
+			parallel(b, "peer:buraksezer", func(_ *testing.B, pb *testing.PB) {
+				for i := 0; pb.Next(); i++ {
+					ring.LocateKey(keyBytes[i%len(keys)])
+				}
+			})
+		}
+		parallel(b, "Consistent", keyed(rota.NewConsistent(hosts, identity, nil)))
+		parallel(b, "Hash", keyed(rota.NewHash(hosts)))
+		table := rendezvous.New(hosts, xxhash.Sum64String)
+		parallel(b, "peer:go-rendezvous", func(_ *testing.B, pb *testing.PB) {
+			for i := 0; pb.Next(); i++ {
+				table.Lookup(keys[i%len(keys)])
+			}
+		})
+		caddy(b, "peer:Caddy-uri_hash", new(reverseproxy.URIHashSelection), hosts)
+		parallel(b, "floor:hash-the-key", func(_ *testing.B, pb *testing.PB) {
+			for i := 0; pb.Next(); i++ {
+				xxhash.Sum64(keyBytes[i%len(keys)])
+			}
+		})
+	})
+}
+
+func members(hosts []string) (list []upstream.Member[string]) {
+	for _, host := range hosts {
+		list = append(list, upstream.Member[string]{ID: host, Value: host})
+	}
+	return list
+}
+
+func BenchmarkLease(b *testing.B) {
+	ctx := context.Background()
+	eachSize(b, func(b *testing.B, hosts []string) {
+		kratos := p2c.New()
+		kratos.Apply(kratosNodes(hosts))
+		parallel(b, "peer:kratos-p2c", func(b *testing.B, pb *testing.PB) {
+			for pb.Next() {
+				_, done, err := kratos.Select(ctx)
+				if err != nil {
+					b.Error(err)
+					return
+				}
+				done(ctx, selector.DoneInfo{})
+			}
+		})
+		for _, policy := range []upstream.Policy{upstream.LeastLoaded, upstream.PeakEWMA, upstream.Weighted} {
+			group, err := upstream.New(members(hosts), upstream.Config[string]{Policy: policy})
+			must(b, err)
+			parallel(b, string(policy), func(b *testing.B, pb *testing.PB) {
+				for pb.Next() {
+					lease, err := group.Acquire(ctx, rota.NoKey)
+					if err != nil {
+						b.Error(err)
+					}
+					lease.Done(upstream.Success)
+				}
+			})
+			must(b, group.Close())
+		}
+		caddy(b, "peer:Caddy-least_conn", new(reverseproxy.LeastConnSelection), hosts)
+		clockRead(b)
+	})
 }

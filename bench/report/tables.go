@@ -1,0 +1,174 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A match is one of ours against the peer that does the same job.
+type match struct{ title, topic, ours, peer string }
+
+var headlines = []match{
+	{"Round robin, exact", "RoundRobin", "Atomic", "peer:go-kit"},
+	{"Round robin, per core", "RoundRobin", "Sharded", "peer:go-kit"},
+	{"Weighted", "Weighted", "Weighted", "peer:oxy"},
+	{"Consistent hashing", "Keyed", "Consistent", "peer:buraksezer"},
+	{"Least loaded, with health", "Lease", "least-loaded", "peer:kratos-p2c"},
+	{"Peak EWMA, with health", "Lease", "peak-ewma", "peer:kratos-p2c"},
+	{"Snowflake ID", "ID", "Next", "peer:bwmarrin"},
+	{"Proxy CPU per request", "Proxy", "NewProxy", "peer:plain-ReverseProxy"},
+	{"Lock and unlock", "Lock", "Lock", "peer:redsync"},
+	{"Lock handoff", "Handoff", "Lock", "peer:redsync"},
+}
+
+// sections returns the text for each marker of the page.
+func (r *results) sections() map[string]string {
+	sections := map[string]string{
+		"machine": fmt.Sprintf("%s, 2 cores, %s. Medians of %d rounds of at least 100 ms.\n",
+			r.cpu, r.goVersion, len(r.speedups(usual("ID"), "Next", "Next"))),
+		"headlines":     r.headlines(),
+		"losses":        r.losses(),
+		"Update":        r.table("Update", sizeColumns("ns/op", duration)),
+		"Update-memory": r.table("Update", sizeColumns("B/op", byteCount)),
+		"Burst":         r.table("Burst", []column{{"Million IDs a second", twoCores, usualNodes, "M/s", figure}}),
+		"Transport": r.table("Transport", []column{{"Time", twoCores, usualNodes, "ns/op", duration},
+			{"Allocations", twoCores, usualNodes, "allocs/op", figure}, {"Memory", twoCores, usualNodes, "B/op", byteCount}}),
+	}
+	var byLoad []column
+	for _, load := range loads {
+		byLoad = append(byLoad, column{load, load, usualNodes, "ns/op", duration})
+	}
+	otherSizes := slices.DeleteFunc(sizeColumns("ns/op", duration), func(c column) bool { return c.nodes == usualNodes })
+	for _, topic := range []string{"RoundRobin", "Weighted", "Keyed", "Lease"} {
+		sections[topic] = r.table(topic, slices.Concat(byLoad, otherSizes))
+	}
+	for _, topic := range []string{"ID", "Format", "Segment"} {
+		sections[topic] = r.table(topic, byLoad)
+	}
+	for _, topic := range []string{"Lock", "Handoff", "Proxy"} {
+		sections[topic] = r.table(topic, []column{{"Time", twoCores, usualNodes, "ns/op", duration}})
+	}
+	return sections
+}
+
+type column struct {
+	title, load string
+	nodes       int
+	unit        string
+	format      func(float64) string
+}
+
+func sizeColumns(unit string, format func(float64) string) (columns []column) {
+	for _, nodes := range sizes {
+		columns = append(columns, column{fmt.Sprint(nodes, " nodes"), twoCores, nodes, unit, format})
+	}
+	return columns
+}
+
+func (r *results) table(topic string, columns []column) string {
+	rows := [][]string{{""}}
+	for _, c := range columns {
+		rows[0] = append(rows[0], c.title)
+	}
+	for _, impl := range r.impls[topic] {
+		row := []string{label(impl)}
+		if !strings.Contains(impl, ":") {
+			row[0] = "**" + row[0] + "**"
+		}
+		for _, c := range columns {
+			cell := "–"
+			if value, ok := r.median(setting{topic, c.load, c.nodes}, impl, c.unit); ok {
+				cell = c.format(value)
+			}
+			row = append(row, cell)
+		}
+		rows = append(rows, row)
+	}
+	return markdown(rows)
+}
+
+func (r *results) headlines() string {
+	rows := [][]string{{"", "Peer", "Times as fast", "Worst and best round"}}
+	for _, m := range headlines {
+		ratios := r.speedups(usual(m.topic), m.ours, m.peer)
+		if middle, ok := median(ratios); ok {
+			rows = append(rows, []string{m.title, label(m.peer), "**" + figure(middle) + "**", figure(slices.Min(ratios)) + " to " + figure(slices.Max(ratios))})
+		}
+	}
+	return markdown(rows)
+}
+
+// losses lists the settings in which any peer beats one of the headline cases by over 3%.
+func (r *results) losses() string {
+	rows := [][]string{{"Ours", "Peer", "Where, and our speed as a fraction of theirs"}}
+	for _, m := range headlines {
+		for _, peer := range r.impls[m.topic] {
+			var lost []string
+			for _, load := range loads {
+				for _, nodes := range sizes {
+					ratio, ok := median(r.speedups(setting{m.topic, load, nodes}, m.ours, peer))
+					if !ok || ratio >= 0.97 || !strings.HasPrefix(peer, "peer:") {
+						continue
+					}
+					where := load
+					if nodes != usualNodes {
+						where = fmt.Sprint(nodes, " nodes")
+					}
+					lost = append(lost, fmt.Sprintf("%s %.2f", where, ratio))
+				}
+			}
+			if lost != nil {
+				rows = append(rows, []string{label(m.ours), label(peer), strings.Join(lost, ", ")})
+			}
+		}
+	}
+	return markdown(rows)
+}
+
+func markdown(rows [][]string) string {
+	var text strings.Builder
+	for _, row := range slices.Insert(rows, 1, slices.Repeat([]string{"---"}, len(rows[0]))) {
+		fmt.Fprintf(&text, "| %s |\n", strings.Join(row, " | "))
+	}
+	return text.String()
+}
+
+// label undoes the hyphens that stand for spaces in a benchmark's name.
+func label(impl string) string {
+	return strings.NewReplacer("peer:", "", "floor:", "Floor: ", "go-", "go-", "least-", "least-", "peak-", "peak-", "-", " ").Replace(impl)
+}
+
+// figure has no more digits than the measurements deserve.
+func figure(x float64) string {
+	if x < 10 && x != float64(int(x)) {
+		return strconv.FormatFloat(x, 'f', 1, 64)
+	}
+	return strconv.FormatFloat(x, 'f', 0, 64)
+}
+
+func scaled(x, step float64, units ...string) string {
+	for ; x >= step && len(units) > 1; units = units[1:] {
+		x /= step
+	}
+	return figure(x) + " " + units[0]
+}
+
+func duration(ns float64) string     { return scaled(ns, 1000, "ns", "µs", "ms", "s") }
+func byteCount(bytes float64) string { return scaled(bytes, 1024, "B", "KiB", "MiB") }
+
+var marked = regexp.MustCompile(`(?s)<!-- ([\w-]+) -->\n.*?<!-- end -->`)
+
+// fill replaces what stands between each marker and its end.
+func fill(page string, sections map[string]string) (filled string, err error) {
+	filled = marked.ReplaceAllStringFunc(page, func(old string) string {
+		name := marked.FindStringSubmatch(old)[1]
+		if sections[name] == "" {
+			err = fmt.Errorf("the page asks for an unknown section, %q", name)
+		}
+		return fmt.Sprintf("<!-- %s -->\n%s\n<!-- end -->", name, sections[name])
+	})
+	return filled, err
+}
