@@ -1,14 +1,19 @@
 MODULES := . fleet bench
+FUZZTIME := 1m
+SERVERS := redis-server=redis-server etcd=etcd-server mariadbd=mariadb-server \
+	/usr/lib/postgresql=postgresql /usr/share/java/zookeeper.jar=zookeeper
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
 # each runs a command in every module, and stops at the first failure.
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: test test-386 vet lint bench
+.PHONY: test test-386 vet lint adopt pin fuzz stress bench
 
 test:
-	$(call each,go test -race -timeout 30m ./...)
+	@for need in $(SERVERS); do PATH=$$PATH:/usr/sbin; ls $${need%=*} >/dev/null 2>&1 || command -v $${need%=*} >/dev/null || \
+		echo "Some tests will be skipped: apt-get install $${need#*=}"; done
+	go test -race -timeout 30m ./... ./fleet/... ./bench/report
 	go test -race -tags purego .
 
 test-386:
@@ -21,8 +26,26 @@ lint: $(GOLANGCI_LINT)
 	$(call each,$(GOLANGCI_LINT) run ./...)
 	$(GOLANGCI_LINT) run --build-tags purego .
 
+adopt:
+	.ci/adopt
+
+# pin makes fleet require the root module as of the last commit.
+pin:
+	version=v0.0.0-$$(TZ=UTC git log -1 --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=%cd-%h); \
+		for module in fleet bench; do go mod edit -require github.com/rota/rota@$$version $$module/go.mod; done
+
+fuzz:
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzList ./discovery
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzIDText ./snowflake
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzWorkerRecord ./snowflake
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzDecode ./internal/record
+
+stress:
+	go run ./bench/stress
+	go run ./bench/stress -backends 40 -clients 320
+
 bench:
-	cd bench && go test -run '^$$' -bench . -cpu 1,2
+	go run ./bench/report
 
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

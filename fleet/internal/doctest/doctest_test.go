@@ -1,0 +1,102 @@
+// Package doctest checks the project's Markdown pages. It is in this module because
+// their snippets use both.
+package doctest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// surroundings are what a snippet may take for granted.
+const surroundings = `package snippets
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/connpool"
+	"github.com/rota/rota/discovery"
+	"github.com/rota/rota/fleet/rediscursor"
+	"github.com/rota/rota/fleet/redislock"
+	"github.com/rota/rota/fleet/rotaprom"
+	"github.com/rota/rota/rotahttp"
+	"github.com/rota/rota/snowflake"
+	"github.com/rota/rota/snowflake/segment"
+	"github.com/rota/rota/upstream"
+)
+
+var (
+	ctx       context.Context
+	client    redis.UniversalClient
+	ids       *snowflake.Generator
+	members   []upstream.Member[string]
+	store     snowflake.Store
+	transport *rotahttp.Transport
+	ping      func(context.Context, net.Conn) error
+	refresh   func(context.Context, int64) error
+	send      func(context.Context, string) error
+)
+`
+
+func pages(t *testing.T) map[string]string {
+	texts := map[string]string{}
+	for _, pattern := range []string{"../../../*.md", "../../../docs/*.md"} {
+		paths, _ := filepath.Glob(pattern)
+		if len(paths) == 0 {
+			t.Skip("the pages are only in a checkout")
+		}
+		for _, path := range paths {
+			text, err := os.ReadFile(path)
+			require.NoError(t, err)
+			texts[path] = string(text)
+		}
+	}
+	return texts
+}
+
+func TestSnippetsCompile(t *testing.T) {
+	program := surroundings
+	for path, text := range pages(t) {
+		for _, at := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatchIndex(text, -1) {
+			program += fmt.Sprintf("func _() error {\n//line %s:%d\n%s\nreturn nil\n}\n", filepath.Base(path), 1+strings.Count(text[:at[2]], "\n"), text[at[2]:at[3]])
+		}
+	}
+	file := filepath.Join(t.TempDir(), "snippets.go")
+	require.NoError(t, os.WriteFile(file, []byte(program), 0o600))
+	output, _ := exec.Command("go", "build", "-gcflags=-e", file).CombinedOutput()
+	// A snippet may end with results that it leaves to the reader.
+	allowed := regexp.MustCompile(`(?m)^(# |go: downloading |.*declared and not used).*\n`)
+	assert.Empty(t, allowed.ReplaceAllString(string(output), ""))
+	assert.Contains(t, string(output), "declared and not used", "the compiler got that far")
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	for path, text := range pages(t) {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).FindAllStringSubmatch(text, -1) {
+			target := path
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(path), link[1])
+			}
+			_, err := os.Stat(target)
+			assert.NoError(t, err, path)
+			if link[2] != "" {
+				page, _ := os.ReadFile(target)
+				assert.True(t, strings.Contains(strings.ToLower(string(page)), "# "+strings.ReplaceAll(link[2], "-", " ")+"\n"), "%s: %s", path, link[0])
+			}
+		}
+	}
+}

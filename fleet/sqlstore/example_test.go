@@ -1,0 +1,29 @@
+package sqlstore_test
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	_ "github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/rota/rota/fleet/sqlstore"
+	"github.com/rota/rota/snowflake"
+)
+
+func ExampleStore() {
+	db, _ := sql.Open("pgx", "postgres://localhost/gateways")
+	defer db.Close()
+	store, err := sqlstore.New(context.Background(), db, sqlstore.Postgres)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	ids, err := snowflake.Open(context.Background(), store, snowflake.Config{})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer ids.Close()
+	fmt.Println(ids.Next())
+}
