@@ -60,7 +60,7 @@ func (g *Group[T]) try(r *request[T]) (Lease[T], error) {
 		if err != nil && !errors.Is(err, rota.ErrNoNodes) {
 			return Lease[T]{}, err
 		}
-		if err == nil && n != nil && !g.tooCold(n, r, now) {
+		if err == nil && n != nil && (g.cfg.SlowStart == 0 || !g.tooCold(n, r, now)) {
 			r.first = n
 		}
 	}
@@ -84,7 +84,7 @@ const (
 
 // place leases the first choice, or else the best member that will do.
 func (g *Group[T]) place(r *request[T], now time.Duration) (Lease[T], error) {
-	if r.first != nil && g.underBound(r.first, r.tier) {
+	if r.first != nil && (g.cfg.LoadBound == 0 || g.underBound(r.first, r.tier)) {
 		if lease, ok := g.admit(r.first, r, fit, now); ok {
 			return lease, nil
 		}
@@ -114,9 +114,6 @@ func (n *Node[T]) meets(state State, s standard) bool {
 }
 
 func (g *Group[T]) underBound(n *Node[T], t *tier[T]) bool {
-	if g.cfg.LoadBound == 0 {
-		return true
-	}
 	share := float64(g.total.Load()+1) * float64(n.Weight()) / t.weight
 	return float64(n.InFlight()) < math.Ceil(share*g.cfg.LoadBound)
 }
@@ -124,7 +121,7 @@ func (g *Group[T]) underBound(n *Node[T], t *tier[T]) bool {
 // admit opens a lease on n, if it meets the standard and has room.
 func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duration) (lease Lease[T], ok bool) {
 	spell := n.status.Load()
-	if spell.state.fit() {
+	if spell.state.fit() && n.meter.silence.run.Load() != 0 {
 		g.ejectIfSilent(n, now)
 	}
 	if !n.meets(spell.state, s) || n.status.Load() != spell {
@@ -141,7 +138,9 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 		}
 		return lease, false
 	}
-	g.budget.deposit(number+n.seed, r.past != nil, now)
+	if g.budget.deposit(number+n.seed, now); r.past != nil {
+		g.budget.repeats.add(1, now)
+	}
 
 	slot := g.slots.Get().(*slot)
 	a := &slot.attempt

@@ -21,12 +21,10 @@ type budget struct {
 }
 
 // deposit is given a number that rises by one with each of a member's attempts.
-func (b *budget) deposit(number uint64, repeat bool, now time.Duration) {
+// It is small enough to be inlined.
+func (b *budget) deposit(number uint64, now time.Duration) {
 	if number%depositBatch == 0 {
 		b.attempts.add(depositBatch, now)
-	}
-	if repeat {
-		b.repeats.add(1, now)
 	}
 }
 

@@ -73,7 +73,7 @@ func (l Lease[T]) Responded() {
 func (l Lease[T]) Exempt() {
 	was, open := l.edit(func(a *attempt) {
 		if a.waiting() {
-			l.listing.node.meter.withdraw(a.sent)
+			l.listing.node.meter.withdraw(a)
 		}
 		a.exempt, a.probe = true, false
 	})

@@ -1,29 +1,34 @@
 package upstream
 
-import "time"
-
 // This file turns what happens to an attempt into evidence about its member.
 
 // sent starts the wait for an answer.
 func (g *Group[T]) sent(n *Node[T], a *attempt) {
 	m := n.meter
-	m.silence.sent(a.sent, a.spell.state == Probing, &g.pulse)
-	m.peak.sent(a.sent)
 	// Timing the answer takes a second reading of the clock, so a busy member is sampled.
 	a.timed = a.sent-m.timedAt.get() >= sampleInterval
+	// Watching the wait is a real cost only to a member that answers in microseconds,
+	// so between its samples it is spared that too. One that stalls is soon watched again.
+	latency := m.latency.get()
+	if a.brisk = !a.timed && latency > 0 && latency < leastCost && a.spell.state == Healthy; !a.brisk {
+		m.silence.sent(a.sent, a.spell.state == Probing, &g.pulse)
+		m.peak.sent(a.sent)
+	}
 }
 
 // withdraw undoes sent.
-func (m *meter) withdraw(sent time.Duration) {
-	m.giveUp(sent)
-	m.silence.withdraw(sent)
+func (m *meter) withdraw(a *attempt) {
+	if !a.brisk {
+		m.giveUp(a.sent)
+		m.silence.withdraw(a.sent)
+	}
 }
 
 // answered ends the wait with a sign of life.
 func (g *Group[T]) answered(n *Node[T], a *attempt) {
 	m := n.meter
 	m.silence.reset()
-	if a.waiting() && (a.timed || g.peaked) {
+	if a.waiting() && (a.timed || g.peaked && (!a.brisk || g.pulse.now.get() > a.sent)) {
 		now := g.now()
 		if a.timed {
 			m.timedAt.set(now)
@@ -79,7 +84,7 @@ func (g *Group[T]) judgeLoss(n *Node[T], a *attempt, o Outcome) {
 		return // it is no answer, so the silence goes on
 	}
 	m.failed.Add(1)
-	if a.waiting() {
+	if a.waiting() && !a.brisk {
 		m.silence.withdraw(a.sent) // it counts as a failure instead
 	}
 	if costs {

@@ -70,7 +70,11 @@ func (s *silence) withdraw(sent time.Duration) {
 	}
 }
 
-func (s *silence) reset() { s.run.Store(0) }
+func (s *silence) reset() {
+	if s.run.Load() != 0 { // a load is far cheaper than a store
+		s.run.Store(0)
+	}
+}
 
 // A pulse is how the group as a whole is answering. Every core reads it, so it
 // is written at most once in each sampleInterval.

@@ -154,3 +154,13 @@ func TestMistakenSilenceDoesNotLengthenTheNextEjection(t *testing.T) {
 		assert.Equal(t, upstream.Probing, g.stat("B").State)
 	})
 }
+
+func TestMemberThatAnsweredInMicrosecondsIsStillFoundSilent(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		g, brisk := open(t, members("ABCD"), cfg), behaviour{5 * time.Microsecond, upstream.Success}
+		g.traffic(1000, 10*time.Microsecond, brisk, nil)
+		odd := map[string]behaviour{"B": hung}
+		lost := g.traffic(20, 10*time.Microsecond, brisk, odd)["B"] + g.traffic(600, 5*ms, brisk, odd)["B"]
+		assert.LessOrEqual(t, lost, 36)
+	})
+}

@@ -17,6 +17,7 @@ type attempt struct {
 	sent  time.Duration // when the wait for an answer began
 
 	timed    bool // its latency is sampled
+	brisk    bool // its wait is not watched; see Group.sent
 	answered bool // Responded was called
 	exempt   bool // between Exempt and Expect
 	probe    bool // it holds Node.probeOut
