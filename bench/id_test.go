@@ -57,7 +57,7 @@ func BenchmarkID(b *testing.B) {
 	defer opened.Close()
 	parallel(b, "Next-with-a-store", nexts(opened))
 
-	b.Run("impl=Fill-of-256", func(b *testing.B) {
+	b.Run("impl=Fill,-256-at-a-time", func(b *testing.B) {
 		const batch = 256
 		share(b, func(b *testing.B, pb *testing.PB) {
 			for ids := make([]snowflake.ID, batch); pb.Next(); {

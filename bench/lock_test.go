@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -27,10 +28,10 @@ func (b redisBench) client() *redis.Client {
 	return client
 }
 
-func (b redisBench) redsync() lock {
+func (b redisBench) redsync(options ...redsync.Option) lock {
 	sync := redsync.New(goredis.NewPool(b.client()))
 	return func() (func() error, error) {
-		mutex := sync.NewMutex("theirs")
+		mutex := sync.NewMutex("theirs", options...)
 		return func() error { _, err := mutex.Unlock(); return err }, mutex.Lock()
 	}
 }
@@ -84,11 +85,12 @@ func BenchmarkHandoff(b *testing.B) {
 	run := func(impl string, holder, waiter lock) {
 		b.Run("impl="+impl, func(b *testing.B) {
 			var total time.Duration
-			for b.Loop() {
+			const each = 10
+			for range b.N * each {
 				unlock, err := holder()
 				must(b, err)
 				released := make(chan time.Time, 1)
-				time.AfterFunc(20*time.Millisecond, func() {
+				time.AfterFunc(20*time.Millisecond+rand.N(5*time.Millisecond), func() {
 					released <- time.Now()
 					_ = unlock() // if it fails, so does the waiter
 				})
@@ -97,9 +99,10 @@ func BenchmarkHandoff(b *testing.B) {
 				total += time.Since(<-released)
 				must(b, unlockAgain())
 			}
-			b.ReportMetric(float64(total)/float64(b.N), "ns/op")
+			b.ReportMetric(float64(total)/float64(b.N*each), "ns/op")
 		})
 	}
 	run("peer:redsync", r.redsync(), r.redsync())
+	run("peer:redsync-polling-every-5-ms", r.redsync(), r.redsync(redsync.WithRetryDelay(5*time.Millisecond)))
 	run("Lock", ours(ctx, r.locker(redislock.Config{}), "L"), ours(ctx, r.locker(redislock.Config{}), "L"))
 }

@@ -40,11 +40,15 @@ func serveProxy(impl string, hosts []string) {
 		log.Fatal(err)
 	}
 	var turn atomic.Uint64
-	var handler http.Handler = &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+	theirs := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(backends[turn.Add(1)%uint64(len(backends))].Value)
 		r.SetXForwarded()
 	}}
-	if impl == "NewProxy" {
+	var handler http.Handler = theirs
+	switch impl {
+	case "peer:tuned-ReverseProxy":
+		theirs.Transport, theirs.BufferPool = &http.Transport{MaxIdleConnsPerHost: 1024}, make(freeList, 64)
+	case "NewProxy":
 		transport, err := rotahttp.NewTransport(backends, rotahttp.Config{HealthPath: "/"})
 		if err != nil {
 			log.Fatal(err)
@@ -59,6 +63,24 @@ func serveProxy(impl string, hosts []string) {
 	}
 }
 
+type freeList chan []byte
+
+func (f freeList) Get() []byte {
+	select {
+	case buffer := <-f:
+		return buffer
+	default:
+		return make([]byte, 32<<10)
+	}
+}
+
+func (f freeList) Put(buffer []byte) {
+	select {
+	case f <- buffer:
+	default:
+	}
+}
+
 // BenchmarkProxy is the proxy's own CPU time for a small GET, with 32 clients and 4 backends.
 func BenchmarkProxy(b *testing.B) {
 	var hosts string
@@ -67,7 +89,7 @@ func BenchmarkProxy(b *testing.B) {
 		defer backend.Close()
 		hosts += " " + backend.URL
 	}
-	for _, impl := range []string{"peer:plain-ReverseProxy", "NewProxy"} {
+	for _, impl := range []string{"peer:plain-ReverseProxy", "peer:tuned-ReverseProxy", "NewProxy"} {
 		b.Run("impl="+impl, func(b *testing.B) {
 			proxy := exec.Command(os.Args[0])
 			proxy.Env, proxy.Stderr = append(os.Environ(), proxyVariable+"="+impl+hosts), os.Stderr

@@ -38,7 +38,7 @@ func logAxis(axis *plot.Axis, format func(float64) string, ticks ...float64) {
 
 func (r *results) drawHeadlines(path string) error {
 	p := plot.New()
-	p.Title.Text = "How many times as fast as the peer (2 cores, logarithmic)"
+	p.Title.Text = "How many times as fast as the peer (2 cores, 16 nodes, logarithmic)"
 	var names []string
 	for row, m := range slices.Backward(headlines) {
 		ratio, _ := median(r.speedups(usual(m.topic), m.ours, m.peer))
@@ -50,7 +50,11 @@ func (r *results) drawHeadlines(path string) error {
 		if bar.Width, bar.Color = 13, blue; ratio < 1 {
 			bar.Color = red
 		}
-		caption, err := plotter.NewLabels(plotter.XYLabels{XYs: plotter.XYs{{X: max(ratio, 1), Y: y}}, Labels: []string{figure(ratio) + "× " + label(m.peer)}})
+		words := figure(ratio) + "× " + label(m.peer)
+		if faster := r.fasterPeer(m); faster != "" {
+			words += "; " + faster
+		}
+		caption, err := plotter.NewLabels(plotter.XYLabels{XYs: plotter.XYs{{X: max(ratio, 1), Y: y}}, Labels: []string{words}})
 		if err != nil {
 			return err
 		}
@@ -60,14 +64,14 @@ func (r *results) drawHeadlines(path string) error {
 	}
 	p.NominalY(names...)
 	p.Y.Min, p.Y.Max = -0.6, float64(len(names))-0.4
-	logAxis(&p.X, func(x float64) string { return figure(x) + "×" }, 0.5, 1, 2, 5, 10, 20, 50, 100, 200)
-	return p.Save(7.5*vg.Inch, 3.4*vg.Inch, path)
+	logAxis(&p.X, func(x float64) string { return fmt.Sprint(x, "×") }, 0.5, 1, 2, 5, 10, 20, 50, 100, 200)
+	return p.Save(9*vg.Inch, 3.4*vg.Inch, path)
 }
 
 func (r *results) drawScaling(path string) error {
 	p := plot.New()
 	p.Title.Text, p.X.Label.Text = "The cost of a pick as the list grows (2 cores, logarithmic)", "Nodes"
-	p.Legend.Top, p.Legend.Left = true, true
+	p.Legend.Top, p.Legend.Left, p.Legend.Padding, p.Legend.TextStyle.Font.Size = true, true, 3, 10
 	for i, s := range []struct{ topic, impl string }{
 		{"Keyed", "peer:Caddy-uri_hash"}, {"Lease", "peer:kratos-p2c"}, {"Weighted", "peer:oxy"}, {"Keyed", "peer:go-rendezvous"},
 		{"Lease", "least-loaded"}, {"Weighted", "Weighted"}, {"Keyed", "Consistent"},

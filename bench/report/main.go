@@ -41,6 +41,11 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	for _, m := range headlines {
+		if r.speedups(usual(m.topic), m.ours, m.peer) == nil {
+			return fmt.Errorf("%s has no results for %s", *raw, m.topic)
+		}
+	}
 	const path = "docs/performance.md"
 	page, err := os.ReadFile(path)
 	if err != nil {
@@ -92,5 +97,6 @@ func measure() error {
 func command(out io.Writer, program string, args ...string) error {
 	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = out, os.Stderr
+	cmd.Env = append(os.Environ(), "CI=true") // a missing server fails, rather than leaving a gap
 	return cmd.Run()
 }

@@ -91,14 +91,25 @@ func (r *results) table(topic string, columns []column) string {
 }
 
 func (r *results) headlines() string {
-	rows := [][]string{{"", "Peer", "Times as fast", "Worst and best round"}}
+	rows := [][]string{{"", "Peer", "Times as fast", "Worst and best round", "Against a faster peer"}}
 	for _, m := range headlines {
 		ratios := r.speedups(usual(m.topic), m.ours, m.peer)
 		if middle, ok := median(ratios); ok {
-			rows = append(rows, []string{m.title, label(m.peer), "**" + figure(middle) + "**", figure(slices.Min(ratios)) + " to " + figure(slices.Max(ratios))})
+			rows = append(rows, []string{m.title, label(m.peer), "**" + figure(middle) + "**", figure(slices.Min(ratios)) + " to " + figure(slices.Max(ratios)), r.fasterPeer(m)})
 		}
 	}
 	return markdown(rows)
+}
+
+// fasterPeer gives the ratio against the fastest peer, if that is not the match's own.
+func (r *results) fasterPeer(m match) (text string) {
+	least, _ := median(r.speedups(usual(m.topic), m.ours, m.peer))
+	for _, peer := range r.impls[m.topic] {
+		if ratio, ok := median(r.speedups(usual(m.topic), m.ours, peer)); ok && ratio < least && strings.HasPrefix(peer, "peer:") {
+			least, text = ratio, figure(ratio)+"× "+label(peer)
+		}
+	}
+	return text
 }
 
 // losses lists the settings in which any peer beats one of the headline cases by over 3%.
@@ -143,6 +154,9 @@ func label(impl string) string {
 
 // figure has no more digits than the measurements deserve.
 func figure(x float64) string {
+	if x < 2 && x != float64(int(x)) {
+		return strconv.FormatFloat(x, 'f', 2, 64)
+	}
 	if x < 10 && x != float64(int(x)) {
 		return strconv.FormatFloat(x, 'f', 1, 64)
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log"
 	"math/rand/v2"
@@ -56,7 +57,7 @@ func (f *fleet) publish() {
 	for _, b := range f.backends {
 		list.WriteString(b.address + "\n")
 	}
-	if err := os.WriteFile(f.file, []byte(list.String()), 0o600); err != nil {
+	if err := errors.Join(os.WriteFile(f.file+".new", []byte(list.String()), 0o600), os.Rename(f.file+".new", f.file)); err != nil {
 		log.Fatal(err)
 	}
 }

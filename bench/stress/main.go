@@ -6,6 +6,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -50,13 +51,16 @@ func proxy() error {
 			runtime.GC()
 			runtime.ReadMemStats(&memory)
 			files, _ := os.ReadDir("/proc/self/fd")
-			fmt.Println(memory.HeapAlloc>>10, runtime.NumGoroutine(), len(files))
+			var size, resident int // in pages
+			statm, _ := os.ReadFile("/proc/self/statm")
+			_, _ = fmt.Sscan(string(statm), &size, &resident)
+			fmt.Println(memory.HeapAlloc>>10, resident*os.Getpagesize()>>10, runtime.NumGoroutine(), len(files))
 		}
 		os.Exit(0)
 	}()
 	return gateway.Run(context.Background(), gateway.Config{
 		Listen: *listen, Source: discovery.File(*child), Interval: time.Second,
-		Transport: rotahttp.Config{HealthPath: "/"}, Log: slog.New(slog.DiscardHandler),
+		Transport: rotahttp.Config{HealthPath: "/", ResponseTimeout: time.Second}, Log: slog.New(slog.DiscardHandler),
 	})
 }
 
@@ -85,11 +89,11 @@ func supervise() error {
 	for range *clients {
 		running.Go(func() { counts.client(ctx, "http://"+*listen) })
 	}
-	var samples [3][]int
+	var samples [4][]int
 	for ; ctx.Err() == nil; time.Sleep(*duration / 100) {
-		var now [3]int
+		var now [4]int
 		fmt.Fprintln(ask)
-		if _, err := fmt.Fscanln(answer, &now[0], &now[1], &now[2]); err != nil {
+		if _, err := fmt.Fscanln(answer, &now[0], &now[1], &now[2], &now[3]); err != nil {
 			return fmt.Errorf("the proxy has gone: %w", err)
 		}
 		for i := range now {
@@ -98,19 +102,19 @@ func supervise() error {
 	}
 	running.Wait()
 	fmt.Println(&counts)
-	return judge(samples)
+	return errors.Join(judge(samples), counts.judge())
 }
 
 // judge compares the last fifth of the run with the second, which is past the warm-up.
-func judge(samples [3][]int) (err error) {
-	for i, name := range []string{"live heap KiB", "goroutines", "open files"} {
+func judge(samples [4][]int) (err error) {
+	for i, name := range []string{"live heap KiB", "resident KiB", "goroutines", "open files"} {
 		var medians [5]int
 		for fifth := range medians {
 			part := slices.Sorted(slices.Values(samples[i][fifth*len(samples[i])/5 : (fifth+1)*len(samples[i])/5]))
 			medians[fifth] = part[len(part)/2]
 		}
 		fmt.Printf("%-14s by fifths %v, peak %d\n", name, medians, slices.Max(samples[i]))
-		if medians[4] > medians[1]*13/10 {
+		if medians[4] > medians[1]*12/10 {
 			err = fmt.Errorf("%s grew from %d to %d", name, medians[1], medians[4])
 		}
 	}

@@ -28,14 +28,14 @@ func runCompare(ctx context.Context, args []string, out, log io.Writer) error {
 	nodes := flags.Int("nodes", 8, "`number` of backends, from 2 to 10000")
 	asJSON := flags.Bool("json", false, "write JSON instead of a table")
 	var duration time.Duration
-	durationFlag(flags, &duration, "duration", 8*time.Second, "to spend measuring")
+	durationFlag(flags, &duration, "duration", 8*time.Second, "to spend on timing and simulating")
 	switch operands, err := parse(flags, args, compareHelp, out); {
 	case err != nil:
 		return err
 	case len(operands) > 0:
 		return misuse(flags, "unexpected argument %q", operands[0])
-	case *nodes < 2 || *nodes > 10_000 || duration > 10*time.Minute:
-		return misuse(flags, "--nodes must be from 2 to 10000, and --duration at most 10m")
+	case *nodes < 2 || *nodes > 10_000 || duration < 100*time.Millisecond || duration > 10*time.Minute:
+		return misuse(flags, "--nodes must be from 2 to 10000, and --duration from 100ms to 10m")
 	}
 
 	progress, erase := "%s\n", ""

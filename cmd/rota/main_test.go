@@ -85,7 +85,7 @@ func TestIDStoreAssignsAWorkerThatIsNotInUse(t *testing.T) {
 func TestCompareGivesATableOrJSON(t *testing.T) {
 	table, err := rota(t, "compare --duration 100ms")
 	require.NoError(t, err)
-	assert.Regexp(t, `(?m)^consistent +[\d.]+ +[\d.]+ +1\.0\d× +1\d\.\d% `, table)
+	assert.Regexp(t, `(?m)^consistent +[\d.]+ +[\d.]+ +1\.0\d× +1[01](\.\d)?% `, table)
 
 	text, err := rota(t, "compare --duration 100ms --nodes 4 --json")
 	require.NoError(t, err)

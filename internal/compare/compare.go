@@ -2,6 +2,7 @@
 package compare
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -20,14 +21,14 @@ import (
 // Run measures every policy, in about the given time, and says what it is doing.
 func Run(ctx context.Context, nodes int, duration time.Duration, progress func(step string)) (Report, error) {
 	policies := upstream.Policies()
-	report := Report{nodes, runtime.GOMAXPROCS(0), make([]Result, len(policies))}
+	report := Report{nodes, simulatedNodes, runtime.GOMAXPROCS(0), make([]Result, len(policies))}
 	for i, policy := range policies {
 		if ctx.Err() != nil {
 			return report, context.Cause(ctx)
 		}
 		progress(fmt.Sprintf("[%d/%d] timing %s", i+1, len(policies)+1, policy))
 		report.Policies[i].Policy = policy
-		if err := report.Policies[i].measure(nodes, duration/time.Duration(5*len(policies))); err != nil {
+		if err := report.Policies[i].measure(ctx, nodes, duration/time.Duration(5*len(policies))); err != nil {
 			return report, err
 		}
 	}
@@ -36,7 +37,8 @@ func Run(ctx context.Context, nodes int, duration time.Duration, progress func(s
 	for i := range report.Policies {
 		simulations.Go(func() error { return report.Policies[i].simulate(ctx, duration*3/5) })
 	}
-	return report, simulations.Wait()
+	err := simulations.Wait()
+	return report, cmp.Or(context.Cause(ctx), err)
 }
 
 func members(count int) []upstream.Member[int] {
@@ -47,7 +49,7 @@ func members(count int) []upstream.Member[int] {
 	return list
 }
 
-func (r *Result) measure(nodes int, each time.Duration) error {
+func (r *Result) measure(ctx context.Context, nodes int, each time.Duration) error {
 	group, err := upstream.New(members(nodes), upstream.Config[int]{Policy: r.Policy})
 	if err != nil {
 		return err
@@ -67,9 +69,9 @@ func (r *Result) measure(nodes int, each time.Duration) error {
 	r.Busiest = float64(slices.Max(counts)) / float64(perNode)
 
 	if picker := barePicker(r.Policy, nodes); picker != nil {
-		r.PickNS = new(nanoseconds(each, func(key rota.Key) { _, _ = picker.Pick(key) }))
+		r.PickNS = new(nanoseconds(ctx, each, func(key rota.Key) { _, _ = picker.Pick(key) }))
 	}
-	r.LeaseNS = nanoseconds(each, func(key rota.Key) { use(key) })
+	r.LeaseNS = nanoseconds(ctx, each, func(key rota.Key) { use(key) })
 
 	if r.Policy != upstream.Hash && r.Policy != upstream.Consistent {
 		return nil
@@ -115,14 +117,14 @@ func barePicker(policy upstream.Policy, count int) rota.Picker[int] {
 }
 
 // nanoseconds calls f on every core for a while, and returns the time over the calls.
-func nanoseconds(length time.Duration, f func(rota.Key)) float64 {
+func nanoseconds(ctx context.Context, length time.Duration, f func(rota.Key)) float64 {
 	const batch = 4096
 	var calls atomic.Uint64
 	var cores sync.WaitGroup
 	began := time.Now()
 	for range runtime.GOMAXPROCS(0) {
 		cores.Go(func() {
-			for more := true; more; more = time.Since(began) < length {
+			for more := true; more; more = time.Since(began) < length && ctx.Err() == nil {
 				first := calls.Add(batch)
 				for i := range uint64(batch) {
 					f(rota.IntKey(first + i))
