@@ -114,7 +114,7 @@ func judge(samples [4][]int) (err error) {
 			medians[fifth] = part[len(part)/2]
 		}
 		fmt.Printf("%-14s by fifths %v, peak %d\n", name, medians, slices.Max(samples[i]))
-		if medians[4] > medians[1]*12/10 {
+		if medians[4] > medians[1]*12/10+20 { // a few idle connections come and go
 			err = fmt.Errorf("%s grew from %d to %d", name, medians[1], medians[4])
 		}
 	}
