@@ -70,6 +70,7 @@ func BenchmarkLock(b *testing.B) {
 	}
 	run("peer:redsync", r.redsync())
 	run("Lock", ours(ctx, r.locker(redislock.Config{}), "plain"))
+	run("Lock,-with-a-context-that-can-end", ours(b.Context(), r.locker(redislock.Config{}), "cancellable"))
 	run("Fair-Lock", ours(ctx, r.locker(redislock.Config{}).Fair(), "fair"))
 	run("reentry-counted-in-Redis", reentry("remote", false))
 	run("reentry-counted-locally", reentry("local", true))

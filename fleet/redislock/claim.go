@@ -168,30 +168,3 @@ func (c *claim) confirm(ctx context.Context) error {
 	}
 	return c.check()
 }
-
-// release takes the owner out of Redis, whether it holds the lock, waits for it or
-// has done neither. It returns the first verdict, and after an error keeps trying
-// for a lease. Waiters are woken only if loud.
-func (c *claim) release(loud bool) <-chan verdict {
-	how := "quiet"
-	if loud && c.servers[0].cluster != nil {
-		how = "cluster"
-	} else if loud {
-		how = "loud"
-	}
-	// The receipt need only outlast the client's resending.
-	receiptLife := min(c.cfg.Lease, 10*time.Second).Milliseconds()
-	call := &call{c, releasing, c.keys, []any{c.owner, receiptLife, c.tag, how}}
-	first := make(chan verdict, 1)
-	c.spawn(func() {
-		ctx, cancel := context.WithTimeout(c.releasing, c.cfg.Lease)
-		defer cancel()
-		v := c.ask(ctx, call)
-		first <- v
-		for pause, open := shortestPause, true; open && v.err != nil && ctx.Err() == nil; pause = min(2*pause, c.cfg.Lease/10) {
-			open = sleep(c.ctx, jitter(pause)) // Close allows one last try
-			v = c.ask(ctx, call)
-		}
-	})
-	return first
-}

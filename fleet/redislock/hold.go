@@ -123,16 +123,11 @@ func (c *claim) exit(ctx context.Context, h *Hold) error {
 	}
 
 	_ = c.end(errUnlocked)
-	released := c.release(true) // even if lost, in case Redis still has it
 	if lost != nil {
+		c.release(true) // in case Redis still has it
 		return lost
 	}
-	var v verdict
-	select {
-	case v = <-released:
-	case <-ctx.Done():
-		v.err = ctx.Err()
-	}
+	v := c.releaseNow(ctx)
 	if v.err != nil {
 		return fmt.Errorf("redislock: releasing %q: %w", c.name, v.err)
 	}

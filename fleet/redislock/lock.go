@@ -47,9 +47,14 @@ func (l *Locker) lock(ctx context.Context, names []string, wait bool) (*Hold, er
 		return nil, ErrClosed
 	}
 	defer l.busy.Done()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(l.ctx, cancel)()
+	if ctx.Done() == nil {
+		ctx = untilClose{l.ctx, ctx}
+	} else {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(l.ctx, cancel)()
+	}
 
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		h := newHold()

@@ -190,7 +190,7 @@ func TestCloseEndsWaitsAndReleasesHolds(t *testing.T) {
 	r := newRig(t)
 	l := r.locker(config{}).Fair()
 	h := r.lock(l)
-	p := r.queue(r.ctx, l)
+	p := r.queue(context.Background(), l)
 	require.NoError(t, l.Close())
 	_, err := p.Result()
 	assert.ErrorIs(t, err, redislock.ErrClosed)
@@ -237,4 +237,13 @@ func TestMistakesNameTheirCause(t *testing.T) {
 	assert.ErrorContains(t, err, "WRONGTYPE")
 	_, err = l.Writer().Lock(redislock.WithHold(r.ctx, r.lock(l.Reader())), "L")
 	assert.ErrorContains(t, err, "own read hold")
+}
+
+func TestFailedUnlockIsFinishedInTheBackground(t *testing.T) {
+	r, network := newRig(t), new(link)
+	h := r.lock(r.lockerOn(network, config{Lease: time.Hour}))
+	network.cut.Store(true)
+	require.ErrorContains(t, h.Unlock(context.Background()), "releasing")
+	network.cut.Store(false)
+	r.eventually(func() bool { return len(r.state()) == 0 })
 }

@@ -186,8 +186,19 @@ func (c *core) spawn(task func()) {
 	})
 }
 
+// untilClose stands for a caller's context that never ends. It has that one's values.
+type untilClose struct {
+	context.Context // the core's
+	values          context.Context
+}
+
+func (c untilClose) Value(key any) any { return c.values.Value(key) }
+
 // detached runs a call that may outlast ctx, as go-redis lets one do.
 func (c *core) detached(ctx context.Context, call func() verdict) verdict {
+	if _, endless := ctx.(untilClose); endless {
+		return call() // which saves waking another thread, twice
+	}
 	result := make(chan verdict, 1)
 	c.spawn(func() { result <- call() })
 	select {
