@@ -40,6 +40,7 @@ func SRV(priority, weight, port uint16, target string) Record {
 // A Server answers over UDP until its test ends.
 type Server struct {
 	Address string
+	test    context.Context
 
 	mu      sync.Mutex
 	records map[string][]Record // nil for a name that gets SERVFAIL
@@ -49,7 +50,7 @@ type Server struct {
 func Start(t testing.TB) *Server {
 	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
 	require.NoError(t, err)
-	s := &Server{Address: conn.LocalAddr().String(), records: map[string][]Record{}}
+	s := &Server{Address: conn.LocalAddr().String(), test: t.Context(), records: map[string][]Record{}}
 	var serving sync.WaitGroup
 	t.Cleanup(func() { _ = conn.Close(); serving.Wait() })
 	serving.Go(func() {
@@ -76,7 +77,11 @@ func (s *Server) Set(name string, records ...Record) {
 // Resolver returns a resolver that asks only this server.
 func (s *Server) Resolver() *net.Resolver {
 	return &net.Resolver{PreferGo: true, StrictErrors: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "udp", s.Address)
+		conn, err := new(net.Dialer).DialContext(ctx, "udp", s.Address)
+		if err == nil { // a lookup that was cancelled would wait on for its answer
+			context.AfterFunc(s.test, func() { conn.Close() })
+		}
+		return conn, err
 	}}
 }
 
