@@ -104,8 +104,7 @@ func lookUp(ctx context.Context, resolver *net.Resolver, scheme, host, port stri
 	ips, err := orSystem(resolver).LookupNetIP(ctx, "ip", host)
 	members := make([]upstream.Member[*url.URL], len(ips))
 	for i, ip := range ips {
-		u := &url.URL{Scheme: scheme, Host: net.JoinHostPort(ip.Unmap().String(), port)}
-		members[i] = upstream.Member[*url.URL]{ID: u.String(), Value: u}
+		members[i] = address.Member(&url.URL{Scheme: scheme, Host: net.JoinHostPort(ip.Unmap().String(), port)})
 	}
 	return members, err
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/rota/rota/internal/pause"
 	"github.com/rota/rota/upstream"
 )
 
@@ -52,12 +53,8 @@ func readSettled(ctx context.Context, path string) (string, error) {
 		if !before.Mode().IsRegular() {
 			return "", fmt.Errorf("%s is not a regular file", path)
 		}
-		if time.Since(before.ModTime()).Abs() < settleTime {
-			select {
-			case <-time.After(settleTime):
-			case <-ctx.Done():
-				return "", fmt.Errorf("%s keeps changing: %w", path, ctx.Err())
-			}
+		if time.Since(before.ModTime()).Abs() < settleTime && !pause.For(ctx, settleTime) {
+			return "", fmt.Errorf("%s keeps changing: %w", path, ctx.Err())
 		}
 		text, after, err := read(path)
 		if err != nil || after.ModTime().Equal(before.ModTime()) && after.Size() == before.Size() {

@@ -52,10 +52,11 @@ func parseList(text string) ([]upstream.Member[*url.URL], error) {
 }
 
 func parseMember(target string, options []string) (m upstream.Member[*url.URL], err error) {
-	if m.Value, err = address.Parse(target); err != nil {
+	u, err := address.Parse(target)
+	if err != nil {
 		return m, err
 	}
-	m.ID = m.Value.String()
+	m = address.Member(u)
 	weighed := false
 	for _, option := range options {
 		switch name, value, hasValue := strings.Cut(strings.ToLower(option), "="); {

@@ -25,6 +25,8 @@ type attempt struct {
 	conns  *connections
 	body   *upload // nil if the request has none
 
+	repeatable bool // the request is safe to send twice
+
 	request http.Request // this and the next two are here to share one allocation
 	url     url.URL
 	trace   httptrace.ClientTrace
@@ -42,15 +44,14 @@ type attempt struct {
 }
 
 // send makes one attempt, and returns once it has a response or has failed.
-func (t *Transport) send(r *http.Request, l lease, body *upload) *attempt {
-	a := &attempt{caller: r.Context(), lease: l, conns: t.backends.Get(l.Node()), body: body}
+func (t *Transport) send(r *http.Request, l lease, body *upload, repeatable bool) *attempt {
+	a := &attempt{caller: r.Context(), lease: l, conns: t.backends.Get(l.Node()), body: body, repeatable: repeatable}
 	a.conns.enter()
 	a.trace.GetConn, a.trace.GotConn, a.trace.WroteHeaders = a.getConn, a.gotConn, a.wroteHeaders
 	ctx, cancel := context.WithCancelCause(a.caller)
 	a.cancel = cancel
 	a.request = *r.WithContext(httptrace.WithClientTrace(ctx, &a.trace))
-	out := &a.request
-	via, err := a.conns.aim(out, &a.url, l.Value())
+	via, err := a.conns.aim(&a.request, &a.url, l.Value())
 	if err != nil {
 		a.release()
 		a.err, a.outcome = err, upstream.Unreachable
@@ -60,7 +61,7 @@ func (t *Transport) send(r *http.Request, l lease, body *upload) *attempt {
 		via = t.beneath
 	}
 	a.patience.begin(a, t.cfg.ResponseTimeout, t.cfg.LongPoll != nil && t.cfg.LongPoll(r))
-	a.response, a.err = a.roundTrip(via, out, t.repeatable(r))
+	a.response, a.err = a.roundTrip(via)
 	if inTime := a.patience.end(); !inTime {
 		if a.response != nil {
 			a.response.Body.Close() // it came just too late, and its context is ending

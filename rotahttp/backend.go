@@ -17,7 +17,7 @@ func Backends(addresses ...string) ([]upstream.Member[*url.URL], error) {
 		if err != nil {
 			return nil, fmt.Errorf("rotahttp: %w", err)
 		}
-		members[i] = upstream.Member[*url.URL]{ID: u.String(), Value: u}
+		members[i] = address.Member(u)
 	}
 	return members, nil
 }

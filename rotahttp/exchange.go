@@ -41,10 +41,10 @@ type HandlerConfig struct {
 // It is the request's context too, which saves an allocation.
 type exchange struct {
 	context.Context
-	id      string
-	client  netip.Addr
-	backend string // the host that answered, if this is a proxy
-	writer  writer
+	id           string
+	peer, client netip.Addr // they differ behind a trusted proxy
+	backend      string     // the host that answered, if this is a proxy
+	writer       writer
 }
 
 type exchangeKey struct{}
@@ -67,7 +67,8 @@ func newFront(cfg HandlerConfig, serve func(*exchange, *http.Request)) http.Hand
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	ids := newIDSource(cfg)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{Context: r.Context(), id: ids.idFor(r), client: trust(cfg.TrustedProxies).client(r)}
+		x := &exchange{Context: r.Context(), id: ids.idFor(r), peer: peerOf(r)}
+		x.client = trust(cfg.TrustedProxies).client(x.peer, r.Header)
 		x.writer = writer{ResponseWriter: w, id: [1]string{x.id}}
 		if cfg.AccessLog != nil {
 			defer x.log(cfg.AccessLog, r, time.Now()) // also if a broken response panics

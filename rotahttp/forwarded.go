@@ -17,12 +17,12 @@ func (t trust) includes(addr netip.Addr) bool {
 
 // client follows X-Forwarded-For back from the peer for as long as the hop that
 // wrote each entry is trusted. Anybody can have written the entries before that.
-func (t trust) client(r *http.Request) netip.Addr {
-	client := peerOf(r)
+func (t trust) client(peer netip.Addr, header http.Header) netip.Addr {
+	client := peer
 	if !t.includes(client) {
 		return client
 	}
-	hops := strings.Split(strings.Join(r.Header["X-Forwarded-For"], ","), ",")
+	hops := strings.Split(strings.Join(header["X-Forwarded-For"], ","), ",")
 	for _, hop := range slices.Backward(hops) {
 		earlier := parseHop(strings.TrimSpace(hop))
 		if !earlier.IsValid() || !t.includes(client) {
@@ -46,9 +46,9 @@ func parseHop(text string) netip.Addr {
 }
 
 // forward sets the X-Forwarded headers.
-func (t trust) forward(r *httputil.ProxyRequest) {
+func (t trust) forward(peer netip.Addr, r *httputil.ProxyRequest) {
 	in, out := r.In.Header, r.Out.Header
-	if !t.includes(peerOf(r.In)) {
+	if !t.includes(peer) {
 		for name := range out {
 			if describesClient(name) {
 				delete(out, name)

@@ -2,6 +2,7 @@ package rotahttp
 
 import (
 	"net/http"
+	"net/netip"
 
 	"github.com/rota/rota"
 )
@@ -38,9 +39,11 @@ func PathKey(r *http.Request) rota.Key { return rota.StringKey(r.URL.Path) }
 // ClientKey is a [Config.Key] that is the client's IP address, as text. It looks
 // past [HandlerConfig.TrustedProxies].
 func ClientKey(r *http.Request) rota.Key {
-	client := peerOf(r)
+	var client netip.Addr
 	if x := exchangeOf(r.Context()); x != nil {
 		client = x.client
+	} else {
+		client = peerOf(r)
 	}
 	if !client.IsValid() {
 		return rota.NoKey

@@ -43,10 +43,11 @@ const statusClientGone = 499
 type proxy struct{ cfg HandlerConfig }
 
 func (p *proxy) rewrite(r *httputil.ProxyRequest) {
+	x := exchangeOf(r.In.Context())
 	r.Out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy drops the parts that it cannot parse
 	r.Out.Trailer = r.In.Trailer           // the server fills this map in later, not the copy
-	r.Out.Header[idHeader] = exchangeOf(r.In.Context()).writer.id[:]
-	trust(p.cfg.TrustedProxies).forward(r)
+	r.Out.Header[idHeader] = x.writer.id[:]
+	trust(p.cfg.TrustedProxies).forward(x.peer, r)
 	if strings.Contains(strings.ToLower(r.Out.Header.Get("Upgrade")), "h2c") {
 		// The client's later requests would reach the backend unseen.
 		for _, name := range [...]string{"Upgrade", "Connection", "Http2-Settings"} {
@@ -106,9 +107,10 @@ func respondEarly(w http.ResponseWriter, r *http.Request) {
 
 func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	x, status, level := exchangeOf(r.Context()), http.StatusBadGateway, slog.LevelWarn
+	clientGone := errors.Is(r.Context().Err(), context.Canceled)
 	switch {
-	case errors.Is(r.Context().Err(), context.Canceled):
-		level = slog.LevelDebug // the client has gone
+	case clientGone:
+		level = slog.LevelDebug
 	case errors.Is(err, rota.ErrNoNodes), errors.Is(err, upstream.ErrFull), errors.Is(err, upstream.ErrClosed):
 		status = http.StatusServiceUnavailable
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
@@ -122,7 +124,7 @@ func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 		respondEarly(w, r)
 	}
 	http.Error(w, fmt.Sprintf("%d %s\nRequest ID: %s", status, http.StatusText(status), x.id), status)
-	if level == slog.LevelDebug {
+	if clientGone {
 		x.writer.status = statusClientGone
 	}
 }

@@ -23,26 +23,29 @@ type progress struct {
 	limit  int32                       // how often it may
 }
 
-// roundTrip sends out, and lets it be resent to the same backend only where that is safe.
-func (a *attempt) roundTrip(via http.RoundTripper, out *http.Request, repeatable bool) (*http.Response, error) {
+// roundTrip sends the request, and lets it be resent to the same backend only where that is safe.
+func (a *attempt) roundTrip(via http.RoundTripper) (*http.Response, error) {
+	out := &a.request
 	if !idempotent(out.Method) {
 		out.Header = withoutReplay(out.Header)
 	}
-	getBody := a.openBody
 	switch {
-	case repeatable:
+	case a.repeatable:
 		a.limit = 2 // enough for a stale connection, but not to break a whole pool of them
 	case a.lease.Value().Scheme == "http":
 		a.limit = math.MaxInt32 // HTTP/1 resends it only if no byte left
 	default:
-		a.limit, getBody = 1, nil
+		a.limit = 1
 	}
 	if a.body == nil {
 		return via.RoundTrip(out)
 	}
 	out.Trailer = a.body.trailerNames.Clone()
 	a.trailer = out.Trailer
-	out.Body, out.GetBody = a.body.open(a), getBody
+	out.Body, out.GetBody = a.body.open(a), nil
+	if a.limit > 1 {
+		out.GetBody = a.openBody
+	}
 	response, err := via.RoundTrip(out)
 	if err != nil && unprocessed(err) {
 		a.writes.Store(0)

@@ -77,9 +77,10 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	repeatable := idempotent(r.Method) || t.cfg.Repeatable != nil && t.cfg.Repeatable(r)
 	var answered *attempt // the latest that got a response
 	for {
-		a := t.send(r, l, body)
+		a := t.send(r, l, body, repeatable)
 		if a.response != nil {
 			answered.discard()
 			answered = a
@@ -126,7 +127,7 @@ func (t *Transport) acquire(r *http.Request) (lease, error) {
 // retry returns a lease for another attempt, with the body ready to be sent
 // again, or else the lease of the attempt that was made.
 func (t *Transport) retry(r *http.Request, a *attempt, body **upload) (next lease, again bool) {
-	if !a.worthRetrying() || a.outcome != upstream.Unreachable && !t.repeatable(r) {
+	if !a.worthRetrying() || a.outcome != upstream.Unreachable && !a.repeatable {
 		return a.lease, false
 	}
 	fresh, ok := (*body).rewind(r)
@@ -141,10 +142,6 @@ func (t *Transport) retry(r *http.Request, a *attempt, body **upload) (next leas
 	}
 	*body = (*body).resume(fresh, err == nil)
 	return next, err == nil
-}
-
-func (t *Transport) repeatable(r *http.Request) bool {
-	return idempotent(r.Method) || t.cfg.Repeatable != nil && t.cfg.Repeatable(r)
 }
 
 func idempotent(method string) bool {

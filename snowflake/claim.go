@@ -74,7 +74,7 @@ func (k *keeper) write(ctx context.Context, e entry) (written bool, err error) {
 // choose returns the worker to claim or go on with.
 func (k *keeper) choose(c census) (entry, error) {
 	cfg, workers, now := k.g.cfg, c.workers, max(k.g.clock.now(), 0)
-	tick, count := uint64(now/cfg.Layout.Tick), int(mask(cfg.Layout.WorkerBits))
+	tick, count := cfg.Layout.tickAt(now), int(mask(cfg.Layout.WorkerBits))
 	free := func(e entry) bool { return (e.raw == nil || e.Ceiling < tick) && (cfg.PinWorker || !k.stuck[e.worker]) }
 	named := func(worker int) entry {
 		e := workers[worker]
@@ -84,7 +84,7 @@ func (k *keeper) choose(c census) (entry, error) {
 
 	var best entry // the free one with the highest ceiling
 	var present int
-	longAgo := uint64(max(now-era, 0) / cfg.Layout.Tick)
+	longAgo := cfg.Layout.tickAt(now - era)
 	for _, e := range workers {
 		if e.Owner == k.owner {
 			return e, nil

@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rota/rota/internal/pause"
 )
 
 // A keeper keeps a generator's grant ahead of its clock.
@@ -50,7 +51,7 @@ func (k *keeper) attempt(ctx context.Context) error {
 // first waits for a worker.
 func (k *keeper) first(ctx context.Context) error {
 	var waitingFor error
-	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+	for delay := time.Millisecond; ; delay = min(2*delay, 250*time.Millisecond) {
 		err := k.attempt(ctx)
 		if err == nil {
 			return nil
@@ -58,12 +59,10 @@ func (k *keeper) first(ctx context.Context) error {
 		if ctx.Err() != nil || !errors.Is(err, errNoneFree) && !errors.Is(err, context.DeadlineExceeded) {
 			return errors.Join(err, waitingFor)
 		}
-		select {
-		case <-time.After(pause):
-			waitingFor = err
-		case <-ctx.Done():
+		if !pause.For(ctx, delay) {
 			return fmt.Errorf("%w: %w", err, ctx.Err())
 		}
+		waitingFor = err
 	}
 }
 
@@ -97,7 +96,7 @@ func (k *keeper) run() {
 			k.g.cfg.OnStoreError(err)
 		}
 		retry = min(max(2*retry, 10*time.Millisecond), interval, time.Second)
-		timer.Reset(retry/2 + rand.N(retry/2))
+		timer.Reset(pause.Jitter(retry))
 	}
 }
 
@@ -112,7 +111,7 @@ func (k *keeper) publish() {
 		next := g.newGrant(held.worker, old.floor, held.Ceiling)
 		if next.claim = held.Floor; old.ceiling == 0 || old.worker != held.worker || old.claim != held.Floor {
 			next.floor = max(held.Floor, old.ceiling)
-			if old.ceiling > 0 && old.ceiling >= uint64(max(g.clock.now(), 0)/g.cfg.Layout.Tick) {
+			if old.ceiling > 0 && old.ceiling >= g.cfg.Layout.tickAt(g.clock.now()) {
 				first := *old
 				first.next, next = next, &first
 			}
@@ -144,10 +143,7 @@ func (g *Generator) outgrow(spent *grant, tick uint64, now time.Duration) error 
 		return fmt.Errorf("%w: %w", ErrNoGrant, current.failure)
 	}
 	// The store is well, so the clock has leapt or the process was paused.
-	select {
-	case k.hurry <- struct{}{}:
-	default:
-	}
+	pause.Wake(k.hurry)
 	select {
 	case <-current.over:
 	case <-time.After(k.storeTimeout()): // the store is ignoring its context

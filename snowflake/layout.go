@@ -128,6 +128,9 @@ func (l Layout) lastTick() uint64 {
 	return min(mask(l.TimeBits), uint64((math.MaxInt64-4*longest)/l.Tick))
 }
 
+// tickAt returns the tick at a time since the epoch, or 0 before it.
+func (l Layout) tickAt(d time.Duration) uint64 { return uint64(max(d, 0) / l.Tick) }
+
 // timeOf returns the start of a tick, even one too far off for a time.Duration.
 func (l Layout) timeOf(tick uint64) time.Time {
 	high, low := bits.Mul64(tick, uint64(l.Tick))

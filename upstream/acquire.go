@@ -9,6 +9,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/mix"
+	"github.com/rota/rota/internal/pause"
 )
 
 // Acquire leases a member. While all fit members are full it waits its turn,
@@ -162,7 +163,7 @@ func (g *Group[T]) enter(n *Node[T]) (number uint64, ok bool) {
 	// WaitDrained sees the count.
 	if n.status.Load().state.leaving() {
 		g.leave(n)
-		signal(g.wake) // to serve the queue, whose lock the caller may hold
+		pause.Wake(g.wake) // to serve the queue, whose lock the caller may hold
 		return 0, false
 	}
 	return number, true

@@ -1,6 +1,10 @@
 package upstream
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/rota/rota/internal/pause"
+)
 
 // A State says whether a member gets work.
 type State int
@@ -83,9 +87,9 @@ func (g *Group[T]) settle(n *Node[T], reason string) {
 	}
 	if g.cfg.OnEvent != nil && g.started {
 		g.events = append(g.events, Event{n.id, old.state, next.state, next.reason})
-		signal(g.announce)
+		pause.Wake(g.announce)
 	}
-	signal(g.wake)
+	pause.Wake(g.wake)
 }
 
 // deliverEvents runs until the group is closed and its last event delivered.
@@ -103,13 +107,5 @@ func (g *Group[T]) deliverEvents() {
 		for _, event := range events {
 			g.cfg.OnEvent(event)
 		}
-	}
-}
-
-// signal wakes the goroutine that reads c, a channel with room for one.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

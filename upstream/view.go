@@ -7,6 +7,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/mix"
+	"github.com/rota/rota/internal/pause"
 )
 
 // A view is an immutable arrangement of the members for picking. It may lag
@@ -145,10 +146,7 @@ func (g *Group[T]) maintain() {
 		// Changes come in crowds. Resting folds them into one rebuild, and keeps
 		// this goroutine from taking much of a core.
 		if v := g.view.Load(); v != nil && !v.quick {
-			select {
-			case <-g.ctx.Done():
-			case <-time.After(min(max(3*(g.now()-began), 10*time.Millisecond), time.Second)):
-			}
+			pause.For(g.ctx, min(max(3*(g.now()-began), 10*time.Millisecond), time.Second))
 		}
 	}
 }

@@ -79,8 +79,10 @@ func (c *claim) check() error {
 }
 
 // lose ends the claim and its holds, unless it is over already, and returns why it is.
-func (c *claim) lose(reason error) error {
-	return c.end(fmt.Errorf("%w: %q: %w", ErrLost, c.name, reason))
+func (c *claim) lose(reason error) error { return c.end(c.lostError(reason)) }
+
+func (c *claim) lostError(reason error) error {
+	return fmt.Errorf("%w: %q: %w", ErrLost, c.name, reason)
 }
 
 func (c *claim) end(cause error) error {

@@ -132,7 +132,7 @@ func (c *claim) exit(ctx context.Context, h *Hold) error {
 		return fmt.Errorf("redislock: releasing %q: %w", c.name, v.err)
 	}
 	if !v.yes {
-		return fmt.Errorf("%w: %q: %w", ErrLost, c.name, errGone)
+		return c.lostError(errGone)
 	}
 	return nil
 }

@@ -196,7 +196,7 @@ func (c untilClose) Value(key any) any { return c.values.Value(key) }
 
 // detached runs a call that may outlast ctx, as go-redis lets one do.
 func (c *core) detached(ctx context.Context, call func() verdict) verdict {
-	if _, endless := ctx.(untilClose); endless {
+	if _, endless := ctx.(untilClose); endless || ctx.Done() == nil {
 		return call() // which saves waking another thread, twice
 	}
 	result := make(chan verdict, 1)

@@ -24,18 +24,14 @@ func (c *claim) release(loud bool) { c.spawn(func() { c.insist(c.releaseCall(lou
 
 // releaseNow waits for the first answer. The release goes on if that is an error, or if ctx ends.
 func (c *claim) releaseNow(ctx context.Context) verdict {
-	once := func() verdict {
+	return c.detached(ctx, func() verdict {
 		call := c.releaseCall(true)
 		v := c.ask(c.releasing, call)
 		if v.err != nil {
 			c.spawn(func() { c.insist(call) })
 		}
 		return v
-	}
-	if ctx.Done() == nil {
-		return once()
-	}
-	return c.detached(ctx, once)
+	})
 }
 
 // insist tries a release until it is answered, for up to a lease.

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/rota/rota/upstream"
 )
 
 var (
@@ -19,8 +21,7 @@ var (
 )
 
 // Parse reads "scheme://host:port", or "host:port" for HTTP. Every spelling of
-// one address gives the same URL. Its text is the member's ID, which decides where
-// hashed keys land, so that text must never change.
+// one address gives the same URL.
 func Parse(text string) (*url.URL, error) {
 	u, err := parse(text)
 	if err != nil {
@@ -30,6 +31,12 @@ func Parse(text string) (*url.URL, error) {
 		return nil, fmt.Errorf("address %.80q: %w", text, err)
 	}
 	return u, nil
+}
+
+// Member returns a URL as a member. Its text is the ID, which decides where hashed
+// keys land, so that text must never change.
+func Member(u *url.URL) upstream.Member[*url.URL] {
+	return upstream.Member[*url.URL]{ID: u.String(), Value: u}
 }
 
 func parse(text string) (*url.URL, error) {

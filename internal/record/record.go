@@ -15,6 +15,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/rota/rota/internal/pause"
 )
 
 const version = 1
@@ -68,9 +70,6 @@ func CheckName(name string) error {
 // a crowd thins out and a store with stale reads is not flooded.
 func BackOff(ctx context.Context, lost int) {
 	if lost > 2 {
-		select {
-		case <-time.After(rand.N(time.Millisecond << min(lost-3, 6))):
-		case <-ctx.Done():
-		}
+		pause.For(ctx, rand.N(time.Millisecond<<min(lost-3, 6)))
 	}
 }

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
+
+	"github.com/rota/rota/internal/pause"
 )
 
 var errWentBack = errors.New("segment: the counter has gone back")
@@ -46,7 +47,7 @@ func (g *Generator) wake() {
 
 // insist fetches until it succeeds, or returns nil if it never will.
 func (g *Generator) insist(size, from int64) *span {
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	for delay := 10 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		ctx, cancel := context.WithTimeout(g.ctx, 10*time.Second)
 		s, err := g.fetch(ctx, size, from)
 		cancel()
@@ -64,10 +65,8 @@ func (g *Generator) insist(size, from int64) *span {
 		if errors.Is(err, errWentBack) {
 			return nil // fetching on would walk the counter into other generators' ranges
 		}
-		select {
-		case <-g.ctx.Done():
+		if !pause.For(g.ctx, pause.Jitter(delay)) {
 			return nil
-		case <-time.After(pause/2 + rand.N(pause/2)):
 		}
 	}
 }
