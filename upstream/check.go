@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/rota/rota/internal/health"
 )
 
 // runChecks checks every member once per interval until the group is closed.
@@ -25,13 +27,9 @@ func (g *Group[T]) runChecks() {
 }
 
 func (g *Group[T]) checkAll() {
-	g.mu.Lock()
-	members := g.members
-	g.mu.Unlock()
-
 	var probes errgroup.Group
 	probes.SetLimit(g.cfg.Check.Concurrency)
-	for _, n := range members {
+	for _, n := range g.roster.list() {
 		probes.Go(func() error {
 			g.check(n)
 			return nil
@@ -41,32 +39,13 @@ func (g *Group[T]) checkAll() {
 }
 
 func (g *Group[T]) check(n *Node[T]) {
-	if n.ctx.Err() != nil {
+	if n.ctx.Err() != nil || n.state() == Removed {
 		return
 	}
 	ctx, cancel := context.WithTimeout(n.ctx, g.cfg.Check.Timeout)
 	defer cancel()
 	err := g.cfg.Check.Probe(ctx, n.Value())
-	if n.ctx.Err() != nil {
-		return
+	if n.ctx.Err() == nil {
+		g.report(func(t *health.Tracker, now time.Duration) { t.Checked(n.health, err, now) })
 	}
-	g.change(func() {
-		if down := n.downBecause != ""; down == (err != nil) {
-			n.contrary = 0
-			return
-		}
-		n.contrary++
-		switch {
-		case err != nil && n.contrary >= g.cfg.Check.Fall:
-			n.downBecause, n.contrary = "check failed: "+err.Error(), 0
-		case err == nil && n.contrary >= g.cfg.Check.Rise:
-			// Only a rise ends an ejection early. Checks that pass all along say
-			// nothing about why the real work fails.
-			n.downBecause, n.contrary = "", 0
-			g.forget(n)
-			g.startWarming(n, g.now())
-			g.readmit(n, "its checks pass", g.now())
-		}
-		g.settle(n, "its checks pass")
-	})
 }

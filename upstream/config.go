@@ -64,7 +64,7 @@ type Ejection struct {
 	Silence time.Duration
 
 	// An ejection lasts Base, and twice as long each time it is repeated, up to
-	// Max, less up to a fifth for jitter. 0 means 5 s and 300 s.
+	// Max, minus a random 0 to 20%. 0 means 5 s and 300 s.
 	Base, Max time.Duration
 }
 

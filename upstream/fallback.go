@@ -10,28 +10,46 @@ import (
 	"github.com/rota/rota/internal/mix"
 )
 
+// A standard is what a member must meet to be given a request. They are tried
+// in this order.
+type standard int
+
+const (
+	withinBound standard = iota // fit, and under LoadBound
+	fit
+	anyone // not draining
+)
+
+// meets reports whether a member in the given state meets a standard of health.
+func (n *Node[T]) meets(state State, s standard) bool {
+	if s == anyone {
+		return !state.leaving()
+	}
+	return state == Healthy || state == Probing && !n.probeTaken.Load()
+}
+
 // fallback finds a member when the picker's choice will not do, and for retries.
 // It returns the standard that the member met.
 //
 // It does not step to the next member, which would double that one's load, and
 // it does not ask the picker again, which would cost somebody else a turn.
-func (g *Group[T]) fallback(v *view[T], r *request[T], now time.Duration) (*Node[T], standard, error) {
-	seed, keyed := r.key.Hash()
+func (r *router[T]) fallback(v *view[T], req *request[T], gate *gate[T], now time.Duration) (*Node[T], standard, error) {
+	seed, keyed := req.key.Hash()
 	if !keyed {
 		seed = rand.Uint64()
 	}
-	s := search[T]{group: g, past: r.past, tried: r.past.asSet(), seed: seed, now: now, standard: fit}
-	if g.cfg.LoadBound != 0 {
+	s := search[T]{router: r, gate: gate, past: req.past, tried: req.past.asSet(), seed: seed, now: now, standard: fit}
+	if gate.bounded() {
 		s.standard = withinBound
 	}
 	for ; s.standard <= anyone; s.standard++ {
-		if s.standard == anyone && (s.sawFull || s.sawFit && r.past != nil && r.past.arrived) {
+		if s.standard == anyone && (s.sawFull || s.sawFit && req.past != nil && req.past.arrived) {
 			// Waiting for a fit member, or keeping the answer that one gave, is
 			// better than one that is known to be bad.
 			break
 		}
-		if slices.Index(v.tiers, r.tier) > 0 { // work that has spilled stays with the backups
-			if n := s.best(r.tier); n != nil {
+		if slices.Index(v.tiers, req.tier) > 0 { // work that has spilled stays with the backups
+			if n := s.best(req.tier); n != nil {
 				return n, s.standard, nil
 			}
 		}
@@ -47,9 +65,11 @@ func (g *Group[T]) fallback(v *view[T], r *request[T], now time.Duration) (*Node
 	return nil, 0, rota.ErrNoNodes
 }
 
+// A search holds the inputs and findings of one fallback.
 type search[T any] struct {
-	group    *Group[T]
-	past     *failure
+	router   *router[T]
+	gate     *gate[T]
+	past     *pastAttempt
 	tried    map[string]bool // the same, if there are many
 	seed     uint64
 	now      time.Duration
@@ -71,7 +91,7 @@ func (s *search[T]) best(t *tier[T]) (best *Node[T]) {
 		if u >= least*weight || !s.willDo(e.node, t) {
 			continue
 		}
-		if score := -math.Log1p(-u) / (weight * s.group.warmth(e.node, s.now)); score < least {
+		if score := -math.Log1p(-u) / (weight * s.router.warmth(e.node, s.now)); score < least {
 			best, least = e.node, score
 		}
 	}
@@ -79,16 +99,16 @@ func (s *search[T]) best(t *tier[T]) (best *Node[T]) {
 }
 
 func (s *search[T]) willDo(n *Node[T], t *tier[T]) bool {
-	if !n.meets(n.status.Load().state, s.standard) {
+	if !n.meets(n.state(), s.standard) {
 		return false
 	}
 	s.sawFit = true
 	if s.tried[n.id] || s.tried == nil && s.past.includes(n.id) {
 		return false
 	}
-	if limit := s.group.cfg.MaxInFlight; limit > 0 && n.InFlight() >= limit {
+	if s.gate.full(n) {
 		s.sawFull = true
 		return false
 	}
-	return s.standard != withinBound || s.group.underBound(n, t)
+	return s.standard != withinBound || s.gate.underBound(n, t.weight)
 }

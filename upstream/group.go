@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/rota/rota/internal/cacheline"
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/load"
 )
 
 var (
@@ -23,39 +22,26 @@ var (
 // use, and while members are healthy a lease takes no lock and allocates nothing.
 // Make one with [New], and close it when done.
 type Group[T any] struct {
-	// Locks are taken in the order queue.mu, publishing, mu.
+	// Each part owns its state and its lock, and none points back to the group.
+	// Locks are taken in this order: updating, the gate's queue, then any one other.
 
-	cfg    Config[T]
-	base   time.Time
-	peaked bool                    // the policy is PeakEWMA
-	view   atomic.Pointer[view[T]] // nil once closed
-	uneven atomic.Bool             // the members' weights differ
-	slots  sync.Pool               // of *slot
-	queue  queue[T]
-	pulse  pulse
-	budget budget
+	cfg     Config[T]
+	slots   sync.Pool // of *slot[T]
+	router  router[T]
+	gate    gate[T]
+	clock   load.Clock
+	latency load.GroupLatency
+	traffic budget.Traffic
+	retries budget.Budget
+	roster  roster[T]
+	health  lockedHealth[T]
+	events  eventQueue
 
-	_     cacheline.Pad
-	total atomic.Int64 // open leases, counted only for LoadBound
-	_     cacheline.Pad
+	updating sync.Mutex // lets one change of the roster run at a time
 
-	// publishing is held while the view is rebuilt, which can take long, so
-	// requests never wait for it.
-	publishing sync.Mutex
-	stale      atomic.Bool // a member's fitness has changed since the view was built
-
-	mu        sync.Mutex
-	members   []*Node[T]        // sorted by ID; replaced, never modified; written under both locks
-	retiring  map[string]*meter // removed members that had leases open
-	drained   chan struct{}     // closed when WaitDrained should look again; may be nil
-	events    []Event           // not yet delivered
-	started   bool              // New has returned
-	ejectable atomic.Int64      // how many more the cap allows; may be read without mu
-
-	ctx        context.Context
+	ctx        context.Context // ends with Close
 	stop       context.CancelFunc
 	wake       chan struct{} // for maintain
-	announce   chan struct{} // for deliverEvents
 	goroutines sync.WaitGroup
 }
 
@@ -67,78 +53,45 @@ func New[T any](members []Member[T], cfg Config[T]) (*Group[T], error) {
 		return nil, err
 	}
 	g := &Group[T]{
-		cfg:      cfg,
-		base:     time.Now().Add(-time.Second), // so that 0 can mean "never"
-		peaked:   cfg.Policy == PeakEWMA,
-		retiring: map[string]*meter{},
-		wake:     make(chan struct{}, 1),
-		announce: make(chan struct{}, 1),
+		cfg:     cfg,
+		retries: budget.Budget{Ratio: cfg.Budget.Ratio, PerSecond: cfg.Budget.PerSecond},
+		wake:    make(chan struct{}, 1),
 	}
-	g.slots.New = func() any { return new(slot) }
-	g.view.Store(new(view[T]))
+	g.slots.New = func() any { return &slot[T]{group: g} }
+	g.clock.Start()
+	g.router.init(cfg, &g.clock)
+	g.gate.init(cfg)
+	g.roster.init()
+	g.health.init(cfg)
 	if err := g.Update(members); err != nil {
 		return nil, err
 	}
-	g.started = true
 
 	g.ctx, g.stop = context.WithCancel(context.Background())
-	g.goroutines.Go(g.maintain)
 	if cfg.OnEvent != nil {
-		g.goroutines.Go(g.deliverEvents)
+		g.events.wake = make(chan struct{}, 1) // only now, so the first list makes no events
+		g.goroutines.Go(func() { g.events.deliver(g.ctx, cfg.OnEvent) })
 	}
+	g.goroutines.Go(g.maintain)
 	if cfg.Check.Probe != nil {
 		g.goroutines.Go(g.runChecks)
 	}
 	return g, nil
 }
 
-func (g *Group[T]) now() time.Duration { return time.Since(g.base) }
-
 // Close wakes all waiters with [ErrClosed], and returns once the group's
 // goroutines have ended. Open leases can still be finished. Closing twice does
 // nothing.
 func (g *Group[T]) Close() error {
-	g.publishing.Lock()
-	g.view.Store(nil)
-	for _, n := range g.members {
+	g.updating.Lock()
+	g.router.close()
+	for _, n := range g.roster.list() {
 		n.cancel()
 	}
-	g.publishing.Unlock()
+	g.updating.Unlock()
 
-	g.serveQueue()
+	g.serveWaiters()
 	g.stop()
 	g.goroutines.Wait()
 	return nil
-}
-
-// Stats describe one member. The counts run from when it was added.
-type Stats struct {
-	ID               string
-	Weight, Priority int
-	State            State
-	Reason           string // why it entered that state, for people
-
-	InFlight int           // open leases
-	Latency  time.Duration // a moving average of its time to answer
-
-	Picks     uint64 // leases taken
-	Failures  uint64 // leases that ended in Failure or Unreachable
-	Ejections uint64
-}
-
-// Stats returns the figures of each member, sorted by ID.
-func (g *Group[T]) Stats() []Stats {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	stats := make([]Stats, len(g.members))
-	for i, n := range g.members {
-		member, status := n.member.Load(), n.status.Load()
-		stats[i] = Stats{
-			ID: n.id, Weight: member.Weight, Priority: member.Priority,
-			State: status.state, Reason: status.reason,
-			InFlight: n.InFlight(), Latency: n.Latency(),
-			Picks: n.meter.started.Load(), Failures: n.meter.failed.Load(), Ejections: n.ejections,
-		}
-	}
-	return stats
 }

@@ -26,7 +26,7 @@ func (o Outcome) String() string {
 // The zero Lease is finished.
 type Lease[T any] struct {
 	listing    *listing[T]
-	slot       *slot
+	slot       *slot[T]
 	generation uint64
 }
 
@@ -61,10 +61,11 @@ func (l Lease[T]) edit(f func(*attempt)) (was attempt, open bool) {
 // Responded says that the member has begun to answer, and stops the latency clock.
 // Call it for a stream or a lent connection, which stay in flight until Done.
 func (l Lease[T]) Responded() {
-	if was, open := l.edit(func(a *attempt) { a.answered, a.probe = true, false }); open && !was.answered {
-		n := l.listing.node
-		n.group.answered(n, &was)
-		n.group.endProbe(n, &was)
+	was, open := l.edit(func(a *attempt) { a.answered, a.holdsProbe = true, false })
+	if open && !was.answered {
+		g, n := l.slot.group, l.listing.node
+		g.recordAnswer(n, &was)
+		g.endProbe(n, &was)
 	}
 }
 
@@ -73,21 +74,21 @@ func (l Lease[T]) Responded() {
 func (l Lease[T]) Exempt() {
 	was, open := l.edit(func(a *attempt) {
 		if a.waiting() {
-			l.listing.node.meter.withdraw(a)
+			l.listing.node.meter.Undo(a.wait)
 		}
-		a.exempt, a.probe = true, false
+		a.exempt, a.holdsProbe = true, false
 	})
 	if open {
-		l.listing.node.group.endProbe(l.listing.node, &was)
+		l.slot.group.endProbe(l.listing.node, &was)
 	}
 }
 
 // Expect ends an exemption: an answer is now due, and the latency clock starts again.
 func (l Lease[T]) Expect() {
 	l.edit(func(a *attempt) {
-		if n := l.listing.node; a.exempt && !a.answered {
-			a.exempt, a.sent = false, n.group.now()
-			n.group.sent(n, a)
+		if g := l.slot.group; a.exempt && !a.answered {
+			a.exempt = false
+			g.beginWait(l.listing.node, a, g.clock.Now())
 		}
 	})
 }
@@ -97,15 +98,14 @@ func (l Lease[T]) Done(o Outcome) {
 	if !l.slot.claim(l.generation, l.generation+2) {
 		return
 	}
-	n, a := l.listing.node, &l.slot.attempt
-	g := n.group
-	if !a.judged {
-		g.judge(n, a, o)
+	g, n, a := l.slot.group, l.listing.node, &l.slot.attempt
+	if !a.recorded {
+		g.recordOutcome(n, a, o)
 	}
 	if !a.parked {
-		g.leave(n)
+		g.leave(n, o == Success && !a.recorded)
 	}
 	g.endProbe(n, a)
 	g.slots.Put(l.slot)
-	g.serveQueue()
+	g.serveWaiters()
 }

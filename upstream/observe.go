@@ -1,102 +1,123 @@
 package upstream
 
+import (
+	"time"
+
+	"github.com/rota/rota/internal/health"
+)
+
 // This file turns what happens to an attempt into evidence about its member.
 
-// sent starts the wait for an answer.
-func (g *Group[T]) sent(n *Node[T], a *attempt) {
-	m := n.meter
-	// Timing the answer takes a second reading of the clock, so a busy member is sampled.
-	a.timed = a.sent-m.timedAt.get() >= sampleInterval
-	// Watching the wait is a real cost only to a member that answers in microseconds,
-	// so between its samples it is spared that too. One that stalls is soon watched again.
-	latency := m.latency.get()
-	if a.brisk = !a.timed && latency > 0 && latency < leastCost && a.spell.state == Healthy; !a.brisk {
-		m.silence.sent(a.sent, a.spell.state == Probing, &g.pulse)
-		m.peak.sent(a.sent)
-	}
+// beginWait starts the wait for an answer.
+func (g *Group[T]) beginWait(n *Node[T], a *attempt, now time.Duration) {
+	state := a.statusAtStart.State
+	a.wait = n.meter.Begin(now, state == health.Probing, state != health.Healthy, &g.latency)
 }
 
-// withdraw undoes sent.
-func (m *meter) withdraw(a *attempt) {
-	if !a.brisk {
-		m.giveUp(a.sent)
-		m.silence.withdraw(a.sent)
-	}
-}
-
-// answered ends the wait with a sign of life.
-func (g *Group[T]) answered(n *Node[T], a *attempt) {
-	m := n.meter
-	m.silence.reset()
-	if a.waiting() && (a.timed || g.peaked && (!a.brisk || g.pulse.now.get() > a.sent)) {
-		now := g.now()
-		if a.timed {
-			m.timedAt.set(now)
-			m.latency.average(now - a.sent)
-			g.pulse.answer(a.sent, now)
+// recordAnswer ends the wait with a sign of life.
+func (g *Group[T]) recordAnswer(n *Node[T], a *attempt) {
+	n.meter.Answered()
+	// An untracked answer can raise the peak only if the coarse clock has moved.
+	raisesPeak := g.router.policy.usesPeak && (!a.wait.Untracked || g.clock.Coarse() > a.wait.SentAt)
+	if a.waiting() && (a.wait.Sampled || raisesPeak) {
+		now := g.clock.Now()
+		if a.wait.Sampled {
+			n.meter.Sample(a.wait, now)
+			g.latency.Sample(a.wait.SentAt, now)
 		}
-		if g.peaked {
-			m.peak.observe(float64(now-a.sent), now)
+		if raisesPeak {
+			n.meter.RaisePeak(a.wait, now)
 		}
 	}
-	if spell := n.status.Load(); spell.silent {
-		g.change(func() {
-			if n.status.Load() == spell {
-				n.repeats = max(n.repeats-1, 0)
-				g.readmit(n, "it answered after all", g.now())
-			}
-		})
+	if n.status.Load().Silent {
+		g.report(func(t *health.Tracker, now time.Duration) { t.Answered(n.health, now) })
 	}
 }
 
-// judge weighs an attempt's outcome.
-func (g *Group[T]) judge(n *Node[T], a *attempt, o Outcome) {
-	if o != Success {
-		g.judgeLoss(n, a, o)
+func (g *Group[T]) recordOutcome(n *Node[T], a *attempt, o Outcome) {
+	switch o {
+	case Success:
+		if !a.answered {
+			g.recordAnswer(n, a)
+		}
+		if state := a.statusAtStart.State; state == health.Probing || state == health.Ejected {
+			g.report(func(t *health.Tracker, now time.Duration) { t.Succeeded(n.health, a.statusAtStart, now) })
+		}
+	case Canceled:
+		g.recordCancel(n, a)
+	default:
+		g.recordFailure(n, a, o)
+	}
+}
+
+// affectsPeak is false for an attempt from before the member's last change of
+// state. A member that is back from ejection must not lose its probe to old news.
+func (g *Group[T]) affectsPeak(n *Node[T], a *attempt) bool {
+	return g.router.policy.usesPeak && n.status.Load() == a.statusAtStart
+}
+
+func (g *Group[T]) recordCancel(n *Node[T], a *attempt) {
+	if !a.waiting() {
 		return
 	}
-	if !a.answered {
-		g.answered(n, a)
-	}
-	if n.streak.Load() != 0 {
-		n.streak.Store(0)
-	}
-	if a.spell.state == Probing || a.spell.state == Ejected {
-		g.acquit(n, a.spell, g.now())
+	now := g.clock.Now()
+	n.meter.Canceled(a.wait, now-a.wait.SentAt >= 2*g.usualLatency(n))
+	if g.affectsPeak(n, a) {
+		n.meter.RaisePeak(a.wait, now) // the answer would have taken longer still
 	}
 }
 
-func (g *Group[T]) judgeLoss(n *Node[T], a *attempt, o Outcome) {
-	m, now := n.meter, g.now()
-	// A member that is back from ejection must not lose its probe to old news.
-	costs := g.peaked && n.status.Load() == a.spell
+func (g *Group[T]) recordFailure(n *Node[T], a *attempt, o Outcome) {
+	n.failures.Add(1)
 	if a.waiting() {
-		m.giveUp(a.sent)
-		if costs {
-			m.peak.observe(float64(now-a.sent), now) // the answer would have taken longer still
+		n.meter.Failed(a.wait)
+	}
+	if g.affectsPeak(n, a) {
+		now := g.clock.Now()
+		if a.waiting() {
+			n.meter.RaisePeak(a.wait, now)
 		}
+		n.meter.Penalize(g.latency.Average(), now)
 	}
-	if o == Canceled {
-		m.canceled.Add(1)
-		if a.waiting() && now-a.sent < 2*g.usualLatency(n) {
-			m.silence.witness.CompareAndSwap(int64(a.sent), 0) // it had no fair chance to see one
-		}
-		return // it is no answer, so the silence goes on
+	if !g.cfg.Ejection.Disabled {
+		failure := health.Failure{StatusAtStart: a.statusAtStart, Unreachable: o == Unreachable}
+		g.report(func(t *health.Tracker, now time.Duration) { t.Failed(n.health, failure, now) })
 	}
-	m.failed.Add(1)
-	if a.waiting() && !a.brisk {
-		m.silence.withdraw(a.sent) // it counts as a failure instead
-	}
-	if costs {
-		m.peak.fail(g.pulse.latency.get(), now)
-	}
-	g.blame(n, a.spell, o, now)
 }
 
-// endProbe lets a Probing member take another attempt, if this one held its place.
-func (g *Group[T]) endProbe(n *Node[T], a *attempt) {
-	if a.probe {
-		n.probeOut.Store(false)
-		g.serveQueue()
+func (g *Group[T]) usualLatency(n *Node[T]) time.Duration {
+	return max(n.Latency(), g.latency.Average())
+}
+
+// silenceLimit is how far its peers may get ahead of a member before it counts as
+// hung. Few answers of a healthy member take four times its average.
+func (g *Group[T]) silenceLimit(n *Node[T]) time.Duration {
+	return max(g.cfg.Ejection.Silence, 4*g.usualLatency(n))
+}
+
+// ejectIfSilent is called when a member with unanswered attempts is about to be used.
+func (g *Group[T]) ejectIfSilent(n *Node[T]) {
+	if g.cfg.Ejection.Disabled || n.meter.Overtaken(&g.latency) < g.silenceLimit(n) {
+		return
 	}
+	since, _ := n.meter.Unanswered()
+	g.report(func(t *health.Tracker, now time.Duration) { t.Silent(n.health, now-since, now) })
+}
+
+// tryBackupTier moves a request to the backups, once in a while, if its first
+// choice is quiet and so is the whole group. Idle backups answer nothing, so a hung
+// primary would otherwise have no peer to be compared with.
+func (g *Group[T]) tryBackupTier(v *view[T], r *request[T], now time.Duration) error {
+	n := r.first
+	if !n.meter.Quiet() {
+		return nil
+	}
+	var mayEject bool
+	g.withHealth(func(t *health.Tracker, _ time.Duration) { mayEject = t.HasRoom() })
+	since, _ := n.meter.Unanswered()
+	backups := v.backupsOf(r.tier)
+	if mayEject && backups != nil && g.router.backupTryDue(max(since, g.latency.LastAnswerAt()), g.silenceLimit(n), now) {
+		return backups.pick(r)
+	}
+	return nil
 }

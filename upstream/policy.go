@@ -26,9 +26,78 @@ const (
 	custom Policy = "custom" // Config.NewPicker
 )
 
+// policyTraits are what the rest of the group needs to know about a policy.
+type policyTraits struct {
+	usesKeys    bool // a key decides the member
+	usesWeights bool
+	usesPeak    bool // answers and failures must update the member's peak latency
+	slowRebuild bool // an update of the picker can take milliseconds
+}
+
+type policyRow[T any] struct {
+	name Policy
+	policyTraits
+	newPicker func(r *router[T], start rota.Option) rota.Picker[*Node[T]]
+}
+
+// policyTable has a row for each policy. It is a function because Go has no
+// generic variables.
+func policyTable[T any]() []policyRow[T] {
+	type (
+		node   = *Node[T]
+		picker = rota.Picker[node]
+	)
+	return []policyRow[T]{
+		{Mutex, policyTraits{}, func(_ *router[T], start rota.Option) picker {
+			return rota.NewMutex[node](nil, start)
+		}},
+		{Atomic, policyTraits{}, func(_ *router[T], start rota.Option) picker {
+			return rota.NewAtomic[node](nil, start)
+		}},
+		{Pow2, policyTraits{}, func(_ *router[T], start rota.Option) picker {
+			return rota.NewPow2[node](nil, start)
+		}},
+		{Sharded, policyTraits{}, func(_ *router[T], start rota.Option) picker {
+			return rota.NewSharded[node](nil, start)
+		}},
+		{Hash, policyTraits{usesKeys: true}, func(*router[T], rota.Option) picker {
+			return rota.NewHash[node](nil)
+		}},
+		{Weighted, policyTraits{usesWeights: true}, func(_ *router[T], start rota.Option) picker {
+			return rota.NewWeighted(nil, node.Weight, start)
+		}},
+		{Consistent, policyTraits{usesKeys: true, usesWeights: true, slowRebuild: true}, func(*router[T], rota.Option) picker {
+			return rota.NewConsistent(nil, node.ID, node.Weight)
+		}},
+		{LeastLoaded, policyTraits{usesWeights: true}, func(r *router[T], _ rota.Option) picker {
+			return rota.NewLeastLoaded(nil, r.allowingForWarmth(r.leasesPerWeight))
+		}},
+		{PeakEWMA, policyTraits{usesWeights: true, usesPeak: true}, func(r *router[T], _ rota.Option) picker {
+			return rota.NewLeastLoaded(nil, r.allowingForWarmth(r.costPerWeight))
+		}},
+	}
+}
+
+// policyRowOf returns the row of a valid policy. Nothing is known about a user's
+// own picker, so its row assumes the most.
+func policyRowOf[T any](p Policy) policyRow[T] {
+	for _, row := range policyTable[T]() {
+		if row.name == p {
+			return row
+		}
+	}
+	return policyRow[T]{name: custom, policyTraits: policyTraits{usesKeys: true, usesWeights: true, slowRebuild: true}}
+}
+
+func (p Policy) traits() policyTraits { return policyRowOf[struct{}](p).policyTraits }
+
 // Policies returns every policy.
 func Policies() []Policy {
-	return []Policy{Mutex, Atomic, Pow2, Sharded, Hash, Weighted, Consistent, LeastLoaded, PeakEWMA}
+	var names []Policy
+	for _, row := range policyTable[struct{}]() {
+		names = append(names, row.name)
+	}
+	return names
 }
 
 func (p Policy) validate() error {
@@ -38,43 +107,9 @@ func (p Policy) validate() error {
 	return nil
 }
 
-func (p Policy) honoursWeights() bool {
-	return !slices.Contains([]Policy{Mutex, Atomic, Pow2, Sharded, Hash}, p)
-}
-
-func (p Policy) usesKeys() bool { return p == Hash || p == Consistent || p == custom }
-
-func (g *Group[T]) newPicker() rota.Picker[*Node[T]] {
-	// Gateways that start together must not all begin with the same member.
-	// Half the range leaves the counter centuries from wrapping.
-	start := rota.StartAt(rand.Uint64() >> 1)
-	switch g.cfg.Policy {
-	case Mutex:
-		return rota.NewMutex[*Node[T]](nil, start)
-	case Atomic:
-		return rota.NewAtomic[*Node[T]](nil, start)
-	case Pow2:
-		return rota.NewPow2[*Node[T]](nil, start)
-	case Sharded:
-		return rota.NewSharded[*Node[T]](nil, start)
-	case Hash:
-		return rota.NewHash[*Node[T]](nil)
-	case Weighted:
-		return rota.NewWeighted(nil, (*Node[T]).Weight, start)
-	case Consistent:
-		return rota.NewConsistent(nil, (*Node[T]).ID, (*Node[T]).Weight)
-	case LeastLoaded:
-		return rota.NewLeastLoaded(nil, g.allowingForWarmth(g.leasesPerWeight))
-	case PeakEWMA:
-		return rota.NewLeastLoaded(nil, g.allowingForWarmth(g.costPerWeight))
-	default:
-		return g.cfg.NewPicker()
-	}
-}
-
-func (g *Group[T]) leasesPerWeight(n *Node[T]) float64 {
+func (r *router[T]) leasesPerWeight(n *Node[T]) float64 {
 	load := float64(n.InFlight())
-	if !g.uneven.Load() {
+	if !r.uneven.Load() {
 		return load
 	}
 	if load == 0 {
@@ -85,9 +120,9 @@ func (g *Group[T]) leasesPerWeight(n *Node[T]) float64 {
 	return load / float64(n.Weight())
 }
 
-func (g *Group[T]) costPerWeight(n *Node[T]) float64 {
-	cost := n.meter.cost(g.pulse.now.get())
-	if g.uneven.Load() {
+func (r *router[T]) costPerWeight(n *Node[T]) float64 {
+	cost := n.meter.Cost(r.clock.Coarse())
+	if r.uneven.Load() {
 		cost /= float64(n.Weight())
 	}
 	return cost

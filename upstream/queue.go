@@ -10,9 +10,9 @@ import (
 
 // A queue holds the requests that found every fit member full, oldest first.
 type queue[T any] struct {
-	length  atomic.Int64 // so that nobody takes mu while it is empty
+	length  atomic.Int64 // written under mu; read without it, so an empty queue costs no lock
 	mu      sync.Mutex
-	waiters list.List // of *waiter[T]
+	waiters list.List // of *waiter[T]; guarded by mu
 }
 
 type waiter[T any] struct {
@@ -22,13 +22,18 @@ type waiter[T any] struct {
 	err     error
 }
 
+// A placer gives a request a lease, or an error such as ErrFull.
+type placer[T any] func(*request[T]) (Lease[T], error)
+
+func (q *queue[T]) empty() bool { return q.length.Load() == 0 }
+
 // wait queues a request until it is served or ctx ends.
-func (g *Group[T]) wait(ctx context.Context, r request[T]) (Lease[T], error) {
-	q, w := &g.queue, &waiter[T]{request: r, served: make(chan struct{})}
+func (q *queue[T]) wait(ctx context.Context, r request[T], place placer[T]) (Lease[T], error) {
+	w := &waiter[T]{request: r, served: make(chan struct{})}
 	q.mu.Lock()
-	place := q.waiters.PushBack(w)
+	position := q.waiters.PushBack(w)
 	q.length.Add(1)
-	g.serveQueueLocked() // a lease may have ended before length was raised
+	q.serveLocked(place) // a lease may have ended before length was raised
 	q.mu.Unlock()
 
 	select {
@@ -42,35 +47,44 @@ func (g *Group[T]) wait(ctx context.Context, r request[T]) (Lease[T], error) {
 	case <-w.served:
 		return w.lease, w.err
 	default:
-		q.waiters.Remove(place)
-		q.length.Add(-1)
+		q.remove(position)
 		return Lease[T]{}, ctx.Err()
 	}
 }
 
-// serveQueue is called after anything that may have made room.
-func (g *Group[T]) serveQueue() {
-	if g.queue.length.Load() > 0 {
-		g.queue.mu.Lock()
-		defer g.queue.mu.Unlock()
-		g.serveQueueLocked()
-	}
+// serve gives leases to the waiters that there is room for.
+func (q *queue[T]) serve(place placer[T]) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.serveLocked(place)
 }
 
-func (g *Group[T]) serveQueueLocked() {
-	q := &g.queue
-	for place := q.waiters.Front(); place != nil; {
-		w, next := place.Value.(*waiter[T]), place.Next()
-		lease, err := g.place(&w.request, g.now())
+// serveThen places a new request, after those that came earlier.
+func (q *queue[T]) serveThen(r request[T], place placer[T]) (Lease[T], error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.serveLocked(place)
+	return place(&r)
+}
+
+func (q *queue[T]) serveLocked(place placer[T]) {
+	for position := q.waiters.Front(); position != nil; {
+		w, next := position.Value.(*waiter[T]), position.Next()
+		lease, err := place(&w.request)
 		switch {
 		case !errors.Is(err, ErrFull):
 			w.lease, w.err = lease, err
-			q.waiters.Remove(place)
-			q.length.Add(-1)
+			q.remove(position)
 			close(w.served)
 		case w.request.past == nil:
 			return // it would have taken any member, so there is none for the rest
 		}
-		place = next
+		position = next
 	}
+}
+
+// remove needs q.mu.
+func (q *queue[T]) remove(position *list.Element) {
+	q.waiters.Remove(position)
+	q.length.Add(-1)
 }

@@ -15,16 +15,16 @@ var (
 	errFinished   = fmt.Errorf("%w: the lease is already finished", ErrNoRetry)
 )
 
-// A failure is an attempt that was retried, with those before it. It is immutable.
-type failure struct {
+// A pastAttempt is an attempt that was retried, with those before it. It is immutable.
+type pastAttempt struct {
 	id      string
 	arrived bool // it was not Unreachable
 	counted int  // attempts that arrived, up to and including this one
 	depth   int  // how many are earlier
-	earlier *failure
+	earlier *pastAttempt
 }
 
-func (f *failure) includes(id string) bool {
+func (f *pastAttempt) includes(id string) bool {
 	for f != nil && f.id != id {
 		f = f.earlier
 	}
@@ -32,7 +32,7 @@ func (f *failure) includes(id string) bool {
 }
 
 // asSet returns the members tried, or nil if they are few enough to walk.
-func (f *failure) asSet() map[string]bool {
+func (f *pastAttempt) asSet() map[string]bool {
 	if f == nil || f.depth < 16 {
 		return nil
 	}
@@ -57,17 +57,17 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 	if err := ctx.Err(); err != nil {
 		return l, err
 	}
-	g := l.Node().group
-	this := &failure{id: l.listing.ID, arrived: o != Unreachable, earlier: a.past}
+	g := l.slot.group
+	this := &pastAttempt{id: l.listing.ID, arrived: o != Unreachable, earlier: a.past}
 	if a.past != nil {
 		this.counted, this.depth = a.past.counted, a.past.depth+1
 	}
-	now := g.now()
+	now := g.clock.Now()
 	if this.arrived {
 		if this.counted++; this.counted >= g.cfg.MaxAttempts {
 			return l, errNoAttempts
 		}
-		if !g.budget.withdraw(g.cfg.Budget, now) {
+		if !g.retries.Spend(&g.traffic, now) {
 			return l, errNoBudget
 		}
 	}
@@ -82,7 +82,7 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 		return next, nil
 	}
 	if this.arrived {
-		g.budget.refund(now)
+		g.retries.Refund(now)
 	}
 	if errors.Is(err, rota.ErrNoNodes) {
 		err = errNoneLeft
@@ -94,24 +94,23 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 // retries could each hold the place that the other needs. If the wait fails it
 // takes the place back, provided that there is still room.
 func (l Lease[T]) waitParked(ctx context.Context, r request[T], o Outcome) (Lease[T], error) {
-	n := l.Node()
-	g := n.group
-	was, open := l.edit(func(a *attempt) { a.parked, a.judged, a.answered, a.probe = true, true, true, false })
-	if open && !was.judged {
-		g.judge(n, &was, o) // now, or new work would go on finding a dead member the only one with room
+	g, n := l.slot.group, l.Node()
+	was, open := l.edit(func(a *attempt) { a.parked, a.recorded, a.answered, a.holdsProbe = true, true, true, false })
+	if open && !was.recorded {
+		g.recordOutcome(n, &was, o) // now, or new work would go on finding a dead member the only one with room
 		g.endProbe(n, &was)
 	}
 	if open && !was.parked {
-		g.leave(n)
+		g.leave(n, false)
 	}
-	next, err := g.wait(ctx, r)
+	next, err := g.gate.waiters.wait(ctx, r, g.placeNow)
 	if err == nil {
 		return next, nil
 	}
 	if _, ok := g.enter(n); ok {
 		if was, open := l.edit(func(a *attempt) { a.parked = false }); !open || !was.parked {
-			g.leave(n)
-			g.serveQueue()
+			g.leave(n, false)
+			g.serveWaiters()
 		}
 	}
 	return l, err

@@ -3,42 +3,42 @@ package upstream
 import (
 	"runtime"
 	"sync/atomic"
-	"time"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/cacheline"
+	"github.com/rota/rota/internal/health"
+	"github.com/rota/rota/internal/load"
 )
 
 // An attempt is what the copies of a lease share.
 type attempt struct {
-	key   rota.Key
-	past  *failure      // the attempt before it, if this is a retry
-	spell *status       // the member's status when it began
-	sent  time.Duration // when the wait for an answer began
+	key           rota.Key
+	past          *pastAttempt // the attempt before it, if this is a retry
+	statusAtStart *health.Status
+	wait          load.Wait
 
-	timed    bool // its latency is sampled
-	brisk    bool // its wait is not watched; see Group.sent
-	answered bool // Responded was called
-	exempt   bool // between Exempt and Expect
-	probe    bool // it holds Node.probeOut
-	parked   bool // it is left out of the member's load while its retry waits
-	judged   bool // its outcome was recorded when that wait began
+	answered   bool // Responded was called
+	exempt     bool // between Exempt and Expect
+	holdsProbe bool // it has the member's probe permit
+	parked     bool // it is left out of the member's load while its retry waits
+	recorded   bool // its outcome was recorded when that wait began
 }
 
 func (a *attempt) waiting() bool { return !a.answered && !a.exempt }
 
 // A slot holds one attempt after another, so that leases need not allocate.
-type slot struct {
+type slot[T any] struct {
 	// state is the generation, an even number, plus one while a copy of the lease
 	// edits the attempt. Finishing moves on to the next generation, which no copy matches.
 	state   atomic.Uint64
 	attempt attempt
+	group   *Group[T] // never changes
 	_       cacheline.Pad
 }
 
 // claim moves the slot from a generation to a state in which the caller alone
 // has the attempt. It fails if that generation is over.
-func (s *slot) claim(generation, next uint64) bool {
+func (s *slot[T]) claim(generation, next uint64) bool {
 	if s == nil {
 		return false
 	}

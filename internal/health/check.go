@@ -1,0 +1,29 @@
+package health
+
+import "time"
+
+// checks is what a member's active checks have found.
+type checks struct {
+	downReason string // "" while the member is up
+	contrary   int    // results in a row that disagree with that
+}
+
+// Checked records the result of an active check.
+func (t *Tracker) Checked(m *Member, err error, now time.Duration) {
+	if down := m.checks.downReason != ""; down == (err != nil) {
+		m.checks.contrary = 0
+		return
+	}
+	m.checks.contrary++
+	switch {
+	case err != nil && m.checks.contrary >= t.cfg.Fall:
+		m.checks = checks{downReason: "check failed: " + err.Error()}
+	case err == nil && m.checks.contrary >= t.cfg.Rise:
+		// Only a rise ends an ejection early. Checks that pass all along say
+		// nothing about why the real work fails.
+		m.checks = checks{}
+		m.forgetEvidence()
+		t.readmit(m, "its checks pass", now)
+	}
+	t.updateState(m, "its checks pass")
+}

@@ -1,0 +1,155 @@
+// Package health decides which members of a group are fit to serve.
+//
+// A [Tracker] is a state machine. Its methods take evidence and the time, and
+// [Tracker.Transitions] returns the changes of state that followed. It starts no
+// goroutine, reads no clock and takes no lock: the caller must make one call at a
+// time. Times are durations since any fixed start.
+package health
+
+import (
+	"slices"
+	"time"
+)
+
+// A State says whether a member gets work.
+type State int
+
+// The states, which package upstream documents and numbers alike.
+const (
+	Removed State = iota
+	Healthy
+	Probing
+	Ejected
+	Down
+	Draining
+)
+
+// Config holds a tracker's settings, with the defaults filled in.
+type Config struct {
+	Disabled    bool // never eject
+	Failures    int
+	FailureRate float64
+	Base, Max   time.Duration // the first and the longest ejection
+	Fall, Rise  int           // check results in a row to go down and up
+
+	Random func() float64 // from 0 up to, but excluding, 1
+}
+
+// Load is what a tracker reads about a member. Successes are counted outside the
+// tracker, so that they need not take the caller's lock.
+type Load interface {
+	Successes() uint64
+	InFlight() int
+}
+
+// A Member is a tracker's record of one member.
+type Member struct {
+	load   Load
+	state  State
+	serial uint64 // how many transitions it has made
+
+	removed, draining bool
+	checks            checks
+	ejection          ejection
+	probing           bool
+	backoff           backoff
+	fixed             fixedCounts
+	ejections         uint64
+}
+
+// Ejections returns how often the member has been ejected.
+func (m *Member) Ejections() uint64 { return m.ejections }
+
+// A Status is a member's state between two transitions.
+type Status struct {
+	State  State
+	Reason string
+	Silent bool // it is ejected for not answering
+
+	// serial tells this status from the member's others. Evidence names the status
+	// in which its attempt began, so that old news is not held against a new one.
+	serial uint64
+}
+
+// A Transition is a change of a member's state.
+type Transition struct {
+	Member *Member
+	From   State
+	To     Status
+}
+
+// A Tracker holds the health of a group's members.
+type Tracker struct {
+	cfg         Config
+	members     []*Member
+	ejected     []*Member // those with an ejection, whatever their state
+	transitions []Transition
+}
+
+// New returns a tracker with no members.
+func New(cfg Config) Tracker { return Tracker{cfg: cfg} }
+
+// Transitions returns the transitions since its last call, in order.
+func (t *Tracker) Transitions() []Transition {
+	transitions := t.transitions
+	t.transitions = nil
+	return transitions
+}
+
+// Add starts to track a member.
+func (t *Tracker) Add(load Load, draining bool) *Member {
+	m := &Member{load: load, draining: draining}
+	t.members = append(t.members, m)
+	t.updateState(m, "added")
+	return m
+}
+
+// Resume ends a member's draining.
+func (t *Tracker) Resume(m *Member) {
+	m.draining = false
+	t.updateState(m, "no longer draining")
+}
+
+// Retire drains some members and removes others. Call it at the end of every
+// change to the list, because the cap on ejections depends on the list's length.
+func (t *Tracker) Retire(drain, remove []*Member, now time.Duration) {
+	for _, m := range drain {
+		m.draining = true
+		t.updateState(m, "set to drain")
+	}
+	for _, m := range remove {
+		m.removed = true
+		t.updateState(m, "no longer listed")
+	}
+	isRemoved := func(m *Member) bool { return m.removed }
+	t.members = slices.DeleteFunc(t.members, isRemoved)
+	t.ejected = slices.DeleteFunc(t.ejected, isRemoved)
+	t.applyCap(now)
+}
+
+// updateState makes the transition, if any, that follows from what is known of m.
+// The reason is for a state that has none of its own.
+func (t *Tracker) updateState(m *Member, reason string) {
+	next := Status{State: Healthy, Reason: reason}
+	switch {
+	case m.removed:
+		next.State = Removed
+	case m.draining:
+		next.State = Draining
+	case m.checks.downReason != "":
+		next = Status{State: Down, Reason: m.checks.downReason}
+	case m.ejection.cause != notEjected:
+		next = Status{State: Ejected, Reason: m.ejection.reason, Silent: m.ejection.cause == silent}
+	case m.probing:
+		next.State = Probing
+	}
+	if next.State == m.state {
+		return
+	}
+	m.serial++
+	next.serial = m.serial
+	t.transitions = append(t.transitions, Transition{m, m.state, next})
+	m.state = next.State
+}
+
+func (m *Member) inRotation() bool { return m.state == Healthy || m.state == Probing }

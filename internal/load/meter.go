@@ -1,0 +1,132 @@
+package load
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/internal/cacheline"
+)
+
+// A Meter measures one member. The zero Meter is ready to use. The fields that a
+// successful attempt touches come first, and share one 64-byte cache line.
+type Meter struct {
+	// The load is entered - succeeded - leftOtherwise, so an attempt costs one
+	// atomic addition at each end, and those additions also count it.
+	entered, succeeded, leftOtherwise atomic.Uint64
+
+	latency, sampledAt Stamp
+	peak               peak
+	unanswered         unanswered
+
+	_ [cacheline.Size - 72]byte
+}
+
+// Enter adds one to the load and returns how many have entered so far. It
+// refuses if the load is at the limit. A limit of 0 is no limit.
+func (m *Meter) Enter(limit int) (number uint64, ok bool) {
+	if limit == 0 {
+		return m.entered.Add(1), true
+	}
+	for {
+		entered := m.entered.Load()
+		if m.stillIn(entered) >= limit {
+			return 0, false
+		}
+		if m.entered.CompareAndSwap(entered, entered+1) {
+			return entered + 1, true
+		}
+	}
+}
+
+// Leave takes one from the load.
+func (m *Meter) Leave(succeeded bool) {
+	if succeeded {
+		m.succeeded.Add(1)
+	} else {
+		m.leftOtherwise.Add(1)
+	}
+}
+
+// InFlight returns the load. A race can make it too low, but never too high.
+func (m *Meter) InFlight() int { return max(m.stillIn(m.entered.Load()), 0) }
+
+func (m *Meter) stillIn(entered uint64) int {
+	return int(entered - m.succeeded.Load() - m.leftOtherwise.Load())
+}
+
+// Entered returns how many calls of Enter were accepted.
+func (m *Meter) Entered() uint64 { return m.entered.Load() }
+
+// Successes returns how many attempts have succeeded.
+func (m *Meter) Successes() uint64 { return m.succeeded.Load() }
+
+// Latency returns a moving average of the time to answer, or 0 before any answer.
+func (m *Meter) Latency() time.Duration { return m.latency.Get() }
+
+// Reset forgets the unanswered attempts and the peak, for a member that starts again.
+func (m *Meter) Reset() {
+	m.unanswered.reset()
+	m.peak.fadesAt.Set(0)
+}
+
+// A Wait is one attempt's wait for an answer.
+type Wait struct {
+	SentAt time.Duration
+
+	// Sampled means that the answer should be timed. That takes a second reading
+	// of the clock, so a busy member has only some of its answers timed.
+	Sampled bool
+
+	// Untracked means that the wait is not counted as unanswered. Counting is a
+	// real cost only to a member that answers in microseconds, so such a member
+	// is tracked only in its samples. If it stalls, every attempt is a sample.
+	Untracked bool
+}
+
+// Begin starts a wait. A probe is an attempt on a member that is back from
+// ejection. mustTrack rules out an untracked wait.
+func (m *Meter) Begin(now time.Duration, probe, mustTrack bool, group *GroupLatency) Wait {
+	w := Wait{SentAt: now, Sampled: now-m.sampledAt.Get() >= sampleInterval}
+	latency := m.latency.Get()
+	w.Untracked = !w.Sampled && !mustTrack && latency > 0 && latency < leastCost
+	if !w.Untracked {
+		m.unanswered.add(now, probe, group)
+		m.peak.resumeWait(now)
+	}
+	return w
+}
+
+// Undo takes back Begin, for an attempt that needs no answer after all.
+func (m *Meter) Undo(w Wait) {
+	if !w.Untracked {
+		m.stopPeakWait(w.SentAt)
+		m.unanswered.remove(w.SentAt)
+	}
+}
+
+// Answered records a sign of life from the member.
+func (m *Meter) Answered() { m.unanswered.reset() }
+
+// Sample records the latency of an answer.
+func (m *Meter) Sample(w Wait, now time.Duration) {
+	m.sampledAt.Set(now)
+	m.latency.average(now - w.SentAt)
+}
+
+// Failed ends a wait with a failure, which no longer counts as unanswered.
+func (m *Meter) Failed(w Wait) {
+	m.stopPeakWait(w.SentAt)
+	if !w.Untracked {
+		m.unanswered.remove(w.SentAt)
+	}
+}
+
+// Canceled ends a wait that the caller gave up. The attempt stays unanswered. If
+// the caller gave up before an answer was due, it is no evidence of a hang, and
+// so it cannot be the test attempt.
+func (m *Meter) Canceled(w Wait, answerWasDue bool) {
+	m.stopPeakWait(w.SentAt)
+	if !answerWasDue {
+		m.unanswered.testAttemptSentAt.CompareAndSwap(w.SentAt, 0)
+	}
+}

@@ -1,0 +1,86 @@
+package load
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// The peak falls by a factor of e in this time, so a member that was 20 times
+	// slower than its peers is tried again within 30 s.
+	peakDecay = 10 * time.Second
+
+	// Differences below leastCost, about 60 µs, are noise, and idle members must
+	// tie somewhere. It is e to the power leastLog, in nanoseconds.
+	leastLog  = 11
+	leastCost = 59874
+
+	notWaiting = time.Duration(math.MaxInt64)
+)
+
+// peak is a member's latency for the peak EWMA policy. It jumps to each slower
+// answer and decays in between, so a member that is avoided gets tried again.
+type peak struct {
+	// fadesAt is when the peak will have decayed to a nanosecond. That one word
+	// stands for both the last peak and its time, and a new peak only raises it.
+	fadesAt Stamp
+	// The member's oldest waiting attempt is normally its first unanswered one. If
+	// that one ends without an answer, this is notWaiting until the next is sent.
+	waitResumedAt Stamp
+}
+
+// decayed returns the peak in nanoseconds.
+func (p *peak) decayed(now time.Duration) float64 {
+	if left := p.fadesAt.Get() - now; left > leastLog*peakDecay {
+		return math.Exp(float64(left) / float64(peakDecay))
+	}
+	return leastCost
+}
+
+func (p *peak) raise(nanoseconds float64, now time.Duration) {
+	if nanoseconds > leastCost {
+		p.fadesAt.raise(now + time.Duration(float64(peakDecay)*math.Log(nanoseconds)))
+	}
+}
+
+func (p *peak) resumeWait(now time.Duration) {
+	if p.waitResumedAt.Get() == notWaiting {
+		p.waitResumedAt.Set(now)
+	}
+}
+
+// waitingSince returns when the oldest attempt that is known to wait was sent.
+func (m *Meter) waitingSince() time.Duration {
+	if since, count := m.Unanswered(); count > 0 {
+		return max(since, m.peak.waitResumedAt.Get())
+	}
+	return notWaiting
+}
+
+// stopPeakWait keeps an attempt that has ended from raising the cost further.
+func (m *Meter) stopPeakWait(sentAt time.Duration) {
+	if sentAt-countMask <= m.waitingSince() {
+		m.peak.waitResumedAt.Set(notWaiting)
+	}
+}
+
+// Cost returns the peak latency in nanoseconds × (the load + 1). It rises while
+// an attempt waits, so a stalled member is avoided before anything comes back.
+func (m *Meter) Cost(now time.Duration) float64 {
+	inFlight, cost := m.InFlight(), m.peak.decayed(now)
+	if inFlight > 0 {
+		cost = max(cost, float64(now-m.waitingSince()))
+	}
+	return cost * float64(inFlight+1)
+}
+
+// RaisePeak records that a wait has lasted until now.
+func (m *Meter) RaisePeak(w Wait, now time.Duration) { m.peak.raise(float64(now-w.SentAt), now) }
+
+// Penalize counts a failure as ten typical answers, and doubles that for each
+// further failure, up to a thousand. Without it, a member that fails at once
+// would look the fastest of all.
+func (m *Meter) Penalize(typical, now time.Duration) {
+	penalty := 10 * float64(max(typical, time.Millisecond))
+	m.peak.raise(min(max(penalty, 2*m.peak.decayed(now)), 100*penalty), now)
+}

@@ -1,0 +1,53 @@
+package upstream
+
+import (
+	"context"
+	"sync"
+
+	"github.com/rota/rota/internal/pause"
+)
+
+// An Event is a change of a member's state. A member that is added comes from
+// [Removed]; the members given to [New] make no event.
+type Event struct {
+	ID       string
+	From, To State
+	Reason   string // for people; the wording may change
+}
+
+// An eventQueue passes events to Config.OnEvent, so that a slow callback delays
+// no request.
+type eventQueue struct {
+	wake chan struct{} // nil if nobody listens
+
+	mu      sync.Mutex
+	pending []Event // guarded by mu
+}
+
+func (q *eventQueue) add(event Event) {
+	if q.wake == nil {
+		return
+	}
+	q.mu.Lock()
+	q.pending = append(q.pending, event)
+	q.mu.Unlock()
+	pause.Wake(q.wake)
+}
+
+// deliver runs until ctx has ended and the last event is delivered.
+func (q *eventQueue) deliver(ctx context.Context, onEvent func(Event)) {
+	for open := true; open; {
+		select {
+		case <-q.wake:
+		case <-ctx.Done():
+			open = false
+		}
+		q.mu.Lock()
+		events := q.pending
+		q.pending = nil
+		q.mu.Unlock()
+		for _, event := range events {
+			onEvent(event)
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package upstream
+
+import (
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/rota/rota/internal/health"
+	"github.com/rota/rota/internal/pause"
+)
+
+// This file applies the health tracker's transitions to the group's other parts.
+
+// lockedHealth is the tracker, with the lock that it needs.
+type lockedHealth[T any] struct {
+	mu      sync.Mutex // guards every field, and orders the transitions
+	tracker health.Tracker
+	nodes   map[*health.Member]*Node[T]
+}
+
+func (h *lockedHealth[T]) init(cfg Config[T]) {
+	h.nodes = map[*health.Member]*Node[T]{}
+	h.tracker = health.New(health.Config{
+		Disabled: cfg.Ejection.Disabled,
+		Failures: cfg.Ejection.Failures, FailureRate: cfg.Ejection.FailureRate,
+		Base: cfg.Ejection.Base, Max: cfg.Ejection.Max,
+		Fall: cfg.Check.Fall, Rise: cfg.Check.Rise,
+		Random: rand.Float64,
+	})
+}
+
+// withHealth calls f with the tracker locked, and publishes the transitions that follow.
+func (g *Group[T]) withHealth(f func(t *health.Tracker, now time.Duration)) {
+	g.health.mu.Lock()
+	defer g.health.mu.Unlock()
+	now := g.clock.Now()
+	f(&g.health.tracker, now)
+	for _, transition := range g.health.tracker.Transitions() {
+		g.publishState(transition, now)
+	}
+}
+
+// report gives the tracker evidence. If that changes who is fit, a small view is
+// rebuilt at once, which keeps its rotation exact. A large one is left to maintain.
+func (g *Group[T]) report(f func(t *health.Tracker, now time.Duration)) {
+	g.withHealth(f)
+	g.router.refreshIfCheap()
+}
+
+// publishState needs g.health.mu.
+func (g *Group[T]) publishState(t health.Transition, now time.Duration) {
+	n, from, to := g.health.nodes[t.Member], State(t.From), State(t.To.State)
+	if to.fit() && !from.fit() {
+		n.meter.Reset()
+	}
+	if to == Healthy && from != Removed {
+		g.router.startWarming(n, now)
+	}
+	n.status.Store(&t.To)
+	if to.fit() != from.fit() {
+		g.router.markStale()
+	}
+	if to == Removed {
+		delete(g.health.nodes, t.Member)
+	}
+	g.events.add(Event{n.id, from, to, t.To.Reason})
+	pause.Wake(g.wake)
+}
+
+// maintain ends ejections and rebuilds the view until the group is closed.
+func (g *Group[T]) maintain() {
+	var due <-chan time.Time
+	for {
+		select {
+		case <-g.ctx.Done():
+			return
+		case <-g.wake:
+		case <-due:
+		}
+		began := g.clock.Now()
+		g.withHealth(func(t *health.Tracker, now time.Duration) {
+			if next := t.Advance(now); next != 0 {
+				due = time.After(next - now)
+			}
+		})
+		g.serveWaiters()
+		g.router.refresh()
+		// Changes come in bursts. A rest of three times the work folds them into one
+		// rebuild, and keeps this goroutine under a quarter of a core.
+		if !g.router.cheap() {
+			pause.For(g.ctx, min(max(3*(g.clock.Now()-began), 10*time.Millisecond), time.Second))
+		}
+	}
+}

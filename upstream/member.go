@@ -1,0 +1,50 @@
+package upstream
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Member is something that can serve.
+type Member[T any] struct {
+	ID       string // identity: load and health follow it across updates
+	Value    T
+	Weight   int  // 0 means 1; to stop traffic, set Draining
+	Priority int  // 0 first; higher numbers are backups
+	Draining bool // finishes its work, takes no more
+}
+
+// normalize returns a checked copy of members, sorted by ID.
+func normalize[T any](members []Member[T], policy Policy) ([]Member[T], error) {
+	members = slices.Clone(members)
+	usesWeights := policy.traits().usesWeights
+	firstOf := map[int]*Member[T]{} // by priority
+	for i := range members {
+		m := &members[i]
+		switch {
+		case m.ID == "":
+			return nil, fmt.Errorf("upstream: the member at index %d has an empty ID", i)
+		case m.Weight < 0:
+			return nil, fmt.Errorf("upstream: member %q has a negative weight, %d", m.ID, m.Weight)
+		case m.Priority < 0:
+			return nil, fmt.Errorf("upstream: member %q has a negative priority, %d", m.ID, m.Priority)
+		}
+		m.Weight = max(m.Weight, 1)
+		switch first := firstOf[m.Priority]; {
+		case m.Draining:
+		case first == nil:
+			firstOf[m.Priority] = m
+		case first.Weight != m.Weight && !usesWeights:
+			return nil, fmt.Errorf("upstream: policy %q needs equal weights, but %q has %d and %q has %d; use %q or %q",
+				policy, first.ID, first.Weight, m.ID, m.Weight, Weighted, Consistent)
+		}
+	}
+	slices.SortFunc(members, func(a, b Member[T]) int { return strings.Compare(a.ID, b.ID) })
+	for i := 1; i < len(members); i++ {
+		if members[i].ID == members[i-1].ID {
+			return nil, fmt.Errorf("upstream: duplicate member ID %q", members[i].ID)
+		}
+	}
+	return members, nil
+}

@@ -1,0 +1,128 @@
+package upstream
+
+import (
+	"fmt"
+	"maps"
+	"sync"
+
+	"github.com/rota/rota/internal/load"
+)
+
+// A roster knows who the members are, and which of them are draining.
+type roster[T any] struct {
+	mu       sync.Mutex             // guards every field
+	nodes    []*Node[T]             // sorted by ID; replaced, never modified
+	byID     map[string]*Node[T]    // the same nodes
+	retiring map[string]*load.Meter // of removed members that had leases open
+	drained  chan struct{}          // closed when a wait for draining should look again; may be nil
+}
+
+// A rosterChange is the difference between two lists.
+type rosterChange[T any] struct {
+	nodes                            []*Node[T] // the new list
+	added, removed, drained, resumed []*Node[T]
+	rearranged                       bool // a weight or a priority differs
+}
+
+func (c *rosterChange[T]) empty() bool {
+	return !c.rearranged && len(c.added)+len(c.removed)+len(c.drained)+len(c.resumed) == 0
+}
+
+func (r *roster[T]) init() {
+	r.byID, r.retiring = map[string]*Node[T]{}, map[string]*load.Meter{}
+}
+
+func (r *roster[T]) list() []*Node[T] {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.nodes
+}
+
+// replace makes members, which must be sorted by ID, the list.
+func (r *roster[T]) replace(members []Member[T]) rosterChange[T] {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change := rosterChange[T]{nodes: make([]*Node[T], len(members))}
+	old := r.nodes
+	for i, m := range members {
+		for len(old) > 0 && old[0].id < m.ID {
+			change.removed, old = append(change.removed, old[0]), old[1:]
+		}
+		if len(old) > 0 && old[0].id == m.ID {
+			change.nodes[i], old = old[0], old[1:]
+			change.relist(change.nodes[i], m)
+		} else {
+			change.nodes[i] = r.add(m)
+			change.added = append(change.added, change.nodes[i])
+		}
+	}
+	change.removed = append(change.removed, old...)
+	for _, n := range change.removed {
+		delete(r.byID, n.id)
+		r.retiring[n.id] = n.meter
+	}
+	r.nodes = change.nodes
+	return change
+}
+
+// add needs r.mu.
+func (r *roster[T]) add(m Member[T]) *Node[T] {
+	meter := r.retiring[m.ID]
+	if meter == nil {
+		meter = new(load.Meter)
+	}
+	delete(r.retiring, m.ID)
+	n := newNode(m, meter)
+	r.byID[m.ID] = n
+	return n
+}
+
+// relist gives a node its new listing, and notes what differs from the old one.
+func (c *rosterChange[T]) relist(n *Node[T], m Member[T]) {
+	was := n.listing.Swap(&listing[T]{m, n})
+	c.rearranged = c.rearranged || was.Weight != m.Weight || was.Priority != m.Priority
+	switch {
+	case m.Draining && !was.Draining:
+		c.drained = append(c.drained, n)
+	case was.Draining && !m.Draining:
+		c.resumed = append(c.resumed, n)
+	}
+}
+
+// dropIdle forgets the removed members that have no open lease. Call it only once
+// they can get no new one.
+func (r *roster[T]) dropIdle() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.retiring, func(_ string, m *load.Meter) bool { return m.InFlight() == 0 })
+}
+
+// drainPending returns nil if the member has no lease to wait for, and otherwise
+// a channel that is closed when it is worth asking again.
+func (r *roster[T]) drainPending(id string) (<-chan struct{}, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	meter := r.retiring[id]
+	if n := r.byID[id]; n != nil {
+		if n.state() != Draining {
+			return nil, fmt.Errorf("upstream: member %q is not draining", id)
+		}
+		meter = n.meter
+	}
+	if meter == nil || meter.InFlight() == 0 {
+		return nil, nil
+	}
+	if r.drained == nil {
+		r.drained = make(chan struct{})
+	}
+	return r.drained, nil
+}
+
+func (r *roster[T]) wakeDrainWaiters() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.drained != nil {
+		close(r.drained)
+		r.drained = nil
+	}
+}

@@ -1,0 +1,233 @@
+package upstream
+
+import (
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/internal/load"
+	"github.com/rota/rota/internal/mix"
+)
+
+// A router chooses members: first by the picker of a priority, and then by the fallback.
+type router[T any] struct {
+	view      atomic.Pointer[view[T]] // nil once closed
+	uneven    atomic.Bool             // the members' weights differ
+	stale     atomic.Bool             // a member's fitness has changed since the view was built
+	policy    policyTraits
+	newPicker func() rota.Picker[*Node[T]]
+	slowStart time.Duration
+	clock     *load.Clock
+
+	backupTriedAt load.Stamp // see tryBackupTier
+
+	// mu is held while the view is rebuilt. That can take long, so requests never
+	// wait for it.
+	mu    sync.Mutex
+	nodes []*Node[T] // guarded by mu
+}
+
+// A view is an immutable arrangement of the members for picking. It may lag
+// behind their health, so every choice is checked against the live state.
+type view[T any] struct {
+	tiers []*tier[T] // by priority
+	cheap bool       // rebuilding takes microseconds
+}
+
+// A tier is the members of one priority that are not draining.
+type tier[T any] struct {
+	priority int
+	picker   rota.Picker[*Node[T]] // passed from view to view, with its cursor
+	all      []entry[T]            // for the fallback
+	fit      []entry[T]            // what the picker was given
+	weight   float64               // of fit
+	reach    float64               // the share of first choices for this tier and those before it
+}
+
+// An entry keeps what the fallback scans in one piece of memory.
+type entry[T any] struct {
+	node   *Node[T]
+	seed   uint64
+	weight int
+}
+
+const (
+	// headroom is how much more than its share a tier is assumed able to carry. Work
+	// spills to backups once less than 1/1.4, or 71%, of its weight is fit.
+	headroom = 1.4
+	// Up to this total weight, a schedule is rebuilt in some microseconds.
+	cheapWeight = 256
+)
+
+func (r *router[T]) init(cfg Config[T], clock *load.Clock) {
+	r.slowStart, r.clock = cfg.SlowStart, clock
+	r.policy, r.newPicker = cfg.Policy.traits(), cfg.NewPicker
+	if r.newPicker == nil {
+		construct := policyRowOf[T](cfg.Policy).newPicker
+		r.newPicker = func() rota.Picker[*Node[T]] {
+			// Gateways that start together must not all begin with the same member.
+			// Half the range leaves the counter centuries from wrapping.
+			return construct(r, rota.StartAt(rand.Uint64()>>1))
+		}
+	}
+	r.view.Store(new(view[T]))
+}
+
+func (r *router[T]) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.view.Store(nil)
+}
+
+func (r *router[T]) closed() bool { return r.view.Load() == nil }
+
+func (r *router[T]) cheap() bool {
+	v := r.view.Load()
+	return v != nil && v.cheap
+}
+
+func (r *router[T]) markStale() { r.stale.Store(true) }
+
+// setMembers publishes a view of a new list.
+func (r *router[T]) setMembers(nodes []*Node[T]) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.nodes = nodes
+	r.rebuild()
+}
+
+// refresh rebuilds the view if it is stale.
+func (r *router[T]) refresh() {
+	if r.stale.Load() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.rebuild()
+	}
+}
+
+// refreshIfCheap is refresh for a request's goroutine, which must not be delayed.
+func (r *router[T]) refreshIfCheap() {
+	if r.stale.Load() && r.cheap() && r.mu.TryLock() {
+		defer r.mu.Unlock()
+		r.rebuild()
+	}
+}
+
+// rebuild needs r.mu.
+func (r *router[T]) rebuild() {
+	r.stale.Store(false)
+	old := r.view.Load()
+	if old == nil {
+		return
+	}
+	tiers, total := map[int]*tier[T]{}, map[int]float64{}
+	for _, n := range r.nodes {
+		m := n.listing.Load()
+		if m.Draining {
+			continue
+		}
+		t := tiers[m.Priority]
+		if t == nil {
+			t = &tier[T]{priority: m.Priority}
+			tiers[m.Priority] = t
+		}
+		e := entry[T]{n, n.seed, m.Weight}
+		t.all = append(t.all, e)
+		total[m.Priority] += float64(m.Weight)
+		if n.state().fit() {
+			t.fit, t.weight = append(t.fit, e), t.weight+float64(m.Weight)
+		}
+	}
+
+	v := new(view[T])
+	var reach, weight float64
+	for _, priority := range slices.Sorted(maps.Keys(tiers)) {
+		t := tiers[priority]
+		r.updatePicker(t, old)
+		reach = min(reach+headroom*t.weight/total[priority], 1)
+		t.reach, weight = reach, weight+total[priority]
+		v.tiers = append(v.tiers, t)
+	}
+	v.cheap = weight <= cheapWeight && !r.policy.slowRebuild
+	r.uneven.Store(slices.ContainsFunc(r.nodes, func(n *Node[T]) bool { return n.Weight() != r.nodes[0].Weight() }))
+	r.view.Store(v)
+}
+
+// updatePicker gives t the picker of its priority, and updates that only if the
+// fit members differ.
+func (r *router[T]) updatePicker(t *tier[T], old *view[T]) {
+	var had []entry[T]
+	if i := slices.IndexFunc(old.tiers, func(o *tier[T]) bool { return o.priority == t.priority }); i >= 0 {
+		t.picker, had = old.tiers[i].picker, old.tiers[i].fit
+	} else {
+		t.picker = r.newPicker()
+	}
+	if !slices.Equal(had, t.fit) {
+		nodes := make([]*Node[T], len(t.fit))
+		for i, e := range t.fit {
+			nodes[i] = e.node
+		}
+		t.picker.Update(nodes)
+	}
+}
+
+// tierFor returns the tier for a first choice, from a view that has one.
+func (r *router[T]) tierFor(v *view[T], key rota.Key) *tier[T] {
+	first, last := v.tiers[0], v.tiers[len(v.tiers)-1]
+	if first.reach == last.reach {
+		return first
+	}
+	point := fraction(mix.Hash(r.dice(key))) * last.reach
+	for _, t := range v.tiers {
+		if point < t.reach {
+			return t
+		}
+	}
+	return last
+}
+
+// pick sets the request's first choice from a tier. The choice is nil if the
+// picker has none, and the fallback then chooses.
+func (t *tier[T]) pick(req *request[T]) error {
+	n, err := t.picker.Pick(req.key)
+	if err != nil {
+		if n = nil; !errors.Is(err, rota.ErrNoNodes) {
+			return err
+		}
+	}
+	req.tier, req.first = t, n
+	return nil
+}
+
+// backupsOf returns the first tier after t that has a fit member, or nil.
+func (v *view[T]) backupsOf(t *tier[T]) *tier[T] {
+	for _, backups := range v.tiers[slices.Index(v.tiers, t)+1:] {
+		if len(backups.fit) > 0 {
+			return backups
+		}
+	}
+	return nil
+}
+
+// backupTryDue reports true at most once in each interval of quiet.
+func (r *router[T]) backupTryDue(quietSince, interval, now time.Duration) bool {
+	last := r.backupTriedAt.Get()
+	return now-max(quietSince, last) >= interval && r.backupTriedAt.CompareAndSwap(last, now)
+}
+
+// dice returns a random number, or under a keyed policy the key's own, so that
+// chance does not split one key's requests.
+func (r *router[T]) dice(key rota.Key) uint64 {
+	if hash, ok := key.Hash(); ok && r.policy.usesKeys {
+		return mix.Hash(hash)
+	}
+	return rand.Uint64()
+}
+
+// fraction maps a random number to the range from 0 up to, but excluding, 1.
+func fraction(x uint64) float64 { return float64(x>>11) / (1 << 53) }

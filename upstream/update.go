@@ -1,0 +1,107 @@
+package upstream
+
+import (
+	"context"
+	"time"
+
+	"github.com/rota/rota/internal/health"
+)
+
+// Update replaces the members. Those that stay keep their load, latency and
+// health, and the rotation carries on. If only values and order differ, the
+// picker is not touched. A lease taken after Update returns is on the new list.
+//
+// An empty or repeated ID, a negative weight or priority, or unequal weights that
+// the policy cannot honour are refused, and the old list keeps serving.
+func (g *Group[T]) Update(members []Member[T]) error {
+	members, err := normalize(members, g.cfg.Policy)
+	if err != nil {
+		return err
+	}
+	return g.changeRoster(func() (rosterChange[T], error) { return g.roster.replace(members), nil })
+}
+
+// changeRoster makes a change to the roster, and brings the other parts in line.
+func (g *Group[T]) changeRoster(edit func() (rosterChange[T], error)) error {
+	defer g.serveWaiters()
+	g.updating.Lock()
+	defer g.updating.Unlock()
+	if g.router.closed() {
+		return ErrClosed
+	}
+	hadMembers := len(g.roster.list()) > 0
+	change, err := edit()
+	if err != nil || change.empty() {
+		return err
+	}
+	// Members open before the view changes and close after it, so a request
+	// always finds one.
+	g.addMembers(change, hadMembers)
+	g.router.setMembers(change.nodes)
+	g.removeMembers(change)
+	g.router.refresh() // a shorter list may have ended ejections
+	return nil
+}
+
+// addMembers opens the members that are new or no longer draining.
+func (g *Group[T]) addMembers(change rosterChange[T], slowStart bool) {
+	g.withHealth(func(t *health.Tracker, now time.Duration) {
+		for _, n := range change.resumed {
+			t.Resume(n.health)
+		}
+		for _, n := range change.added {
+			n.health = t.Add(n.meter, n.listing.Load().Draining)
+			g.health.nodes[n.health] = n
+			if slowStart {
+				g.router.startWarming(n, now)
+			}
+		}
+	})
+}
+
+// removeMembers closes the members that are draining or have left.
+func (g *Group[T]) removeMembers(change rosterChange[T]) {
+	g.withHealth(func(t *health.Tracker, now time.Duration) {
+		t.Retire(healthOf(change.drained), healthOf(change.removed), now)
+	})
+	for _, n := range change.removed {
+		n.cancel()
+	}
+	g.roster.dropIdle()
+	g.roster.wakeDrainWaiters()
+}
+
+func healthOf[T any](nodes []*Node[T]) []*health.Member {
+	members := make([]*health.Member, len(nodes))
+	for i, n := range nodes {
+		members[i] = n.health
+	}
+	return members
+}
+
+// WaitDrained waits until a member that is draining or removed has no open
+// lease. An ID that the group does not know has none. It is an error to wait for
+// a member that still takes work.
+func (g *Group[T]) WaitDrained(ctx context.Context, id string) error {
+	for {
+		again, err := g.drainPending(id)
+		if again == nil {
+			return err
+		}
+		select {
+		case <-again:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-g.ctx.Done():
+			return ErrClosed
+		}
+	}
+}
+
+// drainPending waits for any update that is under way, because a member that the
+// update removes can get leases until it ends.
+func (g *Group[T]) drainPending(id string) (<-chan struct{}, error) {
+	g.updating.Lock()
+	defer g.updating.Unlock()
+	return g.roster.drainPending(id)
+}
