@@ -18,8 +18,8 @@ type Config[T, C any] struct {
 	Close func(C) error
 
 	// Ping tests an idle connection before it is lent. One that fails is closed
-	// and another is taken. Without it, the first borrower after a server's
-	// restart gets a broken connection.
+	// and another is taken; after a timeout, from another member. Without it, the
+	// first borrower after a server's restart gets a broken connection.
 	Ping func(ctx context.Context, conn C) error
 
 	// TimeLoans says that each loan is one request and its answer. The time until

@@ -3,17 +3,11 @@
 package connpool
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/jackc/puddle/v2"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/pernode"
@@ -25,7 +19,7 @@ import (
 type Pool[T, C any] struct {
 	cfg   Config[T, C]
 	group *upstream.Group[T]
-	pools pernode.Map[T, *puddle.Pool[C]]
+	pools pernode.Map[T, *memberPool[C]]
 
 	stop    context.CancelFunc
 	sweeper sync.WaitGroup
@@ -43,7 +37,7 @@ func New[T, C any](members []upstream.Member[T], cfg Config[T, C]) (*Pool[T, C],
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Pool[T, C]{cfg: cfg, group: group, stop: stop}
-	p.pools.Open, p.pools.Close = p.newMemberPool, (*puddle.Pool[C]).Close
+	p.pools.Open, p.pools.Close = cfg.newMemberPool, (*memberPool[C]).close
 	p.sweeper.Go(func() { p.sweep(ctx) })
 	return p, nil
 }
@@ -52,84 +46,57 @@ func New[T, C any](members []upstream.Member[T], cfg Config[T, C]) (*Pool[T, C],
 // a member's ID: when it is removed they are closed, the lent ones on their return.
 func (p *Pool[T, C]) Group() *upstream.Group[T] { return p.group }
 
-func (p *Pool[T, C]) newMemberPool(n *upstream.Node[T]) *puddle.Pool[C] {
-	pool, _ := puddle.NewPool(&puddle.Config[C]{ // it fails only for a size below 1
-		MaxSize: int32(min(p.cfg.Group.MaxInFlight, math.MaxInt32)),
-		Constructor: func(ctx context.Context) (C, error) {
-			ctx, cancel := context.WithTimeout(ctx, p.cfg.DialTimeout)
-			defer cancel()
-			return p.cfg.Dial(ctx, n.Value())
-		},
-		Destructor: func(conn C) { _ = p.cfg.Close(conn) }, // there is nobody to tell
-	})
-	return pool
-}
-
 // Get borrows a connection, which the caller must return with [Conn.Done]. While
 // every connection is lent it waits its turn, until ctx ends. If no member can
 // be dialled, the error wraps the last dial's.
-func (p *Pool[T, C]) Get(ctx context.Context, key rota.Key) (*Conn[T, C], error) {
+func (p *Pool[T, C]) Get(ctx context.Context, key rota.Key) (conn *Conn[T, C], err error) {
 	lease, err := p.group.Acquire(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	for {
-		pool := p.pools.Get(lease.Node())
-		resource, err := p.borrow(ctx, pool)
-		if err == nil {
-			if !p.cfg.TimeLoans {
-				lease.Responded()
-			}
-			return &Conn[T, C]{value: resource.Value(), lease: lease, pool: pool, resource: resource}, nil
-		}
-		if ctx.Err() != nil {
+	defer func() {
+		if conn == nil { // also if Ping panics
 			lease.Done(upstream.Canceled)
-			return nil, ctx.Err()
 		}
-		if lease.Node().Context().Err() != nil { // it was removed, and may be back by now
+	}()
+	for {
+		conn, err := p.lend(ctx, lease)
+		switch {
+		case err == nil:
+			return conn, nil
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case lease.Node().Context().Err() != nil: // it was removed, and may be back by now
 			lease.Done(upstream.Canceled)
 			return p.Get(ctx, key)
 		}
 		var noRetry error
-		if lease, noRetry = lease.Retry(ctx, upstream.Unreachable); noRetry != nil {
-			lease.Done(upstream.Unreachable)
-			return nil, errors.Join(fmt.Errorf("connpool: connecting to %q: %w", lease.Node().ID(), err), noRetry)
-		}
-	}
-}
-
-// borrow returns a usable connection from one member's pool.
-func (p *Pool[T, C]) borrow(ctx context.Context, pool *puddle.Pool[C]) (*puddle.Resource[C], error) {
-	for began := time.Now(); ; {
-		resource, err := pool.Acquire(ctx)
-		if err != nil || !resource.CreationTime().Before(began) {
-			return resource, err
-		}
-		if p.stale(resource) {
-			resource.Destroy()
+		if lease, noRetry = lease.Retry(ctx, upstream.Unreachable); noRetry == nil {
 			continue
 		}
-		if p.ping(ctx, resource.Value()) == nil {
-			return resource, nil
+		// With no other member to try, a new connection is worth one more ping: a
+		// firewall may have dropped only the idle one.
+		if errors.Is(err, errIdleStalled) && errors.Is(noRetry, upstream.ErrNoRetry) {
+			if conn, err = p.lend(ctx, lease); err == nil {
+				return conn, nil
+			}
 		}
-		resource.Destroy()
-		if ctx.Err() == nil {
-			pool.Reset() // the rest are probably as dead, and each could take a timeout to tell
-		}
+		lease.Done(upstream.Unreachable)
+		return nil, errors.Join(fmt.Errorf("connpool: connecting to %q: %w", lease.Node().ID(), err), noRetry)
 	}
 }
 
-func (p *Pool[T, C]) ping(ctx context.Context, conn C) error {
-	if p.cfg.Ping == nil {
-		return nil
+// lend borrows a connection to the leased member.
+func (p *Pool[T, C]) lend(ctx context.Context, lease upstream.Lease[T]) (*Conn[T, C], error) {
+	pool := p.pools.Get(lease.Node())
+	resource, err := pool.borrow(ctx)
+	if err != nil {
+		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, p.cfg.DialTimeout)
-	defer cancel()
-	return p.cfg.Ping(ctx, conn)
-}
-
-func (p *Pool[T, C]) stale(r *puddle.Resource[C]) bool {
-	return r.IdleDuration() >= p.cfg.MaxIdle || time.Since(r.CreationTime()) >= p.cfg.MaxAge
+	if !p.cfg.TimeLoans {
+		lease.Responded()
+	}
+	return &Conn[T, C]{value: resource.Value(), lease: lease, pool: pool, resource: resource}, nil
 }
 
 // sweep closes stale connections that nobody asks for.
@@ -143,17 +110,7 @@ func (p *Pool[T, C]) sweep(ctx context.Context) {
 		case <-ticker.C:
 		}
 		for pool := range p.pools.All() {
-			idle := pool.AcquireAllIdle()
-			// The pool lends the last returned first. Keeping that order lets the
-			// surplus stay unused, and expire.
-			slices.SortFunc(idle, func(a, b *puddle.Resource[C]) int { return cmp.Compare(a.LastUsedNanotime(), b.LastUsedNanotime()) })
-			for _, resource := range idle {
-				if p.stale(resource) {
-					resource.Destroy()
-				} else {
-					resource.ReleaseUnused()
-				}
-			}
+			pool.closeStale()
 		}
 	}
 }
@@ -166,39 +123,4 @@ func (p *Pool[T, C]) Close() error {
 	p.sweeper.Wait()
 	p.pools.Wait()
 	return err
-}
-
-// A Conn is a borrowed connection. Nobody else has it until Done.
-type Conn[T, C any] struct {
-	value    C
-	lease    upstream.Lease[T]
-	pool     *puddle.Pool[C]
-	resource *puddle.Resource[C]
-	returned atomic.Bool
-}
-
-// Value returns the connection, which must not be used after Done.
-func (c *Conn[T, C]) Value() C { return c.value }
-
-// Node returns the member that the connection leads to.
-func (c *Conn[T, C]) Node() *upstream.Node[T] { return c.lease.Node() }
-
-// Done returns the connection. Only after Success is it lent again. Canceled
-// closes it, since it may be in the middle of an exchange. Failure and Unreachable
-// also count against the member and retire its other connections, which are
-// likely to be broken too. A second call does nothing.
-func (c *Conn[T, C]) Done(o upstream.Outcome) {
-	if c.returned.Swap(true) {
-		return
-	}
-	switch o {
-	case upstream.Success:
-		c.resource.Release()
-	case upstream.Canceled:
-		c.resource.Destroy()
-	default:
-		c.resource.Destroy()
-		c.pool.Reset()
-	}
-	c.lease.Done(o)
 }

@@ -22,7 +22,11 @@ func (a *attempt) deliver() *http.Response {
 		b.finish(a.outcome)
 		return r
 	}
-	a.lease.Responded()
+	if a.outcome == upstream.Success {
+		a.lease.Responded()
+	} else {
+		a.lease.Exempt() // a failed response must not make a probing backend healthy
+	}
 	r.Body = b
 	if conn, ok := b.body.(io.ReadWriteCloser); ok && r.StatusCode == http.StatusSwitchingProtocols {
 		r.Body = tunnel{b, conn}

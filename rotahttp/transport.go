@@ -77,16 +77,29 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	returned := false
+	defer func() {
+		if !returned { // one of the user's callbacks has panicked
+			l.Done(upstream.Canceled)
+		}
+	}()
+	response, err := t.attempts(r, &l, &body)
+	returned = true
+	return response, err
+}
+
+// attempts sends the request until no retry is left. It keeps l and body current.
+func (t *Transport) attempts(r *http.Request, l *lease, body **upload) (*http.Response, error) {
 	repeatable := idempotent(r.Method) || t.cfg.Repeatable != nil && t.cfg.Repeatable(r)
 	var answered *attempt // the latest that got a response
 	for {
-		a := t.send(r, l, body, repeatable)
+		a := t.send(r, *l, *body, repeatable)
 		if a.response != nil {
 			answered.discard()
 			answered = a
 		}
 		var again bool
-		if l, again = t.retry(r, a, &body); again {
+		if *l, again = t.retry(r, a, body); again {
 			if a.spoiled {
 				answered.discard()
 				answered = nil

@@ -10,8 +10,9 @@ import (
 )
 
 // Acquire leases a member. While all fit members are full it waits its turn,
-// until ctx ends. If no member is fit it tries the unfit ones, and only with none
-// of those does it return [rota.ErrNoNodes].
+// until ctx ends, or returns [ErrFull] if Config.MaxQueue callers wait already. If
+// no member is fit it tries the ejected ones and then those that are down, and only
+// with none of those does it return [rota.ErrNoNodes].
 //
 // The caller must end the lease with [Lease.Done] or [Lease.Retry].
 func (g *Group[T]) Acquire(ctx context.Context, key rota.Key) (Lease[T], error) {
@@ -41,14 +42,18 @@ type request[T any] struct {
 
 // try leases a member without waiting.
 func (g *Group[T]) try(r *request[T]) (Lease[T], error) {
-	v, now := g.router.view.Load(), g.clock.Now()
+	v := g.router.view.Load()
 	if v == nil {
 		return Lease[T]{}, ErrClosed
 	}
+	if r.past == nil && g.gate.vacancies.none() {
+		return Lease[T]{}, ErrFull
+	}
+	now := g.clock.Now()
 	if r.past == nil && len(v.tiers) > 0 { // a retry leaves the cursor alone
 		g.clock.Tick(now)
 		err := g.router.tierFor(v, r.key).pick(r)
-		if len(v.tiers) > 1 && r.first != nil {
+		if len(v.tiers) > 1 && err == nil {
 			err = g.tryBackupTier(v, r, now)
 		}
 		if err != nil {
@@ -78,7 +83,7 @@ func (g *Group[T]) place(r *request[T], now time.Duration) (Lease[T], error) {
 		if v == nil {
 			return Lease[T]{}, ErrClosed
 		}
-		n, met, err := g.router.fallback(v, r, &g.gate, now)
+		n, met, err := g.fallback(v, r, now)
 		if err == nil {
 			if lease, ok := g.admit(n, r, met, now); ok {
 				return lease, nil
@@ -87,6 +92,30 @@ func (g *Group[T]) place(r *request[T], now time.Duration) (Lease[T], error) {
 			return Lease[T]{}, err
 		}
 	}
+}
+
+// fallback is the router's, but while the group is saturated it searches only the
+// members that may have room.
+func (g *Group[T]) fallback(v *view[T], r *request[T], now time.Duration) (*Node[T], standard, error) {
+	if r.past != nil || g.cfg.MaxInFlight == 0 {
+		return g.router.fallback(v, r, &g.gate, now)
+	}
+	vacancies := &g.gate.vacancies
+	if nodes, lowest, known := vacancies.list(&g.gate); known {
+		if n, met := g.router.fallbackAmong(nodes, lowest, v, r, &g.gate, now); n != nil {
+			return n, met, nil
+		}
+		return nil, lowest, ErrFull
+	}
+	n, met, err := g.router.fallback(v, r, &g.gate, now)
+	if errors.Is(err, ErrFull) {
+		// Search once more with the releases being recorded, so that none is missed.
+		round := vacancies.startRecording()
+		if n, met, err = g.router.fallback(v, r, &g.gate, now); errors.Is(err, ErrFull) && g.router.view.Load() == v {
+			vacancies.confirm(round, met)
+		}
+	}
+	return n, met, err
 }
 
 // admit opens a lease on n, if it meets the standard and has room.
@@ -99,7 +128,7 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 	if !n.meets(state, s) || n.status.Load() != status {
 		return lease, false
 	}
-	probe := state == Probing && s != anyone
+	probe := state == Probing && s <= fit
 	if probe && !g.gate.takeProbe(n) {
 		return lease, false
 	}
@@ -117,7 +146,7 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 
 	slot := g.slots.Get().(*slot[T])
 	a := &slot.attempt
-	a.key, a.past, a.statusAtStart = r.key, r.past, status
+	a.key, a.past, a.statusAtStart, a.leasedAt = r.key, r.past, status, now
 	a.answered, a.exempt, a.holdsProbe, a.parked, a.recorded = false, false, probe, false, false
 	g.beginWait(n, a, now)
 	return Lease[T]{n.listing.Load(), slot, slot.state.Load()}, true
@@ -129,6 +158,7 @@ func (g *Group[T]) enter(n *Node[T]) (number uint64, ok bool) {
 	// Count first and look second: either this sees the member leaving, or
 	// WaitDrained sees the count.
 	if ok && n.state().leaving() {
+		n.notPicks.Add(1)
 		g.leave(n, false)
 		pause.Wake(g.wake) // to serve the waiters, whose lock the caller may hold
 		return 0, false

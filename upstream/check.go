@@ -1,51 +1,117 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
+	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/rota/rota/internal/health"
+	"github.com/rota/rota/internal/load"
+	"github.com/rota/rota/internal/pause"
 )
 
-// runChecks checks every member once per interval until the group is closed.
-func (g *Group[T]) runChecks() {
-	interval := float64(g.cfg.Check.Interval)
-	timer := time.NewTimer(time.Duration(interval * rand.Float64() / 10))
-	defer timer.Stop()
-	for {
-		select {
-		case <-g.ctx.Done():
-			return
-		case <-timer.C:
-			timer.Reset(time.Duration(interval * (0.9 + rand.Float64()/5)))
-			g.checkAll()
-		}
-	}
+// A checker runs the active checks. Each member has its own schedule, so a slow
+// probe delays no other member while there is concurrency to spare.
+type checker[T any] struct {
+	cfg   Check[T]
+	clock *load.Clock
+	wake  chan struct{}
+
+	mu  sync.Mutex
+	due []dueCheck[T] // soonest first; guarded by mu
 }
 
-func (g *Group[T]) checkAll() {
-	var probes errgroup.Group
-	probes.SetLimit(g.cfg.Check.Concurrency)
-	for _, n := range g.roster.list() {
-		probes.Go(func() error {
-			g.check(n)
-			return nil
-		})
-	}
-	_ = probes.Wait() // check keeps each result with its member
+type dueCheck[T any] struct {
+	node *Node[T]
+	at   time.Duration
 }
 
-func (g *Group[T]) check(n *Node[T]) {
-	if n.ctx.Err() != nil || n.state() == Removed {
+func (c *checker[T]) init(cfg Check[T], clock *load.Clock) {
+	c.cfg, c.clock, c.wake = cfg, clock, make(chan struct{}, 1)
+}
+
+// add puts new members ahead of every check that is waiting.
+func (c *checker[T]) add(nodes []*Node[T]) {
+	if c.cfg.Probe == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(n.ctx, g.cfg.Check.Timeout)
+	for _, n := range nodes {
+		c.schedule(n, 0)
+	}
+}
+
+func (c *checker[T]) schedule(n *Node[T], at time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// Searching for the next nanosecond puts it after others with the same time.
+	i, _ := slices.BinarySearchFunc(c.due, at+1, func(d dueCheck[T], at time.Duration) int { return cmp.Compare(d.at, at) })
+	c.due = slices.Insert(c.due, i, dueCheck[T]{n, at})
+	pause.Wake(c.wake)
+}
+
+// run checks the members until ctx ends, and then waits for the running probes.
+func (c *checker[T]) run(ctx context.Context, report func(*Node[T], error)) {
+	var probes sync.WaitGroup
+	defer probes.Wait()
+	running := make(chan struct{}, c.cfg.Concurrency)
+	for {
+		running <- struct{}{} // when ctx ends the probes end too, so this cannot block for ever
+		n := c.next(ctx)
+		if n == nil {
+			return
+		}
+		probes.Go(func() {
+			defer func() { <-running }()
+			c.check(n, report)
+		})
+	}
+}
+
+// next waits until a member is due. It returns nil when ctx ends.
+func (c *checker[T]) next(ctx context.Context) *Node[T] {
+	for ctx.Err() == nil {
+		n, timer := c.takeDue()
+		if n != nil {
+			return n
+		}
+		select {
+		case <-ctx.Done():
+		case <-c.wake:
+		case <-timer:
+		}
+	}
+	return nil
+}
+
+// takeDue returns a member that is due, or else a timer for the soonest, if any.
+func (c *checker[T]) takeDue() (*Node[T], <-chan time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.due) == 0 {
+		return nil, nil
+	}
+	soonest := c.due[0]
+	if wait := soonest.at - c.clock.Now(); wait > 0 {
+		return nil, time.After(wait)
+	}
+	c.due[0] = dueCheck[T]{} // so that a removed member can be freed
+	c.due = c.due[1:]
+	return soonest.node, nil
+}
+
+// check probes a member and schedules its next check, unless it has been removed.
+func (c *checker[T]) check(n *Node[T], report func(*Node[T], error)) {
+	if n.ctx.Err() != nil {
+		return
+	}
+	// The jitter spreads out the checks of members that were added together.
+	next := c.clock.Now() + time.Duration(float64(c.cfg.Interval)*(0.9+rand.Float64()/5))
+	ctx, cancel := context.WithTimeout(n.ctx, c.cfg.Timeout)
 	defer cancel()
-	err := g.cfg.Check.Probe(ctx, n.Value())
-	if n.ctx.Err() == nil {
-		g.report(func(t *health.Tracker, now time.Duration) { t.Checked(n.health, err, now) })
+	if err := c.cfg.Probe(ctx, n.Value()); n.ctx.Err() == nil {
+		report(n, err)
+		c.schedule(n, next)
 	}
 }

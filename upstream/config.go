@@ -21,8 +21,12 @@ type Config[T any] struct {
 	// MaxInFlight is the most leases open on one member. 0 is no limit.
 	MaxInFlight int
 
+	// MaxQueue is the most callers that may wait for a member with room. Any more
+	// get ErrFull at once. 0 is no limit.
+	MaxQueue int
+
 	// MaxAttempts is the most attempts at one piece of work. 0 means 3.
-	// Unreachable attempts do not count.
+	// Unreachable attempts do not count; see [Lease.Retry] for their limits.
 	MaxAttempts int
 
 	Budget   Budget
@@ -51,12 +55,17 @@ type Budget struct {
 	PerSecond float64 // 0 means 10
 }
 
-// Ejection takes a member out of rotation because of how its attempts end.
+// Ejection takes a member out of rotation because of how its attempts end. By
+// default a member is compared with its peers, so overload and a client's bad
+// requests eject nobody.
 type Ejection struct {
 	Disabled bool
 
-	Failures    int     // in a row; 0 means 5
-	FailureRate float64 // over 30 s, once it is clearly not chance; 0 means 0.2
+	// Failures and FailureRate are fixed limits. They judge a member alone, and so
+	// may eject healthy members under overload, though never more than half of
+	// them. Busy counts toward neither. Leave them at 0 to compare with the peers.
+	Failures    int     // in a row
+	FailureRate float64 // over 30 s, once it is clearly not chance
 
 	// Silence is the least time that a member may leave several attempts
 	// unanswered while its peers answer later ones. The time is longer if
@@ -64,12 +73,13 @@ type Ejection struct {
 	Silence time.Duration
 
 	// An ejection lasts Base, and twice as long each time it is repeated, up to
-	// Max, minus a random 0 to 20%. 0 means 5 s and 300 s.
+	// Max, minus a random 0 to 20%. 0 means 5 s and 300 s. It ends sooner when
+	// the members in rotation fail, or when an outage ends.
 	Base, Max time.Duration
 }
 
-// Check takes a member out of rotation by asking it at intervals. Members are
-// taken to be up until their checks fail.
+// Check takes a member out of rotation by asking it at intervals. A new member
+// is asked at once, and is taken to be up until its checks fail.
 type Check[T any] struct {
 	// Probe reports whether a member is well, and must return when its context
 	// ends. Nil turns checks off.
@@ -88,12 +98,13 @@ func (c Config[T]) resolve() (Config[T], error) {
 	err := errors.Join(
 		c.Policy.validate(),
 		setDefault("MaxInFlight", &c.MaxInFlight, 0),
+		setDefault("MaxQueue", &c.MaxQueue, 0),
 		setDefault("MaxAttempts", &c.MaxAttempts, 3),
 		setDefault("SlowStart", &c.SlowStart, 0),
 		setDefault("Budget.Ratio", &b.Ratio, 0.2),
 		setDefault("Budget.PerSecond", &b.PerSecond, 10),
-		setDefault("Ejection.Failures", &e.Failures, 5),
-		setDefault("Ejection.FailureRate", &e.FailureRate, 0.2),
+		setDefault("Ejection.Failures", &e.Failures, 0),
+		setDefault("Ejection.FailureRate", &e.FailureRate, 0),
 		setDefault("Ejection.Silence", &e.Silence, 200*time.Millisecond),
 		setDefault("Ejection.Max", &e.Max, max(300*time.Second, e.Base)),
 		setDefault("Ejection.Base", &e.Base, min(5*time.Second, e.Max)),

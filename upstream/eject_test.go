@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,7 +21,7 @@ func TestEjectedMembersShareGoesEvenlyToTheRest(t *testing.T) {
 		g := open(t, members("ABC"), cfg)
 		g.eject("B", upstream.Failure)
 		assert.Equal(t, map[string]int{"A": 150, "C": 150}, g.shares(300))
-		assert.Equal(t, "5 failures in a row", g.stat("B").Reason)
+		assert.Equal(t, "failed 5 of 5 while its peers failed 0 of 8", g.stat("B").Reason)
 	}, upstream.Mutex, upstream.Atomic, upstream.Pow2, upstream.Weighted)
 }
 
@@ -79,14 +78,14 @@ func TestReturnIsOneProbeAtATimeAndRepeatsLastLonger(t *testing.T) {
 		g.on("A").Done(upstream.Success)
 		time.Sleep(5 * time.Minute)
 		g.eject("A", upstream.Failure)
-		assert.Less(t, timeOut(), 6*time.Second, "good behaviour earns forgiveness")
+		assert.Less(t, timeOut(), 6*time.Second, "time in rotation undoes the doublings")
 	})
 }
 
 func TestFailureRateEjectsOnlyWhenClearlyTooHigh(t *testing.T) {
 	for rate, want := range map[float64]uint64{0.1: 0, 0.35: 1} {
 		synctest.Test(t, func(t *testing.T) {
-			g := open(t, members("AB"), config{Ejection: upstream.Ejection{Failures: 1000}})
+			g := open(t, members("AB"), config{Ejection: upstream.Ejection{Failures: 1000, FailureRate: 0.2}})
 			random := rand.New(rand.NewPCG(1, 1))
 			for range 2000 {
 				if l := g.acquire(rota.NoKey); l.Value() == "A" && random.Float64() < rate {
@@ -100,14 +99,22 @@ func TestFailureRateEjectsOnlyWhenClearlyTooHigh(t *testing.T) {
 	}
 }
 
-func TestWhatEachOutcomeMayEject(t *testing.T) {
+func TestWhatIsEjectedWhenEveryMemberFails(t *testing.T) {
 	underEach(t, func(t *testing.T, cfg config) {
-		for outcome, want := range map[upstream.Outcome]uint64{upstream.Failure: 2, upstream.Unreachable: 5, upstream.Canceled: 0} {
+		for _, tc := range []struct {
+			outcome upstream.Outcome
+			limit   int
+			want    uint64
+		}{
+			{upstream.Failure, 0, 0}, {upstream.Busy, 0, 0}, {upstream.Canceled, 0, 0}, {upstream.Unreachable, 0, 5},
+			{upstream.Failure, 5, 2}, {upstream.Busy, 5, 0}, {upstream.Canceled, 5, 0}, {upstream.Unreachable, 5, 5},
+		} {
+			cfg.Ejection.Failures = tc.limit
 			g := open(t, members("ABCDE"), cfg)
 			for range 500 {
-				g.acquire(rota.NoKey).Done(outcome)
+				g.acquire(rota.NoKey).Done(tc.outcome)
 			}
-			assert.Equal(t, want, g.ejections(), outcome)
+			assert.Equal(t, tc.want, g.ejections(), tc)
 
 			lastResort := g.acquire(rota.NoKey)
 			lastResort.Done(upstream.Success)
@@ -118,7 +125,7 @@ func TestWhatEachOutcomeMayEject(t *testing.T) {
 
 func TestCapHoldsWhenTheListShrinks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := open(t, members("ABCD"), config{})
+		g := open(t, members("ABCD"), config{Ejection: upstream.Ejection{Failures: 5}})
 		g.eject("A", upstream.Failure)
 		g.eject("B", upstream.Failure)
 		require.NoError(t, g.Update(members("ABC")))
@@ -134,51 +141,45 @@ func TestEjectionCanBeDisabled(t *testing.T) {
 	})
 }
 
-func TestChecksTakeAMemberDownAndUpByTheirCounts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		results := make(chan error)
-		g := open(t, members("AB"), config{Check: upstream.Check[string]{Timeout: time.Hour, Probe: func(ctx context.Context, id string) error {
-			if id == "B" {
-				return nil
-			}
-			select {
-			case err := <-results:
-				return err
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}}})
-		after := func(errs ...error) upstream.State {
-			for _, err := range errs {
-				results <- err
-			}
-			synctest.Wait()
-			return g.stat("A").State
+func TestAlwaysBusyMemberGetsLittleWork(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		for _, list := range []string{"AB", "ABCD"} {
+			g := open(t, members(list), cfg)
+			got := g.traffic(1000, 20*ms, behaviour{50 * ms, upstream.Success}, map[string]behaviour{"A": {ms, upstream.Busy}})["A"]
+			assert.LessOrEqual(t, got, 20, list)
+			assert.EqualValues(t, got, g.stat("A").Busy)
+			assert.Zero(t, g.stat("A").Failures)
+			assert.Zero(t, g.stat("A").Latency, "a refusal is not a fast answer")
 		}
-		sick := errors.New("disk full")
-		assert.Equal(t, upstream.Healthy, after(sick, sick, nil, sick, sick))
-		assert.Equal(t, upstream.Down, after(sick))
-		assert.Equal(t, "check failed: disk full", g.stat("A").Reason)
-		assert.Equal(t, map[string]int{"B": 10}, g.shares(10))
-		assert.Equal(t, upstream.Down, after(nil, sick, nil))
-		assert.Equal(t, upstream.Healthy, after(nil))
+	}, upstream.Weighted, upstream.LeastLoaded, upstream.PeakEWMA)
+}
 
+func TestStreamEndsProbing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{})
 		g.eject("A", upstream.Failure)
-		assert.Equal(t, upstream.Ejected, after(nil), "a passing check does not outweigh failing work")
+		time.Sleep(6 * time.Second)
+		stream := g.on("A")
+		stream.Responded()
+		assert.Equal(t, upstream.Healthy, g.stat("A").State)
+		stream.Done(upstream.Failure)
+		assert.Equal(t, upstream.Ejected, g.stat("A").State, "the probe failed after all")
 	})
 }
 
-func TestChecksAreBoundedAndTimedOut(t *testing.T) {
+func TestBrokenMemberWithOneKeyIsEjectedOnceOthersServeThatKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var running atomic.Int64
-		g := open(t, members("ABCDEFGH"), config{Check: upstream.Check[string]{Concurrency: 3, Fall: 1, Probe: func(ctx context.Context, _ string) error {
-			assert.LessOrEqual(t, running.Add(1), int64(3))
-			defer running.Add(-1)
-			<-ctx.Done()
-			return ctx.Err()
-		}}})
-		time.Sleep(7 * time.Second)
-		assert.Equal(t, upstream.Down, g.stat("H").State)
-		assert.Len(t, g.shares(500), 8, "with none left, all are tried anyway")
+		g, key := open(t, members("ABC"), config{Policy: upstream.Consistent}), rota.StringKey("tenant")
+		first := g.acquire(key)
+		first.Done(upstream.Success)
+		for range 20 {
+			require.NoError(t, g.Do(t.Context(), key, func(_ context.Context, id string) (upstream.Outcome, error) {
+				if id == first.Value() {
+					return upstream.Failure, assert.AnError
+				}
+				return upstream.Success, nil
+			}))
+		}
+		assert.Equal(t, upstream.Ejected, g.stat(first.Value()).State)
 	})
 }

@@ -16,53 +16,64 @@ type standard int
 
 const (
 	withinBound standard = iota // fit, and under LoadBound
+	reachable                   // fit, and its latest attempt was not Unreachable
 	fit
-	anyone // not draining
+	notDown // ejected, or probing with its permit taken: it may do part of its work
+	anyone  // not draining
 )
 
 // meets reports whether a member in the given state meets a standard of health.
 func (n *Node[T]) meets(state State, s standard) bool {
-	if s == anyone {
+	switch s {
+	case anyone:
 		return !state.leaving()
+	case notDown:
+		return !state.leaving() && state != Down
+	default:
+		return state == Healthy || state == Probing && !n.probeTaken.Load()
 	}
-	return state == Healthy || state == Probing && !n.probeTaken.Load()
 }
 
 // fallback finds a member when the picker's choice will not do, and for retries.
-// It returns the standard that the member met.
+// It returns the standard that the member met, or with ErrFull the lowest that it tried.
 //
 // It does not step to the next member, which would double that one's load, and
 // it does not ask the picker again, which would cost somebody else a turn.
 func (r *router[T]) fallback(v *view[T], req *request[T], gate *gate[T], now time.Duration) (*Node[T], standard, error) {
-	seed, keyed := req.key.Hash()
-	if !keyed {
-		seed = rand.Uint64()
-	}
-	s := search[T]{router: r, gate: gate, past: req.past, tried: req.past.asSet(), seed: seed, now: now, standard: fit}
-	if gate.bounded() {
-		s.standard = withinBound
-	}
-	for ; s.standard <= anyone; s.standard++ {
-		if s.standard == anyone && (s.sawFull || s.sawFit && req.past != nil && req.past.arrived) {
-			// Waiting for a fit member, or keeping the answer that one gave, is
-			// better than one that is known to be bad.
+	s := r.newSearch(req, gate, now)
+	for s.standard = withinBound; s.standard <= anyone; s.standard++ {
+		if n := s.bestOfTiers(v, func(t *tier[T]) []entry[T] { return t.all }); n != nil {
+			return n, s.standard, nil
+		}
+		// Waiting for a member, or keeping the answer that one gave, is better than
+		// a member that is known to be worse.
+		if s.standard >= fit && s.sawFull {
+			return nil, s.standard, ErrFull
+		}
+		if s.standard >= fit && s.sawAny && req.past != nil && req.past.arrived {
 			break
 		}
-		if slices.Index(v.tiers, req.tier) > 0 { // work that has spilled stays with the backups
-			if n := s.best(req.tier); n != nil {
-				return n, s.standard, nil
-			}
-		}
-		for _, t := range v.tiers {
-			if n := s.best(t); n != nil {
-				return n, s.standard, nil
-			}
-		}
-	}
-	if s.sawFull {
-		return nil, 0, ErrFull
 	}
 	return nil, 0, rota.ErrNoNodes
+}
+
+// fallbackAmong is fallback over a few of the members, down to a given standard.
+func (r *router[T]) fallbackAmong(nodes []*Node[T], lowest standard, v *view[T], req *request[T], gate *gate[T], now time.Duration) (*Node[T], standard) {
+	entriesOf := func(t *tier[T]) (entries []entry[T]) {
+		for _, n := range nodes {
+			if m := n.listing.Load(); m.Priority == t.priority {
+				entries = append(entries, entry[T]{n, n.seed, m.Weight})
+			}
+		}
+		return entries
+	}
+	s := r.newSearch(req, gate, now)
+	for s.standard = withinBound; s.standard <= lowest; s.standard++ {
+		if n := s.bestOfTiers(v, entriesOf); n != nil {
+			return n, s.standard
+		}
+	}
+	return nil, 0
 }
 
 // A search holds the inputs and findings of one fallback.
@@ -71,20 +82,47 @@ type search[T any] struct {
 	gate     *gate[T]
 	past     *pastAttempt
 	tried    map[string]bool // the same, if there are many
+	tier     *tier[T]        // where the picker chose, or nil
 	seed     uint64
 	now      time.Duration
 	standard standard
 
-	sawFit  bool // some member met the standard, even if it had been tried
+	sawAny  bool // some member met the standard, even if it had been tried
 	sawFull bool // some member would have done, but had no room
+}
+
+func (r *router[T]) newSearch(req *request[T], gate *gate[T], now time.Duration) search[T] {
+	seed, keyed := req.key.Hash()
+	if !keyed {
+		seed = rand.Uint64()
+	}
+	return search[T]{router: r, gate: gate, past: req.past, tried: req.past.asSet(), tier: req.tier, seed: seed, now: now}
+}
+
+// bestOfTiers searches the tiers in order of priority.
+func (s *search[T]) bestOfTiers(v *view[T], entriesOf func(*tier[T]) []entry[T]) *Node[T] {
+	if s.standard == withinBound && !s.gate.bounded() || s.standard == reachable && (s.past == nil || s.past.arrived) {
+		return nil // this standard is not in use
+	}
+	if slices.Index(v.tiers, s.tier) > 0 { // work that has spilled stays with the backups
+		if n := s.best(entriesOf(s.tier), s.tier); n != nil {
+			return n
+		}
+	}
+	for _, t := range v.tiers {
+		if n := s.best(entriesOf(t), t); n != nil {
+			return n
+		}
+	}
+	return nil
 }
 
 // best returns the first member that will do in weighted rendezvous order, which
 // is that of -ln(1-u)/weight, with u drawn from the seed and the member's ID.
 // For a key that order is the same on every gateway and in every release.
-func (s *search[T]) best(t *tier[T]) (best *Node[T]) {
+func (s *search[T]) best(entries []entry[T], t *tier[T]) (best *Node[T]) {
 	least := math.Inf(1)
-	for _, e := range t.all {
+	for _, e := range entries {
 		u, weight := fraction(mix.Hash(s.seed^e.seed)), float64(e.weight)
 		// The logarithm is at least u, so most members are ruled out without it,
 		// and without touching their state.
@@ -102,7 +140,10 @@ func (s *search[T]) willDo(n *Node[T], t *tier[T]) bool {
 	if !n.meets(n.state(), s.standard) {
 		return false
 	}
-	s.sawFit = true
+	if (s.standard == reachable || s.past.skipsUnreachable()) && n.lastUnreachable() {
+		return false
+	}
+	s.sawAny = true
 	if s.tried[n.id] || s.tried == nil && s.past.includes(n.id) {
 		return false
 	}

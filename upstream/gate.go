@@ -13,6 +13,7 @@ type gate[T any] struct {
 	maxInFlight int
 	loadBound   float64
 	waiters     queue[T]
+	vacancies   vacancies[T]
 
 	_     cacheline.Pad
 	total atomic.Int64 // open leases, counted only for loadBound
@@ -21,6 +22,7 @@ type gate[T any] struct {
 
 func (g *gate[T]) init(cfg Config[T]) {
 	g.maxInFlight, g.loadBound = cfg.MaxInFlight, cfg.LoadBound
+	g.waiters.limit = cfg.MaxQueue
 }
 
 func (g *gate[T]) full(n *Node[T]) bool { return g.maxInFlight > 0 && n.InFlight() >= g.maxInFlight }
@@ -49,9 +51,17 @@ func (g *gate[T]) leave(n *Node[T], succeeded bool) {
 	if g.bounded() {
 		g.total.Add(-1)
 	}
+	if g.vacancies.recording() {
+		g.vacancies.add(n)
+	}
 }
 
 // takeProbe takes the permit that lets a probing member have one attempt at a time.
 func (g *gate[T]) takeProbe(n *Node[T]) bool { return n.probeTaken.CompareAndSwap(false, true) }
 
-func (g *gate[T]) returnProbe(n *Node[T]) { n.probeTaken.Store(false) }
+func (g *gate[T]) returnProbe(n *Node[T]) {
+	n.probeTaken.Store(false)
+	if g.vacancies.recording() {
+		g.vacancies.add(n)
+	}
+}

@@ -10,7 +10,8 @@ import (
 )
 
 var (
-	// ErrFull means that every fit member has MaxInFlight leases open.
+	// ErrFull means that every fit member has MaxInFlight leases open, and the
+	// caller may not wait.
 	ErrFull = errors.New("upstream: every member is full")
 	// ErrNoRetry is wrapped with the reason: no attempts, budget or members left.
 	ErrNoRetry = errors.New("upstream: no retry")
@@ -23,7 +24,7 @@ var (
 // Make one with [New], and close it when done.
 type Group[T any] struct {
 	// Each part owns its state and its lock, and none points back to the group.
-	// Locks are taken in this order: updating, the gate's queue, then any one other.
+	// Locks are taken in this order: updating, the gate's queue, health, any other.
 
 	cfg     Config[T]
 	slots   sync.Pool // of *slot[T]
@@ -36,6 +37,7 @@ type Group[T any] struct {
 	roster  roster[T]
 	health  lockedHealth[T]
 	events  eventQueue
+	checker checker[T]
 
 	updating sync.Mutex // lets one change of the roster run at a time
 
@@ -63,6 +65,7 @@ func New[T any](members []Member[T], cfg Config[T]) (*Group[T], error) {
 	g.gate.init(cfg)
 	g.roster.init()
 	g.health.init(cfg)
+	g.checker.init(cfg.Check, &g.clock)
 	if err := g.Update(members); err != nil {
 		return nil, err
 	}
@@ -74,7 +77,7 @@ func New[T any](members []Member[T], cfg Config[T]) (*Group[T], error) {
 	}
 	g.goroutines.Go(g.maintain)
 	if cfg.Check.Probe != nil {
-		g.goroutines.Go(g.runChecks)
+		g.goroutines.Go(func() { g.checker.run(g.ctx, g.recordCheck) })
 	}
 	return g, nil
 }
@@ -85,6 +88,7 @@ func New[T any](members []Member[T], cfg Config[T]) (*Group[T], error) {
 func (g *Group[T]) Close() error {
 	g.updating.Lock()
 	g.router.close()
+	g.gate.vacancies.reset()
 	for _, n := range g.roster.list() {
 		n.cancel()
 	}

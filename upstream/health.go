@@ -53,13 +53,16 @@ func (g *Group[T]) publishState(t health.Transition, now time.Duration) {
 	if to.fit() && !from.fit() {
 		n.meter.Reset()
 	}
-	if to == Healthy && from != Removed {
+	// An ejection is undone, from Ejected straight to Healthy, only when the member's
+	// capacity is needed now.
+	if to == Healthy && from != Removed && from != Ejected {
 		g.router.startWarming(n, now)
 	}
 	n.status.Store(&t.To)
 	if to.fit() != from.fit() {
 		g.router.markStale()
 	}
+	g.gate.vacancies.reset()
 	if to == Removed {
 		delete(g.health.nodes, t.Member)
 	}

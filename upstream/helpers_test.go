@@ -1,6 +1,7 @@
 package upstream_test
 
 import (
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -31,6 +32,15 @@ func members(letters string) []member {
 	var list []member
 	for id := range strings.SplitSeq(letters, "") {
 		list = append(list, member{ID: id, Value: id})
+	}
+	return list
+}
+
+// numbered makes n members, with their numbers as IDs and values.
+func numbered(n int) []member {
+	list := make([]member, n)
+	for i := range list {
+		list[i] = member{ID: strconv.Itoa(i), Value: strconv.Itoa(i)}
 	}
 	return list
 }
@@ -93,12 +103,22 @@ func (r rig) on(id string) lease {
 	return lease{}
 }
 
-// eject ends attempts on a member with o until it is ejected.
+// eject ends attempts on a member with o, and lets the others succeed, until it is ejected.
 func (r rig) eject(id string, o upstream.Outcome) {
 	r.t.Helper()
 	for i := 0; r.stat(id).State != upstream.Ejected; i++ {
-		require.Less(r.t, i, 5, "%s was not ejected", id)
-		r.on(id).Done(o)
+		require.Less(r.t, i, 40, "%s was not ejected", id)
+		var others []lease
+		l := r.acquire(rota.NoKey)
+		for ; l.Value() != id; l = r.acquire(rota.NoKey) {
+			require.Less(r.t, len(others), 10_000, "%s is never picked", id)
+			l.Exempt()
+			others = append(others, l) // held, so that load sends work to id
+		}
+		for _, other := range others {
+			other.Done(upstream.Success)
+		}
+		l.Done(o)
 	}
 }
 

@@ -5,20 +5,21 @@ import "fmt"
 // An Outcome is how an attempt ended.
 type Outcome int
 
-// The outcomes. Failure and Unreachable count against the member.
+// The outcomes. Failure, Unreachable and Busy count against the member.
 const (
 	Success     Outcome = iota // the member did the work, whatever the answer meant to the caller
 	Failure                    // the member may have received the work, and failed it
 	Unreachable                // nothing was sent
 	Canceled                   // the caller gave up: not the member's fault
+	Busy                       // the member declined the work for lack of room, as with HTTP 429
 )
 
 // String returns the outcome's name in lower case.
 func (o Outcome) String() string {
-	if o < Success || o > Canceled {
+	if o < Success || o > Busy {
 		return fmt.Sprintf("Outcome(%d)", int(o))
 	}
-	return [...]string{"success", "failure", "unreachable", "canceled"}[o]
+	return [...]string{"success", "failure", "unreachable", "canceled", "busy"}[o]
 }
 
 // A Lease is one attempt on one member, which counts as in flight until the lease
@@ -60,11 +61,13 @@ func (l Lease[T]) edit(f func(*attempt)) (was attempt, open bool) {
 
 // Responded says that the member has begun to answer, and stops the latency clock.
 // Call it for a stream or a lent connection, which stay in flight until Done.
+// It makes a probing member healthy, so do not call it for an answer that you
+// already know is a failure.
 func (l Lease[T]) Responded() {
 	was, open := l.edit(func(a *attempt) { a.answered, a.holdsProbe = true, false })
 	if open && !was.answered {
 		g, n := l.slot.group, l.listing.node
-		g.recordAnswer(n, &was)
+		g.recordResponse(n, &was)
 		g.endProbe(n, &was)
 	}
 }

@@ -227,3 +227,46 @@ func TestCloseWakesWaitersAndLetsLeasesFinish(t *testing.T) {
 		assert.Zero(t, g.inFlight())
 	})
 }
+
+func TestDrainHoldsAcrossUpdatesUntilResumeOrRemoval(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		g := open(t, members("BA"), cfg)
+		require.ErrorContains(t, g.Drain("X"), `no member has the ID "X"`)
+		require.ErrorContains(t, g.Resume("X"), `no member has the ID "X"`)
+
+		held := g.on("A")
+		require.NoError(t, g.Drain("A"))
+		require.NoError(t, g.Update(g.Members()))
+		assert.Equal(t, []member{{ID: "A", Value: "A", Weight: 1}, {ID: "B", Value: "B", Weight: 1}}, g.Members())
+		assert.Equal(t, map[string]int{"B": 20}, g.shares(20))
+		time.AfterFunc(time.Second, func() { held.Done(upstream.Success) })
+		require.NoError(t, g.WaitDrained(t.Context(), "A"))
+		assert.Zero(t, g.inFlight())
+
+		require.NoError(t, g.Resume("A"))
+		assert.Equal(t, upstream.Healthy, g.stat("A").State)
+
+		require.NoError(t, g.Drain("A"))
+		require.NoError(t, g.Update(members("B")))
+		require.NoError(t, g.Update(append(members("A"), member{ID: "C", Draining: true})))
+		assert.Equal(t, upstream.Healthy, g.stat("A").State)
+		require.NoError(t, g.Resume("C"))
+		assert.Equal(t, upstream.Stats{ID: "C", Weight: 1, State: upstream.Draining, Reason: "set to drain"}, g.stat("C"))
+	})
+}
+
+func TestPicksCountOnlyAttempts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{MaxInFlight: 1})
+		a, _ := g.acquire(rota.NoKey), g.acquire(rota.NoKey)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := a.Retry(ctx, upstream.Failure) // gives up its place, and takes it back
+		require.Error(t, err)
+		assert.EqualValues(t, 1, g.stat(a.Value()).Picks)
+
+		require.NoError(t, g.Update(nil))
+		require.NoError(t, g.Update(members("AB")))
+		assert.Zero(t, g.stat("A").Picks)
+	})
+}

@@ -33,15 +33,15 @@ type work struct {
 }
 
 func TestModel(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(5) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			underEach(t, func(t *testing.T, cfg config) {
 				cfg.MaxInFlight = int(seed % 3)
 				cfg.SlowStart = time.Duration(seed%2) * 10 * time.Second
-				cfg.Ejection.Failures = 2
+				cfg.Ejection.Failures = int(seed%2) * 2
 				steps := 2500
 				if cfg.Policy == upstream.Consistent {
-					cfg.LoadBound, steps = float64(seed/2)*1.25, 500 // its rebuilds are slow
+					cfg.LoadBound, steps = float64(seed/2%2)*1.25, 500 // its rebuilds are slow
 				}
 				m := &model{rig: open(t, nil, cfg), random: rand.New(rand.NewPCG(seed, 7)), cfg: cfg}
 				m.update()
@@ -63,6 +63,9 @@ func (m *model) step() {
 	switch n := m.random.IntN(100); {
 	case n < 2:
 		m.update()
+	case n < 3 && len(m.list) > 0:
+		change := []func(string) error{m.Drain, m.Resume, m.Resume}[m.random.IntN(3)]
+		require.NoError(m.t, change(m.list[m.random.IntN(len(m.list))].ID))
 	case n < 8:
 		time.Sleep(time.Duration(m.random.ExpFloat64() * float64(time.Second)))
 	case n < 50 || len(m.open) == 0:
@@ -103,6 +106,7 @@ func (m *model) available(tried string) (ids string) {
 func (m *model) checkChoice(l lease, tried string) {
 	require.NotContains(m.t, tried, l.Value())
 	require.True(m.t, slices.ContainsFunc(m.list, func(x member) bool { return x.ID == l.Value() && !x.Draining }))
+	require.NotEqual(m.t, upstream.Draining, m.stat(l.Value()).State)
 	if m.stat(l.Value()).State == upstream.Ejected {
 		require.Empty(m.t, m.available(tried), "took an ejected member")
 	}
@@ -113,7 +117,7 @@ func (m *model) acquire() {
 	l, err := m.TryAcquire(key)
 	if err != nil {
 		require.Empty(m.t, m.available(""), err)
-		if slices.ContainsFunc(m.list, func(x member) bool { return !x.Draining }) {
+		if slices.ContainsFunc(m.Stats(), func(s upstream.Stats) bool { return s.State != upstream.Draining }) {
 			require.ErrorIs(m.t, err, upstream.ErrFull)
 			require.NotZero(m.t, m.cfg.MaxInFlight)
 		}
@@ -127,7 +131,7 @@ func (m *model) advance(i int) {
 	w := &m.open[i]
 	outcome := upstream.Success
 	if strings.Contains(m.flaky, w.lease.Value()) {
-		outcome = upstream.Outcome(1 + m.random.IntN(3))
+		outcome = upstream.Outcome(1 + m.random.IntN(4))
 	}
 	switch n := m.random.IntN(12); {
 	case n < 3:
@@ -149,7 +153,7 @@ func (m *model) retry(w *work, o upstream.Outcome) bool {
 	fitBefore := m.available(w.tried)
 	next, err := w.lease.Retry(ctx, o)
 	if err != nil {
-		if w.counted < 3 && !strings.Contains(err.Error(), "budget") {
+		if w.counted < 3 && !strings.Contains(err.Error(), "budget") && !strings.Contains(err.Error(), "unreachable") {
 			require.False(m.t, strings.ContainsAny(m.available(w.tried), fitBefore), err)
 		}
 		return false
@@ -173,7 +177,7 @@ func (m *model) checkCounts() {
 		if s.State != upstream.Draining {
 			serving++
 		}
-		if s.State == upstream.Ejected && !strings.HasPrefix(s.Reason, "unreachable") {
+		if s.State == upstream.Ejected && strings.HasPrefix(s.Reason, "2 failures in a row") {
 			capped++
 		}
 	}

@@ -21,30 +21,55 @@ type Node[T any] struct {
 	seed    uint64                        // the hash of id
 	id      string
 
-	probeTaken   atomic.Bool // written by the gate: an attempt holds the probe permit
-	warmingSince load.Stamp  // written by the router: when slow start began, or 0
-	health       *health.Member
+	probeTaken   atomic.Bool    // written by the gate: an attempt holds the probe permit
+	warmingSince load.Stamp     // written by the router: when slow start began, or 0
+	health       *health.Member // guarded by lockedHealth.mu
 
-	failures atomic.Uint64
+	// yieldsToBackups sends the next request that chooses this member to the backups.
+	yieldsToBackups atomic.Bool
+	// unreachableMark is 1 + the member's successes when an attempt last found it
+	// unreachable, or 0. A success changes that sum, and so clears the mark for free.
+	unreachableMark atomic.Uint64
+
+	failures, busy atomic.Uint64
+	notPicks       atomic.Uint64 // entries in the meter that were no attempt on this node
 
 	ctx    context.Context
 	cancel context.CancelFunc
 }
 
-// A listing is a member as one update gave it. It is immutable.
+// A listing is a member as the roster last recorded it. It is immutable.
 type listing[T any] struct {
 	Member[T]
-	node *Node[T]
+	node     *Node[T]
+	held     bool // Drain was called
+	draining bool // for either reason
 }
 
 func newNode[T any](m Member[T], meter *load.Meter) *Node[T] {
 	n := &Node[T]{id: m.ID, meter: meter}
+	n.notPicks.Store(meter.Entered())
 	n.seed, _ = rota.StringKey(m.ID).Hash()
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	n.listing.Store(&listing[T]{m, n})
+	n.listing.Store(n.newListing(m, false))
 	n.status.Store(&health.Status{State: health.Removed})
 	return n
 }
+
+func (n *Node[T]) newListing(m Member[T], held bool) *listing[T] {
+	return &listing[T]{Member: m, node: n, held: held, draining: held || m.Draining}
+}
+
+func (n *Node[T]) setUnreachable(unreachable bool) {
+	var mark uint64
+	if unreachable {
+		mark = 1 + n.meter.Successes()
+	}
+	n.unreachableMark.Store(mark)
+}
+
+// lastUnreachable reports whether the latest outcome was Unreachable.
+func (n *Node[T]) lastUnreachable() bool { return n.unreachableMark.Load() == 1+n.meter.Successes() }
 
 func (n *Node[T]) state() State { return State(n.status.Load().State) }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/health"
+	"github.com/rota/rota/internal/load"
 )
 
 // This file turns what happens to an attempt into evidence about its member.
@@ -11,7 +12,11 @@ import (
 // beginWait starts the wait for an answer.
 func (g *Group[T]) beginWait(n *Node[T], a *attempt, now time.Duration) {
 	state := a.statusAtStart.State
-	a.wait = n.meter.Begin(now, state == health.Probing, state != health.Healthy, &g.latency)
+	attempt := load.Attempt{Healthy: state == health.Healthy, Probe: state == health.Probing}
+	if hash, keyed := g.router.routingKey(a.key); keyed {
+		attempt.KeyBit = 1 << (hash % 64)
+	}
+	n.meter.Begin(&a.wait, attempt, &g.latency, now)
 }
 
 // recordAnswer ends the wait with a sign of life.
@@ -34,19 +39,41 @@ func (g *Group[T]) recordAnswer(n *Node[T], a *attempt) {
 	}
 }
 
+// recordResponse is recordAnswer for an attempt whose outcome comes later.
+func (g *Group[T]) recordResponse(n *Node[T], a *attempt) {
+	g.recordAnswer(n, a)
+	if a.statusAtStart.State == health.Probing {
+		g.report(func(t *health.Tracker, now time.Duration) { t.Responded(n.health, a.statusAtStart, now) })
+	}
+}
+
 func (g *Group[T]) recordOutcome(n *Node[T], a *attempt, o Outcome) {
 	switch o {
 	case Success:
-		if !a.answered {
-			g.recordAnswer(n, a)
-		}
-		if state := a.statusAtStart.State; state == health.Probing || state == health.Ejected {
-			g.report(func(t *health.Tracker, now time.Duration) { t.Succeeded(n.health, a.statusAtStart, now) })
-		}
+		g.recordSuccess(n, a)
 	case Canceled:
 		g.recordCancel(n, a)
+	case Unreachable:
+		g.recordFailure(n, a, health.Unreachable)
+	case Busy:
+		g.recordFailure(n, a, health.Busy)
 	default:
-		g.recordFailure(n, a, o)
+		g.recordFailure(n, a, health.Failed)
+	}
+}
+
+func (g *Group[T]) recordSuccess(n *Node[T], a *attempt) {
+	if !a.answered {
+		g.recordAnswer(n, a)
+	}
+	if state := a.statusAtStart.State; state == health.Probing || state == health.Ejected {
+		g.report(func(t *health.Tracker, now time.Duration) { t.Succeeded(n.health, a.statusAtStart, now) })
+	}
+	if a.past == nil {
+		return
+	}
+	if hash, keyed := g.router.routingKey(a.key); keyed {
+		g.withHealth(func(t *health.Tracker, _ time.Duration) { t.KeySucceeded(hash) })
 	}
 }
 
@@ -61,14 +88,24 @@ func (g *Group[T]) recordCancel(n *Node[T], a *attempt) {
 		return
 	}
 	now := g.clock.Now()
-	n.meter.Canceled(a.wait, now-a.wait.SentAt >= 2*g.usualLatency(n))
+	// If the caller cancelled before a normal answer was due, this is no evidence of a hang.
+	answerWasDue := now-a.wait.SentAt >= 2*g.usualLatency(n)
+	n.meter.Canceled(a.wait, answerWasDue)
 	if g.affectsPeak(n, a) {
 		n.meter.RaisePeak(a.wait, now) // the answer would have taken longer still
 	}
+	if answerWasDue && g.latency.Average() > 0 && !g.cfg.Ejection.Disabled {
+		g.report(func(t *health.Tracker, now time.Duration) { t.Abandoned(n.health, a.statusAtStart, now) })
+	}
 }
 
-func (g *Group[T]) recordFailure(n *Node[T], a *attempt, o Outcome) {
-	n.failures.Add(1)
+func (g *Group[T]) recordFailure(n *Node[T], a *attempt, kind health.Kind) {
+	if kind == health.Busy {
+		n.busy.Add(1)
+	} else {
+		n.failures.Add(1)
+	}
+	n.setUnreachable(kind == health.Unreachable)
 	if a.waiting() {
 		n.meter.Failed(a.wait)
 	}
@@ -79,10 +116,20 @@ func (g *Group[T]) recordFailure(n *Node[T], a *attempt, o Outcome) {
 		}
 		n.meter.Penalize(g.latency.Average(), now)
 	}
-	if !g.cfg.Ejection.Disabled {
-		failure := health.Failure{StatusAtStart: a.statusAtStart, Unreachable: o == Unreachable}
-		g.report(func(t *health.Tracker, now time.Duration) { t.Failed(n.health, failure, now) })
+	if g.cfg.Ejection.Disabled {
+		return
 	}
+	failure := health.Failure{Kind: kind, StatusAtStart: a.statusAtStart, UsualLatency: g.usualLatency(n)}
+	failure.Key, failure.Keyed = g.router.routingKey(a.key)
+	g.report(func(t *health.Tracker, now time.Duration) {
+		if t.Failed(n.health, failure, now) {
+			n.yieldsToBackups.Store(true)
+		}
+	})
+}
+
+func (g *Group[T]) recordCheck(n *Node[T], err error) {
+	g.report(func(t *health.Tracker, now time.Duration) { t.Checked(n.health, err, now) })
 }
 
 func (g *Group[T]) usualLatency(n *Node[T]) time.Duration {
@@ -100,24 +147,6 @@ func (g *Group[T]) ejectIfSilent(n *Node[T]) {
 	if g.cfg.Ejection.Disabled || n.meter.Overtaken(&g.latency) < g.silenceLimit(n) {
 		return
 	}
-	since, _ := n.meter.Unanswered()
-	g.report(func(t *health.Tracker, now time.Duration) { t.Silent(n.health, now-since, now) })
-}
-
-// tryBackupTier moves a request to the backups, once in a while, if its first
-// choice is quiet and so is the whole group. Idle backups answer nothing, so a hung
-// primary would otherwise have no peer to be compared with.
-func (g *Group[T]) tryBackupTier(v *view[T], r *request[T], now time.Duration) error {
-	n := r.first
-	if !n.meter.Quiet() {
-		return nil
-	}
-	var mayEject bool
-	g.withHealth(func(t *health.Tracker, _ time.Duration) { mayEject = t.HasRoom() })
-	since, _ := n.meter.Unanswered()
-	backups := v.backupsOf(r.tier)
-	if mayEject && backups != nil && g.router.backupTryDue(max(since, g.latency.LastAnswerAt()), g.silenceLimit(n), now) {
-		return backups.pick(r)
-	}
-	return nil
+	since, count := n.meter.Unanswered()
+	g.report(func(t *health.Tracker, now time.Duration) { t.Silent(n.health, count, now-since, now) })
 }

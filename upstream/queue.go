@@ -10,6 +10,7 @@ import (
 
 // A queue holds the requests that found every fit member full, oldest first.
 type queue[T any] struct {
+	limit   int          // 0 is none
 	length  atomic.Int64 // written under mu; read without it, so an empty queue costs no lock
 	mu      sync.Mutex
 	waiters list.List // of *waiter[T]; guarded by mu
@@ -27,13 +28,18 @@ type placer[T any] func(*request[T]) (Lease[T], error)
 
 func (q *queue[T]) empty() bool { return q.length.Load() == 0 }
 
-// wait queues a request until it is served or ctx ends.
+// wait queues a request until it is served or ctx ends. Past the limit it returns ErrFull.
 func (q *queue[T]) wait(ctx context.Context, r request[T], place placer[T]) (Lease[T], error) {
 	w := &waiter[T]{request: r, served: make(chan struct{})}
 	q.mu.Lock()
 	position := q.waiters.PushBack(w)
 	q.length.Add(1)
 	q.serveLocked(place) // a lease may have ended before length was raised
+	if q.limit > 0 && q.waiters.Len() > q.limit && q.waiters.Back() == position {
+		q.remove(position)
+		q.mu.Unlock()
+		return Lease[T]{}, ErrFull
+	}
 	q.mu.Unlock()
 
 	select {

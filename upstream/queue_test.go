@@ -2,7 +2,10 @@ package upstream_test
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -114,4 +117,70 @@ func TestRetriesThatNeedEachOthersPlaceBothGoOn(t *testing.T) {
 		wg.Wait()
 		assert.Zero(t, g.inFlight())
 	})
+}
+
+func TestWaitersBeyondMaxQueueAreRefusedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("A"), config{MaxInFlight: 1, MaxQueue: 2})
+		held, results := g.acquire(rota.NoKey), make(chan error, 3)
+		for range 3 {
+			go func() {
+				l, err := g.Acquire(t.Context(), rota.NoKey)
+				results <- err
+				l.Done(upstream.Success)
+			}()
+		}
+		require.ErrorIs(t, <-results, upstream.ErrFull)
+		held.Done(upstream.Success)
+		assert.NoError(t, <-results)
+		assert.NoError(t, <-results)
+	})
+}
+
+func TestSaturatedGroupFindsEveryFreedPlace(t *testing.T) {
+	g, random := open(t, numbered(300), config{MaxInFlight: 1}), rand.New(rand.NewPCG(1, 1))
+	var held []lease
+	for range 100 {
+		for len(held) < 300 {
+			held = append(held, g.acquire(rota.NoKey))
+		}
+		for range 3 {
+			_, err := g.TryAcquire(rota.NoKey)
+			require.ErrorIs(t, err, upstream.ErrFull)
+		}
+		for range random.IntN(100) {
+			i := random.IntN(len(held))
+			held[i].Done(upstream.Success)
+			held = slices.Delete(held, i, i+1)
+		}
+	}
+}
+
+func BenchmarkSaturated(b *testing.B) {
+	for _, n := range []int{16, 10_000} {
+		g, err := upstream.New(numbered(n), config{MaxInFlight: 1})
+		require.NoError(b, err)
+		var last lease
+		for range n {
+			last, _ = g.TryAcquire(rota.NoKey)
+		}
+		refuse := func(b *testing.B) {
+			if _, err := g.TryAcquire(rota.NoKey); err == nil {
+				b.Fatal("there was room")
+			}
+		}
+		b.Run(fmt.Sprint("refusal/nodes=", n), func(b *testing.B) {
+			for b.Loop() {
+				refuse(b)
+			}
+		})
+		b.Run(fmt.Sprint("release,lease,refusal/nodes=", n), func(b *testing.B) {
+			for b.Loop() {
+				last.Done(upstream.Success)
+				last, _ = g.TryAcquire(rota.NoKey)
+				refuse(b)
+			}
+		})
+		require.NoError(b, g.Close())
+	}
 }

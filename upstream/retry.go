@@ -11,44 +11,20 @@ import (
 var (
 	errNoAttempts = fmt.Errorf("%w: no attempts left", ErrNoRetry)
 	errNoBudget   = fmt.Errorf("%w: the retry budget is spent", ErrNoRetry)
+	errNoFailover = fmt.Errorf("%w: too many members were unreachable", ErrNoRetry)
 	errNoneLeft   = fmt.Errorf("%w: none left to try", ErrNoRetry)
 	errFinished   = fmt.Errorf("%w: the lease is already finished", ErrNoRetry)
 )
 
-// A pastAttempt is an attempt that was retried, with those before it. It is immutable.
-type pastAttempt struct {
-	id      string
-	arrived bool // it was not Unreachable
-	counted int  // attempts that arrived, up to and including this one
-	depth   int  // how many are earlier
-	earlier *pastAttempt
-}
-
-func (f *pastAttempt) includes(id string) bool {
-	for f != nil && f.id != id {
-		f = f.earlier
-	}
-	return f != nil
-}
-
-// asSet returns the members tried, or nil if they are few enough to walk.
-func (f *pastAttempt) asSet() map[string]bool {
-	if f == nil || f.depth < 16 {
-		return nil
-	}
-	set := make(map[string]bool, f.depth)
-	for ; f != nil; f = f.earlier {
-		set[f.id] = true
-	}
-	return set
-}
-
 // Retry finishes l with o and leases a member not yet tried, waiting if those are
 // all full. If there is no retry to be had, it returns l itself, still open, with
-// the error: [ErrNoRetry] and its reason, [ErrClosed], or the context's.
+// the error: [ErrNoRetry] and its reason, [ErrClosed], the context's, or
+// [ErrFull] if Config.MaxQueue callers wait already.
 //
 // After Unreachable, a retry spends neither an attempt nor the budget, since it
-// put no load on anyone. Whether the work is safe to repeat is for the caller to know.
+// put no load on anyone. Such retries stop after 256 members, or after about ten
+// dial timeouts and at most 10 s. Whether the work is safe to repeat is for the
+// caller to know.
 func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 	a, open := l.edit(func(*attempt) {})
 	if !open {
@@ -58,18 +34,13 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 		return l, err
 	}
 	g := l.slot.group
-	this := &pastAttempt{id: l.listing.ID, arrived: o != Unreachable, earlier: a.past}
-	if a.past != nil {
-		this.counted, this.depth = a.past.counted, a.past.depth+1
-	}
 	now := g.clock.Now()
-	if this.arrived {
-		if this.counted++; this.counted >= g.cfg.MaxAttempts {
-			return l, errNoAttempts
-		}
-		if !g.retries.Spend(&g.traffic, now) {
-			return l, errNoBudget
-		}
+	this := a.past.then(l.listing.ID, o != Unreachable, now-a.leasedAt)
+	if err := this.exhausted(g.cfg.MaxAttempts); err != nil {
+		return l, err
+	}
+	if this.arrived && !g.retries.Spend(&g.traffic, now) {
+		return l, errNoBudget
 	}
 
 	r := request[T]{key: a.key, past: this}
@@ -108,6 +79,7 @@ func (l Lease[T]) waitParked(ctx context.Context, r request[T], o Outcome) (Leas
 		return next, nil
 	}
 	if _, ok := g.enter(n); ok {
+		n.notPicks.Add(1)
 		if was, open := l.edit(func(a *attempt) { a.parked = false }); !open || !was.parked {
 			g.leave(n, false)
 			g.serveWaiters()
@@ -116,8 +88,8 @@ func (l Lease[T]) waitParked(ctx context.Context, r request[T], o Outcome) (Leas
 	return l, err
 }
 
-// Do calls work with a member, and again with another after Failure or
-// Unreachable, for as long as [Lease.Retry] allows. It returns work's last error,
+// Do calls work with a member, and again with another after Failure, Unreachable
+// or Busy, for as long as [Lease.Retry] allows. It returns work's last error,
 // wrapped with the reason if there was no retry. Use it only for work that is
 // safe to repeat after a Failure.
 //

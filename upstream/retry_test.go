@@ -129,7 +129,7 @@ func TestDoneCountsOnceThroughAnyCopy(t *testing.T) {
 
 func TestDo(t *testing.T) {
 	broken := errors.New("broken")
-	for outcome, want := range map[upstream.Outcome]int{upstream.Success: 1, upstream.Canceled: 1, upstream.Failure: 3, upstream.Unreachable: 4} {
+	for outcome, want := range map[upstream.Outcome]int{upstream.Success: 1, upstream.Canceled: 1, upstream.Failure: 3, upstream.Busy: 3, upstream.Unreachable: 4} {
 		g, calls := open(t, members("ABCD"), config{}), 0
 		err := g.Do(t.Context(), rota.NoKey, func(context.Context, string) (upstream.Outcome, error) {
 			calls++
@@ -182,4 +182,47 @@ func TestLongRunOfRetriesTriesEachMemberOnce(t *testing.T) {
 	})
 	assert.ErrorIs(t, err, upstream.ErrNoRetry)
 	assert.ElementsMatch(t, strings.Split("ABCDEFGHIJKLMNOPQRSTUVWXYZ", ""), tried)
+}
+
+func TestFailoverIsBoundedInAttemptsAndTime(t *testing.T) {
+	for dial, want := range map[time.Duration]int{0: 256, 10 * ms: 100, 200 * ms: 10, 3 * time.Second: 4, time.Minute: 3} {
+		synctest.Test(t, func(t *testing.T) {
+			g, attempts := open(t, numbered(1000), config{}), 0
+			err := g.Do(t.Context(), rota.NoKey, func(context.Context, string) (upstream.Outcome, error) {
+				attempts++
+				time.Sleep(dial)
+				return upstream.Unreachable, assert.AnError
+			})
+			require.ErrorIs(t, err, upstream.ErrNoRetry)
+			assert.ErrorContains(t, err, "too many members were unreachable")
+			assert.Equal(t, want, attempts, "dials of %v", dial)
+		})
+	}
+}
+
+func TestFailoverLearnsWhichMembersAreDead(t *testing.T) {
+	g, alive := open(t, numbered(500), config{Ejection: noEjection}), ""
+	do := func() (attempts int, err error) {
+		err = g.Do(t.Context(), rota.NoKey, func(_ context.Context, id string) (upstream.Outcome, error) {
+			if attempts++; id == alive {
+				return upstream.Success, nil
+			}
+			return upstream.Unreachable, assert.AnError
+		})
+		return attempts, err
+	}
+	alive = "123"
+	for range 100 {
+		_, _ = do()
+	}
+	for range 100 {
+		_, err := do()
+		require.NoError(t, err, "one live member in 500 is found")
+	}
+	alive = ""
+	for range 10 {
+		_, _ = do()
+	}
+	attempts, _ := do()
+	assert.Equal(t, 16, attempts, "a total outage costs few dials")
 }

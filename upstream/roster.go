@@ -50,7 +50,7 @@ func (r *roster[T]) replace(members []Member[T]) rosterChange[T] {
 		}
 		if len(old) > 0 && old[0].id == m.ID {
 			change.nodes[i], old = old[0], old[1:]
-			change.relist(change.nodes[i], m)
+			change.relist(change.nodes[i], m, change.nodes[i].listing.Load().held)
 		} else {
 			change.nodes[i] = r.add(m)
 			change.added = append(change.added, change.nodes[i])
@@ -63,6 +63,29 @@ func (r *roster[T]) replace(members []Member[T]) rosterChange[T] {
 	}
 	r.nodes = change.nodes
 	return change
+}
+
+// hold starts or ends the draining that outlasts updates.
+func (r *roster[T]) hold(id string, held bool) (rosterChange[T], error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change, n := rosterChange[T]{nodes: r.nodes}, r.byID[id]
+	if n == nil {
+		return change, fmt.Errorf("upstream: no member has the ID %q", id)
+	}
+	change.relist(n, n.listing.Load().Member, held)
+	return change, nil
+}
+
+// members returns the list as the last update gave it.
+func (r *roster[T]) members() []Member[T] {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	members := make([]Member[T], len(r.nodes))
+	for i, n := range r.nodes {
+		members[i] = n.listing.Load().Member
+	}
+	return members
 }
 
 // add needs r.mu.
@@ -78,13 +101,14 @@ func (r *roster[T]) add(m Member[T]) *Node[T] {
 }
 
 // relist gives a node its new listing, and notes what differs from the old one.
-func (c *rosterChange[T]) relist(n *Node[T], m Member[T]) {
-	was := n.listing.Swap(&listing[T]{m, n})
+func (c *rosterChange[T]) relist(n *Node[T], m Member[T], held bool) {
+	next := n.newListing(m, held)
+	was := n.listing.Swap(next)
 	c.rearranged = c.rearranged || was.Weight != m.Weight || was.Priority != m.Priority
 	switch {
-	case m.Draining && !was.Draining:
+	case next.draining && !was.draining:
 		c.drained = append(c.drained, n)
-	case was.Draining && !m.Draining:
+	case was.draining && !next.draining:
 		c.resumed = append(c.resumed, n)
 	}
 }

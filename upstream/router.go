@@ -128,7 +128,7 @@ func (r *router[T]) rebuild() {
 	tiers, total := map[int]*tier[T]{}, map[int]float64{}
 	for _, n := range r.nodes {
 		m := n.listing.Load()
-		if m.Draining {
+		if m.draining {
 			continue
 		}
 		t := tiers[m.Priority]
@@ -204,26 +204,16 @@ func (t *tier[T]) pick(req *request[T]) error {
 	return nil
 }
 
-// backupsOf returns the first tier after t that has a fit member, or nil.
-func (v *view[T]) backupsOf(t *tier[T]) *tier[T] {
-	for _, backups := range v.tiers[slices.Index(v.tiers, t)+1:] {
-		if len(backups.fit) > 0 {
-			return backups
-		}
-	}
-	return nil
-}
-
-// backupTryDue reports true at most once in each interval of quiet.
-func (r *router[T]) backupTryDue(quietSince, interval, now time.Duration) bool {
-	last := r.backupTriedAt.Get()
-	return now-max(quietSince, last) >= interval && r.backupTriedAt.CompareAndSwap(last, now)
+// routingKey returns the key's hash, if the policy chooses members by it.
+func (r *router[T]) routingKey(key rota.Key) (hash uint64, ok bool) {
+	hash, ok = key.Hash()
+	return hash, ok && r.policy.usesKeys
 }
 
 // dice returns a random number, or under a keyed policy the key's own, so that
 // chance does not split one key's requests.
 func (r *router[T]) dice(key rota.Key) uint64 {
-	if hash, ok := key.Hash(); ok && r.policy.usesKeys {
+	if hash, ok := r.routingKey(key); ok {
 		return mix.Hash(hash)
 	}
 	return rand.Uint64()

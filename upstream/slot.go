@@ -3,6 +3,7 @@ package upstream
 import (
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/cacheline"
@@ -15,6 +16,7 @@ type attempt struct {
 	key           rota.Key
 	past          *pastAttempt // the attempt before it, if this is a retry
 	statusAtStart *health.Status
+	leasedAt      time.Duration
 	wait          load.Wait
 
 	answered   bool // Responded was called

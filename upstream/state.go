@@ -9,7 +9,7 @@ type State int
 const (
 	Removed  State = iota // not a member
 	Healthy               // in rotation
-	Probing               // back from ejection: one attempt at a time until one succeeds
+	Probing               // back from ejection: one attempt at a time until one is answered
 	Ejected               // out for a while, because of how its attempts ended
 	Down                  // out until its checks pass
 	Draining              // finishes its work and takes no more

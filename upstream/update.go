@@ -21,6 +21,24 @@ func (g *Group[T]) Update(members []Member[T]) error {
 	return g.changeRoster(func() (rosterChange[T], error) { return g.roster.replace(members), nil })
 }
 
+// Members returns a copy of the current list, sorted by ID, with a weight of 0 given
+// as 1. Its Draining fields are the list's own and do not show [Group.Drain], so it
+// is safe to change the copy and pass it to [Group.Update].
+func (g *Group[T]) Members() []Member[T] { return g.roster.members() }
+
+// Drain stops new work to a member and lets its open leases finish; see
+// [Group.WaitDrained]. Unlike [Member.Draining] it holds across updates, until
+// [Group.Resume] or the member's removal. An unknown ID is an error.
+func (g *Group[T]) Drain(id string) error {
+	return g.changeRoster(func() (rosterChange[T], error) { return g.roster.hold(id, true) })
+}
+
+// Resume undoes [Group.Drain]. The member still drains if its list says so. An
+// unknown ID is an error.
+func (g *Group[T]) Resume(id string) error {
+	return g.changeRoster(func() (rosterChange[T], error) { return g.roster.hold(id, false) })
+}
+
 // changeRoster makes a change to the roster, and brings the other parts in line.
 func (g *Group[T]) changeRoster(edit func() (rosterChange[T], error)) error {
 	defer g.serveWaiters()
@@ -39,6 +57,8 @@ func (g *Group[T]) changeRoster(edit func() (rosterChange[T], error)) error {
 	g.addMembers(change, hadMembers)
 	g.router.setMembers(change.nodes)
 	g.removeMembers(change)
+	g.gate.vacancies.reset()
+	g.checker.add(change.added)
 	g.router.refresh() // a shorter list may have ended ejections
 	return nil
 }

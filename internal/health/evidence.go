@@ -1,60 +1,69 @@
 package health
 
-import (
-	"fmt"
-	"time"
+import "time"
+
+// A Kind is a way in which an attempt can fail.
+type Kind int
+
+// The kinds of failure.
+const (
+	Failed      Kind = iota // the member may have received the work
+	Unreachable             // nothing was sent
+	Busy                    // the member declined for lack of room
 )
 
 // A Failure is an attempt that did not get its work done.
 type Failure struct {
+	Kind          Kind
 	StatusAtStart *Status
-	Unreachable   bool
+	UsualLatency  time.Duration // of an answer
+
+	Keyed bool // its key chose the member
+	Key   uint64
 }
 
-// Failed records a failure, and ejects the member if that was one too many.
-func (t *Tracker) Failed(m *Member, f Failure, now time.Duration) {
-	if t.cfg.Disabled || f.StatusAtStart.serial != m.serial || !m.inRotation() {
-		return
+// Failed records a failure, and ejects the member if that was one too many. It
+// reports whether the member's next attempt should go to the backups instead.
+func (t *Tracker) Failed(m *Member, f Failure, now time.Duration) (tryBackups bool) {
+	isProbe := f.StatusAtStart.State == Probing
+	if t.cfg.Disabled || f.StatusAtStart.serial != m.serial && !m.onProbation(f.StatusAtStart, now) {
+		return false
 	}
-	why := failing
-	if f.Unreachable {
-		why = unreachable
+	// A key cannot make a member unreachable.
+	repeat := f.Keyed && f.Kind != Unreachable && t.keys.repeats(f.Key, m, now)
+	switch {
+	case isProbe:
+		if !repeat || t.cfg.hasFixedLimit() {
+			t.failProbe(m, f, now)
+		}
+		return false
+	case m.state == Healthy:
+		t.judge(m, f, repeat, now)
 	}
-	m.fixed.add(m.load.Successes(), now)
-	if m.state == Probing {
-		t.eject(m, why, "failed again on its return", now)
-	} else if reason := m.fixed.exceeded(t.cfg); reason != "" {
-		t.eject(m, why, reason, now)
+	if f.Kind != Unreachable { // that work fails over, and is not lost
+		t.rotationFailed(now)
 	}
+	return m.state == Healthy && !repeat && m.needsBackups()
 }
 
-// Succeeded records the success of an attempt that began while the member was
-// probing, or was ejected and tried as a last resort. Other successes need no call.
-func (t *Tracker) Succeeded(m *Member, atStart *Status, now time.Duration) {
-	if atStart.serial != m.serial {
-		return
+// judge applies each fixed limit that is set, and the comparison in place of each
+// that is not.
+func (t *Tracker) judge(m *Member, f Failure, repeat bool, now time.Duration) {
+	if !repeat {
+		t.addEvidence(m, f, now)
 	}
-	t.readmit(m, "tried as a last resort", now)
-	m.probing = false
-	t.updateState(m, "an attempt succeeded")
-}
-
-// Silent records that a member has not answered for a time in which its peers
-// answered later attempts.
-func (t *Tracker) Silent(m *Member, silence, now time.Duration) {
-	if m.inRotation() {
-		t.eject(m, silent, fmt.Sprintf("no answer for %v while others answered", silence.Round(time.Millisecond)), now)
+	if f.Kind != Busy {
+		t.judgeFixed(m, f, now)
 	}
-}
-
-// Answered ends an ejection for silence. The ejection was a mistake, so it does
-// not make the next one longer.
-func (t *Tracker) Answered(m *Member, now time.Duration) {
-	if m.state == Ejected && m.ejection.cause == silent {
-		m.backoff.doublings = max(m.backoff.doublings-1, 0)
-		t.readmit(m, "it answered after all", now)
+	if m.state == Healthy && !repeat && (t.cfg.Failures == 0 || f.Kind == Busy) {
+		t.judgeRun(m, f, now)
+	}
+	if m.state == Healthy && !repeat && t.cfg.FailureRate == 0 && f.Kind != Busy {
+		t.judgeRate(m, f, now)
 	}
 }
 
 // forgetEvidence is for a member that starts again.
-func (m *Member) forgetEvidence() { m.fixed = fixedCounts{} }
+func (m *Member) forgetEvidence() {
+	m.fixed, m.evidence, m.abandons = fixedCounts{}, evidence{}, abandonWindow{}
+}

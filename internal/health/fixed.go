@@ -37,28 +37,41 @@ func (c *fixedCounts) add(successes uint64, now time.Duration) {
 	c.windowFailures++
 }
 
+func (c Config) hasFixedLimit() bool { return c.Failures != 0 || c.FailureRate != 0 }
+
+// judgeFixed ejects a member that has passed a fixed limit.
+func (t *Tracker) judgeFixed(m *Member, f Failure, now time.Duration) {
+	m.fixed.add(m.load.Successes(), now)
+	switch reason := m.fixed.exceeded(t.cfg); {
+	case reason == "":
+	case f.Kind == Unreachable:
+		t.eject(m, unreachable, "unreachable: "+reason, now)
+	default:
+		t.eject(m, overLimit, reason, now)
+	}
+}
+
 // exceeded returns the reason to eject the member, or "".
 func (c *fixedCounts) exceeded(cfg Config) string {
-	if c.inARow >= cfg.Failures {
+	if cfg.Failures != 0 && c.inARow >= cfg.Failures {
 		return fmt.Sprintf("%d failures in a row", c.inARow)
 	}
 	// The failures must pass the rate by two standard deviations, so that a member
 	// well under it is not ejected for an unlucky start.
 	attempts := c.windowFailures + int(c.successes-c.successesBefore)
 	expected := float64(attempts) * cfg.FailureRate
-	if attempts >= leastRateAttempts && float64(c.windowFailures) > expected+2*math.Sqrt(expected*(1-cfg.FailureRate)) {
+	limit := expected + 2*math.Sqrt(expected*(1-cfg.FailureRate))
+	if cfg.FailureRate != 0 && attempts >= leastRateAttempts && float64(c.windowFailures) > limit {
 		return fmt.Sprintf("%d of %d attempts failed", c.windowFailures, attempts)
 	}
 	return ""
 }
 
-// capped causes may eject only half of the members. They can be the work's
-// fault, or overload, and the rest would then be worse off.
-func (c cause) capped() bool { return c == failing || c == silent }
+// usesRoom is false for a member that is down or draining, which is out anyway.
+func (m *Member) usesRoom() bool { return m.state == Ejected && m.ejection.cause == overLimit }
 
-func (m *Member) usesRoom() bool { return m.ejection.cause.capped() && !m.draining }
-
-// room returns how many more members the cap allows to be ejected.
+// room returns how many more members the fixed limits may eject. They are capped
+// at half, because the failures can be the work's fault, or come from overload.
 func (t *Tracker) room() int {
 	var serving, out int
 	for _, m := range t.members {
@@ -71,9 +84,6 @@ func (t *Tracker) room() int {
 	}
 	return serving/2 - out
 }
-
-// HasRoom reports whether another member may be ejected for failures or silence.
-func (t *Tracker) HasRoom() bool { return !t.cfg.Disabled && t.room() > 0 }
 
 // applyCap readmits the members that a shorter list has no room for.
 func (t *Tracker) applyCap(now time.Duration) {

@@ -26,9 +26,9 @@ const (
 
 // Config holds a tracker's settings, with the defaults filled in.
 type Config struct {
-	Disabled    bool // never eject
-	Failures    int
-	FailureRate float64
+	Disabled    bool          // never eject
+	Failures    int           // a fixed limit; 0 compares with the peers instead
+	FailureRate float64       // likewise
 	Base, Max   time.Duration // the first and the longest ejection
 	Fall, Rise  int           // check results in a row to go down and up
 
@@ -50,11 +50,20 @@ type Member struct {
 
 	removed, draining bool
 	checks            checks
-	ejection          ejection
-	probing           bool
-	backoff           backoff
-	fixed             fixedCounts
-	ejections         uint64
+
+	losses   counts // its successes are in load
+	evidence evidence
+	fixed    fixedCounts
+	abandons abandonWindow
+
+	ejection     ejection // zero when it has none
+	lastEjection ejection
+	ejections    uint64
+	backoff      backoff
+	trial        trial
+
+	probing, probedEarly bool
+	probation            probation
 }
 
 // Ejections returns how often the member has been ejected.
@@ -84,6 +93,13 @@ type Tracker struct {
 	members     []*Member
 	ejected     []*Member // those with an ejection, whatever their state
 	transitions []Transition
+
+	runs             recentRuns
+	keys             failedKeys
+	sample           []*Member // reused by samplePeers
+	seenWorking      *Member   // the last that a comparison found working
+	rotationFailures uint64
+	nextOutageProbe  time.Duration // limits probeUnreachable to once a second
 }
 
 // New returns a tracker with no members.
@@ -100,7 +116,11 @@ func (t *Tracker) Transitions() []Transition {
 func (t *Tracker) Add(load Load, draining bool) *Member {
 	m := &Member{load: load, draining: draining}
 	t.members = append(t.members, m)
-	t.updateState(m, "added")
+	if draining {
+		t.updateState(m, "set to drain")
+	} else {
+		t.updateState(m, "added")
+	}
 	return m
 }
 
@@ -145,6 +165,10 @@ func (t *Tracker) updateState(m *Member, reason string) {
 	}
 	if next.State == m.state {
 		return
+	}
+	// No later state may hide why the member was ejected.
+	if next.State != Ejected && (m.ejection.cause != notEjected || m.probing || m.state == Probing || m.state == Ejected) {
+		next.Reason += earlier(m.lastEjection.firstReason)
 	}
 	m.serial++
 	next.serial = m.serial

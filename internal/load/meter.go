@@ -18,7 +18,7 @@ type Meter struct {
 	peak               peak
 	unanswered         unanswered
 
-	_ [cacheline.Size - 72]byte
+	_ [cacheline.Size - 80]byte
 }
 
 // Enter adds one to the load and returns how many have entered so far. It
@@ -72,6 +72,7 @@ func (m *Meter) Reset() {
 // A Wait is one attempt's wait for an answer.
 type Wait struct {
 	SentAt time.Duration
+	keyBit uint64
 
 	// Sampled means that the answer should be timed. That takes a second reading
 	// of the clock, so a busy member has only some of its answers timed.
@@ -80,27 +81,35 @@ type Wait struct {
 	// Untracked means that the wait is not counted as unanswered. Counting is a
 	// real cost only to a member that answers in microseconds, so such a member
 	// is tracked only in its samples. If it stalls, every attempt is a sample.
+	// A repeat of an unanswered key is not counted either.
 	Untracked bool
 }
 
-// Begin starts a wait. A probe is an attempt on a member that is back from
-// ejection. mustTrack rules out an untracked wait.
-func (m *Meter) Begin(now time.Duration, probe, mustTrack bool, group *GroupLatency) Wait {
-	w := Wait{SentAt: now, Sampled: now-m.sampledAt.Get() >= sampleInterval}
+// An Attempt is what Begin needs to know.
+type Attempt struct {
+	Healthy bool   // the member is
+	Probe   bool   // the member is back from ejection
+	KeyBit  uint64 // one bit chosen by the key, if the key chose the member; otherwise 0
+}
+
+// Begin starts a wait.
+func (m *Meter) Begin(w *Wait, a Attempt, group *GroupLatency, now time.Duration) {
+	w.SentAt, w.keyBit = now, a.KeyBit
+	w.Sampled = now-m.sampledAt.Get() >= sampleInterval
 	latency := m.latency.Get()
-	w.Untracked = !w.Sampled && !mustTrack && latency > 0 && latency < leastCost
+	w.Untracked = !w.Sampled && a.Healthy && latency > 0 && latency < leastCost ||
+		a.KeyBit != 0 && !a.Probe && m.unanswered.repeats(a.KeyBit)
 	if !w.Untracked {
-		m.unanswered.add(now, probe, group)
+		m.unanswered.add(now, a.Probe, group)
 		m.peak.resumeWait(now)
 	}
-	return w
 }
 
 // Undo takes back Begin, for an attempt that needs no answer after all.
 func (m *Meter) Undo(w Wait) {
 	if !w.Untracked {
 		m.stopPeakWait(w.SentAt)
-		m.unanswered.remove(w.SentAt)
+		m.unanswered.remove(w)
 	}
 }
 
@@ -117,7 +126,7 @@ func (m *Meter) Sample(w Wait, now time.Duration) {
 func (m *Meter) Failed(w Wait) {
 	m.stopPeakWait(w.SentAt)
 	if !w.Untracked {
-		m.unanswered.remove(w.SentAt)
+		m.unanswered.remove(w)
 	}
 }
 

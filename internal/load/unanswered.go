@@ -25,6 +25,8 @@ type unanswered struct {
 	run atomic.Int64
 	// A test attempt that is older than the run belongs to an earlier run.
 	testAttemptSentAt Stamp
+	// keys has the bit of each key in the run, until the run is suspicious.
+	keys atomic.Uint64
 }
 
 // countMask takes 12 bits for the count, which makes the time exact to 4 µs.
@@ -32,6 +34,18 @@ const countMask = 1<<12 - 1
 
 func splitRun(run int64) (since time.Duration, count int) {
 	return time.Duration(run &^ countMask), int(run & countMask)
+}
+
+// repeats reports whether the run has an attempt with this key already. One slow
+// key must not make a run suspicious, however often it is sent.
+func (u *unanswered) repeats(keyBit uint64) bool {
+	switch _, count := splitRun(u.run.Load()); {
+	case count == 0:
+		u.keys.Store(keyBit)
+	case count < suspiciousCount:
+		return u.keys.Or(keyBit)&keyBit != 0
+	}
+	return false
 }
 
 // add records an attempt. A probe is a test attempt without step 1.
@@ -56,15 +70,16 @@ func (u *unanswered) add(now time.Duration, probe bool, group *GroupLatency) {
 	}
 }
 
-// remove forgets the attempt that was sent at the given time.
-func (u *unanswered) remove(sentAt time.Duration) {
+// remove forgets an attempt.
+func (u *unanswered) remove(w Wait) {
 	for {
 		run := u.run.Load()
-		if since, count := splitRun(run); count == 0 || sentAt < since {
+		if since, count := splitRun(run); count == 0 || w.SentAt < since {
 			return
 		}
 		if u.run.CompareAndSwap(run, run-1) {
-			u.testAttemptSentAt.CompareAndSwap(sentAt, 0)
+			u.testAttemptSentAt.CompareAndSwap(w.SentAt, 0)
+			u.keys.And(^w.keyBit)
 			return
 		}
 	}

@@ -6,10 +6,12 @@ package main
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"os"
 	"strings"
 
@@ -65,18 +67,36 @@ func run(ctx context.Context, urls []string, out io.Writer) error {
 	return nil
 }
 
-// outcome separates a server's trouble from a query's.
+// outcome separates a server's trouble from a query's. An error that would happen
+// on any server is a Success: it blames nobody, and is not retried.
 func outcome(err error) upstream.Outcome {
 	var connecting *pgconn.ConnectError
 	var answer *pgconn.PgError
+	var network net.Error
 	switch {
-	case err == nil, errors.Is(err, sql.ErrNoRows):
-		return upstream.Success
 	case errors.As(err, &connecting):
 		return upstream.Unreachable
-	case errors.As(err, &answer) && !strings.HasPrefix(answer.Code, "5"): // classes 53 to 58 are the server's
-		return upstream.Success
-	default:
+	case errors.As(err, &answer):
+		return outcomeOfCode(answer.Code)
+	case errors.As(err, &network), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, driver.ErrBadConn), pgconn.SafeToRetry(err):
 		return upstream.Failure
+	default: // no error, no rows, a wrong argument or a wrong Scan
+		return upstream.Success
 	}
+}
+
+// outcomeOfCode reads a SQLSTATE. Most belong to the query, even in the classes that
+// begin with 5: 54 is a query past a limit, and 57014 is a statement timeout.
+func outcomeOfCode(code string) upstream.Outcome {
+	for _, prefix := range []string{
+		"53100", "53200", // disk full, out of memory
+		"57P",            // shutting down or starting up
+		"58",             // I/O error
+		"XX001", "XX002", // corrupt data or index
+	} {
+		if strings.HasPrefix(code, prefix) {
+			return upstream.Failure
+		}
+	}
+	return upstream.Success
 }

@@ -1,0 +1,128 @@
+package connpool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/puddle/v2"
+
+	"github.com/rota/rota/upstream"
+)
+
+var (
+	errIdleStalled = errors.New("the ping of an idle connection timed out")
+	errNoPlace     = errors.New("no connection within DialTimeout: a call of Dial or Close has not returned")
+)
+
+// A memberPool holds the connections to one member.
+type memberPool[C any] struct {
+	conns *puddle.Pool[C]
+	ping  func(context.Context, C) error // may be nil
+
+	timeout, maxIdle, maxAge time.Duration
+
+	// stalled is set from a ping that timed out until one that passes. The kernel of
+	// a stalled server still accepts connections, so meanwhile new ones are pinged too.
+	stalled atomic.Bool
+}
+
+func (c Config[T, C]) newMemberPool(n *upstream.Node[T]) *memberPool[C] {
+	conns, _ := puddle.NewPool(&puddle.Config[C]{ // it fails only for a size below 1
+		MaxSize: int32(min(c.Group.MaxInFlight, math.MaxInt32)),
+		Constructor: func(ctx context.Context) (C, error) {
+			ctx, cancel := context.WithTimeout(ctx, c.DialTimeout)
+			defer cancel()
+			return c.Dial(ctx, n.Value())
+		},
+		Destructor: func(conn C) { _ = c.Close(conn) }, // there is nobody to tell
+	})
+	return &memberPool[C]{conns: conns, ping: c.Ping, timeout: c.DialTimeout, maxIdle: c.MaxIdle, maxAge: c.MaxAge}
+}
+
+func (m *memberPool[C]) close() { m.conns.Close() }
+
+// borrow returns a usable connection.
+func (m *memberPool[C]) borrow(ctx context.Context) (*puddle.Resource[C], error) {
+	for began := time.Now(); ; {
+		resource, err := m.acquire(ctx)
+		if err != nil {
+			return nil, err
+		}
+		wasIdle := resource.CreationTime().Before(began)
+		if wasIdle && m.stale(resource) {
+			resource.Destroy()
+			continue
+		}
+		if m.ping == nil || !wasIdle && !m.stalled.Load() {
+			return resource, nil
+		}
+		timedOut, err := m.test(ctx, resource)
+		switch {
+		case err == nil:
+			return resource, nil
+		case !wasIdle || ctx.Err() != nil:
+			return nil, fmt.Errorf("ping: %w", err)
+		}
+		m.conns.Reset() // the rest are probably as dead, and each could take a timeout to tell
+		if timedOut {
+			return nil, fmt.Errorf("%w: %w", errIdleStalled, err)
+		}
+	}
+}
+
+// acquire takes an idle connection or dials one. A connection keeps its place until
+// Close returns, so the wait for a place must have a limit too. The extra tenth
+// lets a dial that times out report its own error.
+func (m *memberPool[C]) acquire(ctx context.Context) (*puddle.Resource[C], error) {
+	limited, cancel := context.WithDeadline(ctx, time.Now().Add(m.timeout).Add(m.timeout/10))
+	defer cancel()
+	resource, err := m.conns.Acquire(limited)
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		err = fmt.Errorf("%w: %w", errNoPlace, err)
+	}
+	return resource, err
+}
+
+// test pings a connection, and closes it unless it passes.
+func (m *memberPool[C]) test(ctx context.Context, resource *puddle.Resource[C]) (timedOut bool, err error) {
+	passed := false
+	defer func() {
+		if !passed { // also if the ping panics
+			resource.Destroy()
+		}
+	}()
+	deadline := time.Now().Add(m.timeout)
+	limited, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	err = m.ping(limited, resource.Value())
+	// A ping that gives the deadline to its socket can return before the context ends.
+	passed, timedOut = err == nil, err != nil && !time.Now().Before(deadline)
+	if passed || timedOut {
+		m.stalled.Store(timedOut)
+	}
+	return timedOut, err
+}
+
+func (m *memberPool[C]) stale(r *puddle.Resource[C]) bool {
+	return r.IdleDuration() >= m.maxIdle || time.Since(r.CreationTime()) >= m.maxAge
+}
+
+func (m *memberPool[C]) closeStale() {
+	idle := m.conns.AcquireAllIdle()
+	// The pool lends the last returned first. Keeping that order lets the surplus
+	// stay unused, and expire.
+	slices.SortFunc(idle, func(a, b *puddle.Resource[C]) int { return cmp.Compare(a.LastUsedNanotime(), b.LastUsedNanotime()) })
+	for _, resource := range idle {
+		if m.stale(resource) {
+			resource.Destroy()
+		} else {
+			resource.ReleaseUnused()
+		}
+	}
+}

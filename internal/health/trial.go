@@ -1,0 +1,58 @@
+package health
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+// A trial watches the peers of a flaky member while it is ejected. If they begin
+// to fail under its share of the load, the ejection was a mistake.
+type trial struct {
+	stretch
+	peersRate float64 // before the ejection
+	// limit is the peers' failure rate at which half of the expected gain is lost.
+	// The margin is needed because a retry cures a flaky member's failure more
+	// often than it cures overload.
+	limit float64
+
+	noRepeatUntil time.Duration
+	noRepeat      backoff
+}
+
+// firstNoRepeat makes a mistake, which costs some tens of failures, rare enough
+// to be lost among the failures that overload causes anyway.
+const firstNoRepeat = time.Minute
+
+func (t *Tracker) startTrial(m *Member, own, peers tally) {
+	t.restart(&m.trial.stretch, m)
+	m.trial.peersRate = peers.rate()
+	m.trial.limit = (peers.rate() + peers.plus(own).rate()) / 2
+}
+
+// latelyFlaky reports whether m is just back from an ejection that passed its trial.
+func (m *Member) latelyFlaky(now time.Duration) bool {
+	return m.lastEjection.cause == flaky && now-m.backoff.returnedAt < backoffDecayPeriod && now >= m.trial.noRepeatUntil
+}
+
+// reviewTrial undoes m's ejection if its peers now fail clearly more than the limit.
+func (t *Tracker) reviewTrial(m *Member, now time.Duration) {
+	trial := &m.trial
+	// A peer that is known to be flaky would fail with or without m.
+	peers := trial.sum(func(p *Member, _ tally) bool { return !p.latelyFlaky(now) })
+	if peers.attempts() == 0 {
+		peers = trial.sum(anyPeer)
+	}
+	excess := peers.failures - trial.limit*peers.attempts()
+	noise := 3 * math.Sqrt(peers.attempts()*trial.peersRate*(1-trial.peersRate)) // three standard deviations
+	switch {
+	case excess <= 0:
+		t.restart(&trial.stretch, m) // so that a calm period does not hide a later spike
+	case excess >= leastRun+noise:
+		trial.noRepeatUntil = now + trial.noRepeat.next(firstNoRepeat, max(firstNoRepeat, t.cfg.Max), now)
+		trial.noRepeat.returnedAt = trial.noRepeatUntil
+		t.endEjection(m, now)
+		m.probing = false
+		t.updateState(m, fmt.Sprintf("its peers failed %.0f of %.0f without it", peers.failures, peers.attempts()))
+	}
+}

@@ -1,0 +1,87 @@
+package upstream
+
+import "time"
+
+// Failover is retrying after Unreachable. It has limits of its own.
+const (
+	// With 98 of every 100 members dead, this many tries find a live one 199 times in 200.
+	maxFailovers = 256
+	// After this many, members whose last attempt was unreachable are skipped, so
+	// during a total outage each request makes few dials.
+	failoversToKnownDead = 16
+
+	// Failover may last as long as this many of its slowest attempts, which is about
+	// ten dial timeouts, within the two bounds below. With half of the members
+	// timing out, that fails one request in 1,000.
+	failoverTimeouts                       = 10
+	leastFailoverTime, longestFailoverTime = time.Second, 10 * time.Second
+)
+
+// A pastAttempt is an attempt that was retried, with those before it. It is immutable.
+type pastAttempt struct {
+	id      string
+	arrived bool // it was not Unreachable
+	counted int  // attempts that arrived, up to and including this one
+	depth   int  // how many are earlier
+	earlier *pastAttempt
+
+	// Of the unreachable attempts, up to and including this one.
+	failoverTime, slowestFailover time.Duration
+}
+
+// then returns the history with one more attempt. p may be nil.
+func (p *pastAttempt) then(id string, arrived bool, took time.Duration) *pastAttempt {
+	var next pastAttempt
+	if p != nil {
+		next = *p
+		next.depth++
+	}
+	next.id, next.arrived, next.earlier = id, arrived, p
+	if arrived {
+		next.counted++
+	} else {
+		next.failoverTime += took
+		next.slowestFailover = max(next.slowestFailover, took)
+	}
+	return &next
+}
+
+func (p *pastAttempt) failovers() int { return p.depth + 1 - p.counted }
+
+// exhausted returns the reason why no attempt may follow this one, or nil.
+func (p *pastAttempt) exhausted(maxAttempts int) error {
+	timeLimit := min(max(failoverTimeouts*p.slowestFailover, leastFailoverTime), longestFailoverTime)
+	switch {
+	case p.arrived && p.counted >= maxAttempts:
+		return errNoAttempts
+	case p.arrived, p.failovers() < maxAttempts: // however long a dial takes, it gets as many tries as other work
+		return nil
+	case p.failovers() >= maxFailovers, p.failoverTime >= timeLimit:
+		return errNoFailover
+	default:
+		return nil
+	}
+}
+
+func (p *pastAttempt) skipsUnreachable() bool {
+	return p != nil && p.failovers() >= failoversToKnownDead
+}
+
+func (p *pastAttempt) includes(id string) bool {
+	for p != nil && p.id != id {
+		p = p.earlier
+	}
+	return p != nil
+}
+
+// asSet returns the members tried, or nil if they are few enough to walk.
+func (p *pastAttempt) asSet() map[string]bool {
+	if p == nil || p.depth < 16 {
+		return nil
+	}
+	set := make(map[string]bool, p.depth)
+	for ; p != nil; p = p.earlier {
+		set[p.id] = true
+	}
+	return set
+}
