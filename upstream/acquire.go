@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/load"
 	"github.com/rota/rota/internal/pause"
 )
 
@@ -32,6 +33,14 @@ func (g *Group[T]) TryAcquire(key rota.Key) (Lease[T], error) {
 	return g.try(&request[T]{key: key})
 }
 
+// Reading the clock is a fifth of the cost of a lease. That matters only to a member
+// that answers in microseconds, so for it one attempt in clockEvery reads the clock.
+// The number divides the retry budget's batch, whose attempts need the time.
+const (
+	clockUnread time.Duration = 0
+	clockEvery                = 8
+)
+
 // request holds the inputs and progress of one Acquire or Retry.
 type request[T any] struct {
 	key   rota.Key
@@ -49,24 +58,36 @@ func (g *Group[T]) try(r *request[T]) (Lease[T], error) {
 	if r.past == nil && g.gate.vacancies.none() {
 		return Lease[T]{}, ErrFull
 	}
-	now := g.clock.Now()
-	if r.past == nil && len(v.tiers) > 0 { // a retry leaves the cursor alone
-		g.clock.Tick(now)
-		err := g.router.tierFor(v, r.key).pick(r)
-		if len(v.tiers) > 1 && err == nil {
-			err = g.tryBackupTier(v, r, now)
-		}
-		if err != nil {
-			return Lease[T]{}, err
-		}
-		if g.cfg.SlowStart != 0 && r.first != nil && g.router.tooCold(r.first, r.key, now) {
-			r.first = nil
-		}
+	now := clockUnread
+	var err error
+	switch {
+	case r.past != nil || len(v.tiers) == 0: // a retry leaves the cursor alone
+	case v.timeless:
+		err = v.tiers[0].pick(r)
+	default:
+		now = g.clock.Now()
+		err = g.pickAt(v, r, now)
+	}
+	if err != nil {
+		return Lease[T]{}, err
 	}
 	if !g.gate.waiters.empty() {
 		return g.gate.waiters.serveThen(*r, g.placeNow)
 	}
 	return g.place(r, now)
+}
+
+// pickAt makes a first choice that may depend on the time.
+func (g *Group[T]) pickAt(v *view[T], r *request[T], now time.Duration) error {
+	g.clock.Tick(now)
+	err := g.router.tierFor(v, r.key).pick(r)
+	if err == nil && len(v.tiers) > 1 {
+		err = g.tryBackupTier(v, r, now)
+	}
+	if g.cfg.SlowStart != 0 && r.first != nil && g.router.tooCold(r.first, r.key, now) {
+		r.first = nil
+	}
+	return err
 }
 
 func (g *Group[T]) placeNow(r *request[T]) (Lease[T], error) { return g.place(r, g.clock.Now()) }
@@ -77,6 +98,9 @@ func (g *Group[T]) place(r *request[T], now time.Duration) (Lease[T], error) {
 		if lease, ok := g.admit(r.first, r, fit, now); ok {
 			return lease, nil
 		}
+	}
+	if now == clockUnread {
+		now = g.clock.Now()
 	}
 	for {
 		v := g.router.view.Load()
@@ -139,7 +163,11 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 		}
 		return lease, false
 	}
-	g.traffic.Attempt(number+n.seed, now)
+	number += n.seed // so that members do not all reach a round number together
+	if now == clockUnread && (number%clockEvery == 0 || state != Healthy || !n.meter.Rapid()) {
+		now = g.clock.Now()
+	}
+	g.traffic.Attempt(number, now)
 	if r.past != nil {
 		g.traffic.Extra(now)
 	}
@@ -148,7 +176,11 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 	a := &slot.attempt
 	a.key, a.past, a.statusAtStart, a.leasedAt = r.key, r.past, status, now
 	a.answered, a.exempt, a.holdsProbe, a.parked, a.recorded = false, false, probe, false, false
-	g.beginWait(n, a, now)
+	if now == clockUnread {
+		a.wait = load.Wait{Untracked: true}
+	} else {
+		g.beginWait(n, a, now)
+	}
 	return Lease[T]{n.listing.Load(), slot, slot.state.Load()}, true
 }
 

@@ -84,7 +84,7 @@ func (g *Group[T]) affectsPeak(n *Node[T], a *attempt) bool {
 }
 
 func (g *Group[T]) recordCancel(n *Node[T], a *attempt) {
-	if !a.waiting() {
+	if !a.waiting() || a.wait.SentAt == clockUnread {
 		return
 	}
 	now := g.clock.Now()

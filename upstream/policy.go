@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/rota/rota"
@@ -70,7 +69,7 @@ func policyTable[T any]() []policyRow[T] {
 			return rota.NewConsistent(nil, node.ID, node.Weight)
 		}},
 		{LeastLoaded, policyTraits{usesWeights: true}, func(r *router[T], _ rota.Option) picker {
-			return rota.NewLeastLoaded(nil, r.allowingForWarmth(r.leasesPerWeight))
+			return &fewestLeases[T]{router: r, general: rota.NewLeastLoaded(nil, r.allowingForWarmth(r.leasesPerWeight))}
 		}},
 		{PeakEWMA, policyTraits{usesWeights: true, usesPeak: true}, func(r *router[T], _ rota.Option) picker {
 			return rota.NewLeastLoaded(nil, r.allowingForWarmth(r.costPerWeight))
@@ -105,25 +104,4 @@ func (p Policy) validate() error {
 		return fmt.Errorf("upstream: unknown policy %q, must be one of %v", p, Policies())
 	}
 	return nil
-}
-
-func (r *router[T]) leasesPerWeight(n *Node[T]) float64 {
-	load := float64(n.InFlight())
-	if !r.uneven.Load() {
-		return load
-	}
-	if load == 0 {
-		// Of two exponential draws, each is the lesser in proportion to its
-		// rate, so ties between idle members go by weight.
-		load = rand.ExpFloat64() * 1e-30
-	}
-	return load / float64(n.Weight())
-}
-
-func (r *router[T]) costPerWeight(n *Node[T]) float64 {
-	cost := n.meter.Cost(r.clock.Coarse())
-	if r.uneven.Load() {
-		cost /= float64(n.Weight())
-	}
-	return cost
 }

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 	}
 	g := l.slot.group
 	now := g.clock.Now()
-	this := a.past.then(l.listing.ID, o != Unreachable, now-a.leasedAt)
+	this := a.past.then(l.listing.ID, o != Unreachable, now-cmp.Or(a.leasedAt, now))
 	if err := this.exhausted(g.cfg.MaxAttempts); err != nil {
 		return l, err
 	}

@@ -35,8 +35,9 @@ type router[T any] struct {
 // A view is an immutable arrangement of the members for picking. It may lag
 // behind their health, so every choice is checked against the live state.
 type view[T any] struct {
-	tiers []*tier[T] // by priority
-	cheap bool       // rebuilding takes microseconds
+	tiers    []*tier[T] // by priority
+	cheap    bool       // rebuilding takes microseconds
+	timeless bool       // a first choice does not depend on the time
 }
 
 // A tier is the members of one priority that are not draining.
@@ -154,6 +155,7 @@ func (r *router[T]) rebuild() {
 		v.tiers = append(v.tiers, t)
 	}
 	v.cheap = weight <= cheapWeight && !r.policy.slowRebuild
+	v.timeless = len(v.tiers) == 1 && r.slowStart == 0 && !r.policy.usesPeak
 	r.uneven.Store(slices.ContainsFunc(r.nodes, func(n *Node[T]) bool { return n.Weight() != r.nodes[0].Weight() }))
 	r.view.Store(v)
 }

@@ -16,7 +16,7 @@ type attempt struct {
 	key           rota.Key
 	past          *pastAttempt // the attempt before it, if this is a retry
 	statusAtStart *health.Status
-	leasedAt      time.Duration
+	leasedAt      time.Duration // may be clockUnread
 	wait          load.Wait
 
 	answered   bool // Responded was called

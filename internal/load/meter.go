@@ -7,18 +7,19 @@ import (
 	"github.com/rota/rota/internal/cacheline"
 )
 
-// A Meter measures one member. The zero Meter is ready to use. The fields that a
-// successful attempt touches come first, and share one 64-byte cache line.
+// A Meter measures one member. The zero Meter is ready to use. The fields that every
+// attempt touches come first, and share one 64-byte cache line.
 type Meter struct {
 	// The load is entered - succeeded - leftOtherwise, so an attempt costs one
 	// atomic addition at each end, and those additions also count it.
 	entered, succeeded, leftOtherwise atomic.Uint64
 
 	latency, sampledAt Stamp
-	peak               peak
+	rapid              atomic.Bool
 	unanswered         unanswered
+	peak               peak
 
-	_ [cacheline.Size - 80]byte
+	_ [cacheline.Size - 88]byte
 }
 
 // Enter adds one to the load and returns how many have entered so far. It
@@ -96,6 +97,9 @@ type Attempt struct {
 func (m *Meter) Begin(w *Wait, a Attempt, group *GroupLatency, now time.Duration) {
 	w.SentAt, w.keyBit = now, a.KeyBit
 	w.Sampled = now-m.sampledAt.Get() >= sampleInterval
+	if w.Sampled && now-m.sampledAt.Get() >= rapidGap && m.rapid.Load() {
+		m.rapid.Store(false)
+	}
 	latency := m.latency.Get()
 	w.Untracked = !w.Sampled && a.Healthy && latency > 0 && latency < leastCost ||
 		a.KeyBit != 0 && !a.Probe && m.unanswered.repeats(a.KeyBit)
@@ -118,9 +122,20 @@ func (m *Meter) Answered() { m.unanswered.reset() }
 
 // Sample records the latency of an answer.
 func (m *Meter) Sample(w Wait, now time.Duration) {
+	gap := now - m.sampledAt.Get()
 	m.sampledAt.Set(now)
 	m.latency.average(now - w.SentAt)
+	if rapid := gap < rapidGap && m.latency.Get() < leastCost; rapid != m.rapid.Load() {
+		m.rapid.Store(rapid)
+	}
 }
+
+// With a longer gap between samples, the member has stalled or has little work.
+const rapidGap = 4 * sampleInterval
+
+// Rapid reports whether the member answers in microseconds, over 1,000 times a
+// second. A caller may then leave out Begin for most attempts.
+func (m *Meter) Rapid() bool { return m.rapid.Load() }
 
 // Failed ends a wait with a failure, which no longer counts as unanswered.
 func (m *Meter) Failed(w Wait) {
