@@ -78,6 +78,23 @@ func ExampleNode() {
 	// Output: near
 }
 
+func ExampleGroup_Drain() {
+	group, err := upstream.New([]upstream.Member[string]{{ID: "a"}, {ID: "b"}}, upstream.Config[string]{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer group.Close()
+
+	_ = group.Drain("a")
+	_ = group.Update(group.Members()) // as discovery would
+	fmt.Println(group.WaitDrained(context.Background(), "a"), group.Stats()[0].State)
+	_ = group.Resume("a")
+	fmt.Println(group.Stats()[0].State)
+	// Output:
+	// <nil> draining
+	// healthy
+}
+
 func ExampleEvent() {
 	group, err := upstream.New(nil, upstream.Config[string]{
 		OnEvent: func(e upstream.Event) { fmt.Println(e.ID, "is", e.To) },
