@@ -38,7 +38,7 @@ func (g *Group[T]) TryAcquire(key rota.Key) (Lease[T], error) {
 // The number divides the retry budget's batch, whose attempts need the time.
 const (
 	clockUnread time.Duration = 0
-	clockEvery                = 8
+	clockEvery  uint64        = 8
 )
 
 // request holds the inputs and progress of one Acquire or Retry.
