@@ -27,7 +27,7 @@ type memberPool[C any] struct {
 
 	timeout, maxIdle, maxAge time.Duration
 
-	// stalled is set from a ping that timed out until one that passes. The kernel of
+	// stalled is set from a ping that got no answer until one that passes. The kernel of
 	// a stalled server still accepts connections, so meanwhile new ones are pinged too.
 	stalled atomic.Bool
 }
@@ -103,8 +103,9 @@ func (m *memberPool[C]) test(ctx context.Context, resource *puddle.Resource[C]) 
 	err = m.ping(limited, resource.Value())
 	// A ping that gives the deadline to its socket can return before the context ends.
 	passed, timedOut = err == nil, err != nil && !time.Now().Before(deadline)
-	if passed || timedOut {
-		m.stalled.Store(timedOut)
+	// A caller with a short deadline never sees the timeout, so its giving up counts too.
+	if passed || timedOut || ctx.Err() != nil {
+		m.stalled.Store(!passed)
 	}
 	return timedOut, err
 }

@@ -104,3 +104,19 @@ func TestPanicInPingLeaksNothing(t *testing.T) {
 		assert.Zero(t, p.Group().Stats()[0].InFlight)
 	})
 }
+
+func TestPingCutShortByItsCallerMakesNewConnectionsSuspect(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := openNamed(t, connpool.Config[string, string]{Ping: func(ctx context.Context, _ string) error {
+			<-ctx.Done()
+			return ctx.Err()
+		}}, "main")
+		p.use(upstream.Success)
+		for range 2 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			_, err := p.Get(ctx, rota.NoKey)
+			cancel()
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+		}
+	})
+}

@@ -23,6 +23,7 @@ func (g *Group[T]) Acquire(ctx context.Context, key rota.Key) (Lease[T], error) 
 	r := request[T]{key: key}
 	lease, err := g.try(&r)
 	if err != nil && errors.Is(err, ErrFull) {
+		g.recordStrain()
 		return g.gate.waiters.wait(ctx, r, g.placeNow)
 	}
 	return lease, err
@@ -30,7 +31,11 @@ func (g *Group[T]) Acquire(ctx context.Context, key rota.Key) (Lease[T], error) 
 
 // TryAcquire is [Group.Acquire] that returns [ErrFull] instead of waiting.
 func (g *Group[T]) TryAcquire(key rota.Key) (Lease[T], error) {
-	return g.try(&request[T]{key: key})
+	lease, err := g.try(&request[T]{key: key})
+	if err != nil && errors.Is(err, ErrFull) {
+		g.recordStrain()
+	}
+	return lease, err
 }
 
 // Reading the clock is a fifth of the cost of a lease. That matters only to a member

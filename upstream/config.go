@@ -56,14 +56,14 @@ type Budget struct {
 }
 
 // Ejection takes a member out of rotation because of how its attempts end. By
-// default a member is compared with its peers, so overload and a client's bad
-// requests eject nobody.
+// default a member is compared with its peers, so that overload and a client's bad
+// requests do not count against it.
 type Ejection struct {
 	Disabled bool
 
 	// Failures and FailureRate are fixed limits. They judge a member alone, and so
 	// may eject healthy members under overload, though never more than half of
-	// them. Busy counts toward neither. Leave them at 0 to compare with the peers.
+	// all. Busy counts toward neither. Leave them at 0 to compare with the peers.
 	Failures    int     // in a row
 	FailureRate float64 // over 30 s, once it is clearly not chance
 

@@ -36,6 +36,7 @@ type Group[T any] struct {
 	retries budget.Budget
 	roster  roster[T]
 	health  lockedHealth[T]
+	strain  strainWatch
 	events  eventQueue
 	checker checker[T]
 

@@ -37,6 +37,10 @@ func (g *Group[T]) withHealth(f func(t *health.Tracker, now time.Duration)) {
 	f(&g.health.tracker, now)
 	for _, transition := range g.health.tracker.Transitions() {
 		g.publishState(transition, now)
+		// A member that is being probed is not back yet, so the watch goes on.
+		if transition.To.State != health.Probing {
+			g.strain.update(g.health.tracker.AnyEjected(), g.latency.Average())
+		}
 	}
 }
 

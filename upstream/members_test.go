@@ -151,6 +151,8 @@ func TestNoRequestFailsWhileTheWholeListIsReplaced(t *testing.T) {
 		list := members("ABCD")
 		list[i%2].Draining = true
 		require.NoError(t, g.Update([][]member{list[:2], list[2:], list[:2]}[i%3]))
+		require.NoError(t, g.Update([]member{{ID: "A"}}))
+		require.NoError(t, g.Update([]member{{ID: "A", Draining: true}, {ID: "E"}}))
 	}
 	stop.Store(true)
 	wg.Wait()
@@ -268,5 +270,18 @@ func TestPicksCountOnlyAttempts(t *testing.T) {
 		require.NoError(t, g.Update(nil))
 		require.NoError(t, g.Update(members("AB")))
 		assert.Zero(t, g.stat("A").Picks)
+	})
+}
+
+func TestEjectedMemberIsProbedSoonWhileTheRestAreFull(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{MaxInFlight: 1, Ejection: upstream.Ejection{Base: time.Hour}})
+		g.eject("A", upstream.Unreachable)
+		g.on("B").Exempt()
+		began := time.Now()
+		for _, err := g.TryAcquire(rota.NoKey); err != nil; _, err = g.TryAcquire(rota.NoKey) {
+			require.Less(t, time.Since(began), 300*ms)
+			time.Sleep(10 * ms)
+		}
 	})
 }

@@ -22,6 +22,9 @@ func (g *Group[T]) beginWait(n *Node[T], a *attempt, now time.Duration) {
 // recordAnswer ends the wait with a sign of life.
 func (g *Group[T]) recordAnswer(n *Node[T], a *attempt) {
 	n.meter.Answered()
+	if n.status.Load().Silent {
+		g.report(func(t *health.Tracker, now time.Duration) { t.Answered(n.health, now) })
+	}
 	// An untracked answer can raise the peak only if the coarse clock has moved.
 	raisesPeak := g.router.policy.usesPeak && (!a.wait.Untracked || g.clock.Coarse() > a.wait.SentAt)
 	if a.waiting() && (a.wait.Sampled || raisesPeak) {
@@ -29,13 +32,13 @@ func (g *Group[T]) recordAnswer(n *Node[T], a *attempt) {
 		if a.wait.Sampled {
 			n.meter.Sample(a.wait, now)
 			g.latency.Sample(a.wait.SentAt, now)
+			if g.strain.exceeds(g.latency.Average()) {
+				g.recordStrain()
+			}
 		}
 		if raisesPeak {
 			n.meter.RaisePeak(a.wait, now)
 		}
-	}
-	if n.status.Load().Silent {
-		g.report(func(t *health.Tracker, now time.Duration) { t.Answered(n.health, now) })
 	}
 }
 
@@ -95,7 +98,9 @@ func (g *Group[T]) recordCancel(n *Node[T], a *attempt) {
 		n.meter.RaisePeak(a.wait, now) // the answer would have taken longer still
 	}
 	if answerWasDue && g.latency.Average() > 0 && !g.cfg.Ejection.Disabled {
-		g.report(func(t *health.Tracker, now time.Duration) { t.Abandoned(n.health, a.statusAtStart, now) })
+		g.report(func(t *health.Tracker, now time.Duration) { t.Abandoned(n.health, now) })
+	} else if g.strain.exceeds(now - a.wait.SentAt) {
+		g.recordStrain()
 	}
 }
 
@@ -137,9 +142,14 @@ func (g *Group[T]) usualLatency(n *Node[T]) time.Duration {
 }
 
 // silenceLimit is how far its peers may get ahead of a member before it counts as
-// hung. Few answers of a healthy member take four times its average.
+// hung. Few answers of a healthy member take four times its average, and it is
+// rarer still for 16 in a row to take three times.
 func (g *Group[T]) silenceLimit(n *Node[T]) time.Duration {
-	return max(g.cfg.Ejection.Silence, 4*g.usualLatency(n))
+	factor := time.Duration(4)
+	if _, count := n.meter.Unanswered(); count >= 16 {
+		factor = 3
+	}
+	return max(g.cfg.Ejection.Silence, factor*g.usualLatency(n))
 }
 
 // ejectIfSilent is called when a member with unanswered attempts is about to be used.

@@ -118,7 +118,7 @@ func (c *rosterChange[T]) relist(n *Node[T], m Member[T], held bool) {
 func (r *roster[T]) dropIdle() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.retiring, func(_ string, m *load.Meter) bool { return m.InFlight() == 0 })
+	maps.DeleteFunc(r.retiring, func(_ string, m *load.Meter) bool { return m.Idle() })
 }
 
 // drainPending returns nil if the member has no lease to wait for, and otherwise
@@ -133,7 +133,7 @@ func (r *roster[T]) drainPending(id string) (<-chan struct{}, error) {
 		}
 		meter = n.meter
 	}
-	if meter == nil || meter.InFlight() == 0 {
+	if meter == nil || meter.Idle() {
 		return nil, nil
 	}
 	if r.drained == nil {

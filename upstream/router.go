@@ -28,8 +28,10 @@ type router[T any] struct {
 
 	// mu is held while the view is rebuilt. That can take long, so requests never
 	// wait for it.
-	mu    sync.Mutex
-	nodes []*Node[T] // guarded by mu
+	mu sync.Mutex
+	// members is the list as of setMembers; guarded by mu. A node's own listing may
+	// be newer, from an update whose new nodes the router does not have yet.
+	members []*listing[T]
 }
 
 // A view is an immutable arrangement of the members for picking. It may lag
@@ -98,7 +100,10 @@ func (r *router[T]) markStale() { r.stale.Store(true) }
 func (r *router[T]) setMembers(nodes []*Node[T]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.nodes = nodes
+	r.members = make([]*listing[T], len(nodes))
+	for i, n := range nodes {
+		r.members[i] = n.listing.Load()
+	}
 	r.rebuild()
 }
 
@@ -127,8 +132,8 @@ func (r *router[T]) rebuild() {
 		return
 	}
 	tiers, total := map[int]*tier[T]{}, map[int]float64{}
-	for _, n := range r.nodes {
-		m := n.listing.Load()
+	for _, m := range r.members {
+		n := m.node
 		if m.draining {
 			continue
 		}
@@ -156,7 +161,7 @@ func (r *router[T]) rebuild() {
 	}
 	v.cheap = weight <= cheapWeight && !r.policy.slowRebuild
 	v.timeless = len(v.tiers) == 1 && r.slowStart == 0 && !r.policy.usesPeak
-	r.uneven.Store(slices.ContainsFunc(r.nodes, func(n *Node[T]) bool { return n.Weight() != r.nodes[0].Weight() }))
+	r.uneven.Store(slices.ContainsFunc(r.members, func(m *listing[T]) bool { return m.Weight != r.members[0].Weight }))
 	r.view.Store(v)
 }
 

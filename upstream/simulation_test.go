@@ -1,6 +1,7 @@
 package upstream_test
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -19,15 +20,17 @@ import (
 // to second 25. An answer takes 20 ms plus an exponential 30 ms, and a client waits
 // for 1 s. Every second request may be retried.
 type scenario struct {
-	policy  upstream.Policy
-	servers []server
-	rate    float64 // requests a second
-	surge   float64 // extra requests a second, during the trouble
-	bad     badClient
+	policy      upstream.Policy
+	servers     []server
+	rate        float64 // requests a second
+	surge       float64 // extra requests a second, during the trouble
+	bad         badClient
+	maxInFlight int // a request waits up to 100 ms for a server under this limit
 }
 
 type server struct {
-	workers int // it refuses at once when all are taken; one serves 20 requests a second
+	workers int  // it refuses at once when all are taken; one serves 20 requests a second
+	queues  bool // instead of refusing
 	backup  bool
 
 	// During the trouble:
@@ -48,22 +51,22 @@ type simulation struct {
 	scenario
 	rig
 	start   time.Time
-	working map[string]*atomic.Int64
+	working map[string]chan struct{}
 	byID    map[string]server
 	lost    atomic.Int64
 }
 
 func (s scenario) run(t *testing.T, seed uint64, ejection upstream.Ejection) (result totals) {
 	synctest.Test(t, func(t *testing.T) {
-		sim := &simulation{scenario: s, start: time.Now(), working: map[string]*atomic.Int64{}, byID: map[string]server{}}
+		sim := &simulation{scenario: s, start: time.Now(), working: map[string]chan struct{}{}, byID: map[string]server{}}
 		list := numbered(len(s.servers))
 		for i, server := range s.servers {
-			sim.byID[list[i].ID], sim.working[list[i].ID] = server, new(atomic.Int64)
+			sim.byID[list[i].ID], sim.working[list[i].ID] = server, make(chan struct{}, server.workers)
 			if server.backup {
 				list[i].Priority = 1
 			}
 		}
-		sim.rig = open(t, list, config{Policy: s.policy, Ejection: ejection})
+		sim.rig = open(t, list, config{Policy: s.policy, Ejection: ejection, MaxInFlight: s.maxInFlight})
 
 		var requests sync.WaitGroup
 		for random := rand.New(rand.NewPCG(seed, 0)); time.Since(sim.start) < 30*time.Second; {
@@ -98,11 +101,16 @@ func (s *simulation) request(bad bool, random *rand.Rand) (served bool) {
 	if bad && s.bad.keys > 0 {
 		key %= s.bad.keys
 	}
-	l := s.acquire(rota.IntKey(key))
+	ctx, cancel := context.WithTimeout(s.t.Context(), 100*ms) // for waiting at the group
+	defer cancel()
+	l, err := s.Acquire(ctx, rota.IntKey(key))
+	if err != nil {
+		return false
+	}
 	for {
 		outcome := s.serve(l.Value(), bad, random)
 		if outcome == upstream.Unreachable || outcome == upstream.Failure && repeatable {
-			if next, err := l.Retry(s.t.Context(), outcome); err == nil {
+			if next, err := l.Retry(ctx, outcome); err == nil {
 				l = next
 				continue
 			}
@@ -124,9 +132,14 @@ func (s *simulation) serve(id string, bad bool, random *rand.Rand) upstream.Outc
 	case troubled && random.Float64() < server.failRate, bad:
 		return upstream.Failure
 	}
-	defer s.working[id].Add(-1)
-	if s.working[id].Add(1) > int64(server.workers) {
+	if !server.queues && len(s.working[id]) == server.workers {
 		return upstream.Failure
+	}
+	select {
+	case s.working[id] <- struct{}{}:
+		defer func() { <-s.working[id] }()
+	case <-time.After(time.Second):
+		return upstream.Canceled
 	}
 	time.Sleep(20*ms + time.Duration(random.ExpFloat64()*float64(30*ms)))
 	return upstream.Success
@@ -169,9 +182,19 @@ func TestSimulatedTrouble(t *testing.T) {
 	}
 }
 
+func TestFlakyServerIsKeptWhenItsPeerWouldQueueOrBeFull(t *testing.T) {
+	for _, s := range []scenario{
+		{servers: []server{{workers: 8, queues: true, failRate: 0.15}, {workers: 8, queues: true}}, rate: 240},
+		{servers: []server{{workers: 8, failRate: 0.15}, {workers: 8}}, rate: 200, maxInFlight: 8},
+	} {
+		with, without := s.run(t, 1, upstream.Ejection{}), s.run(t, 1, noEjection)
+		assert.LessOrEqual(t, with.lost, without.lost+with.sent/100, "%+v", s)
+	}
+}
+
 func TestEjectionIsNeverWorseThanNone(t *testing.T) {
 	var with, without int
-	for seed := range uint64(16) {
+	for seed := range uint64(24) {
 		s := randomScenario(seed)
 		on, off := s.run(t, seed, upstream.Ejection{}), s.run(t, seed, noEjection)
 		// A group makes random choices of its own, so two runs with the same settings
@@ -197,6 +220,14 @@ func randomScenario(seed uint64) scenario {
 			next.dead, next.hangs, next.failRate = fault == 0, fault == 1, min(0.15+random.Float64(), 1)
 		}
 		s.servers, capacity = append(s.servers, next), capacity+20*float64(next.workers)
+	}
+	switch seed / 4 % 3 {
+	case 1:
+		s.maxInFlight = 2 + random.IntN(4)
+	case 2:
+		for i := range s.servers {
+			s.servers[i].queues = true
+		}
 	}
 	s.rate = capacity * (0.15 + 0.6*random.Float64())
 	s.surge = capacity * max(2*random.Float64()-1, 0)

@@ -10,6 +10,9 @@ type checks struct {
 
 // Checked records the result of an active check.
 func (t *Tracker) Checked(m *Member, err error, now time.Duration) {
+	if m.removed {
+		return
+	}
 	if down := m.checks.downReason != ""; down == (err != nil) {
 		m.checks.contrary = 0
 		return

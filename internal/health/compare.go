@@ -10,6 +10,9 @@ import (
 const (
 	// Shorter runs are common on a healthy member, whatever its peers do.
 	leastRun = 5
+	// A member that serves one attempt in ten has a run this long once in 800. While
+	// its peers are short of capacity, even that much work is worth keeping.
+	leastRunWhenNeeded = 64
 	// A member that does useful work is ejected on no fewer failures than this, and
 	// at no lower rate. Below that rate, its capacity is worth more than its failures cost.
 	leastFailures = 10
@@ -102,6 +105,9 @@ func (t *Tracker) judgeRun(m *Member, f Failure, now time.Duration) {
 		t.eject(m, unreachable, fmt.Sprintf("unreachable %d times in a row", e.unreachable), now)
 		return
 	}
+	if now < m.neededUntil && e.runLength < leastRunWhenNeeded {
+		return
+	}
 	c := m.counts().minus(e.run.own)
 	own := tally{failures: float64(c.failures + c.busy)}
 	working := e.run.sum(func(p *Member, results tally) bool {
@@ -143,15 +149,6 @@ func (t *Tracker) judgeRate(m *Member, f Failure, now time.Duration) {
 	case own.failures >= staleAttempts:
 		window.open = false
 	}
-}
-
-// needsBackups reports, for every second failure of a member that mostly fails,
-// that one attempt should go to the backups. Idle backups would give the member
-// no working peer to be compared with.
-func (m *Member) needsBackups() bool {
-	own := m.windowTally()
-	mostlyFails := m.evidence.runLength >= 2*leastRun || own.failures >= 2*leastFailures && own.rate() > mostly
-	return mostlyFails && (m.losses.failures+m.losses.busy)%2 == 0
 }
 
 // compared puts a comparison into words. chosen is the part of all the peers that

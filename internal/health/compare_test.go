@@ -156,7 +156,7 @@ func TestMemberThatMostlyFailsAsksForBackups(t *testing.T) {
 func TestSilenceMustBeLongerWhenPeersLeaveAttemptsUnanswered(t *testing.T) {
 	r, s := newRig(2, Config{})
 	for range 10 {
-		r.Abandoned(s[1].Member, &s[1].status, r.now)
+		r.Abandoned(s[1].Member, r.now)
 		r.succeed(s[1])
 	}
 	for unanswered, want := range []State{14: Healthy, 15: Ejected} { // 2^15 is above 30,000
@@ -165,5 +165,20 @@ func TestSilenceMustBeLongerWhenPeersLeaveAttemptsUnanswered(t *testing.T) {
 			r.publish()
 			assert.Equal(t, want, s[0].status.State)
 		}
+	}
+}
+
+func TestBackupSamplesPauseWhileTheyEjectNobody(t *testing.T) {
+	r, s := newRig(2, Config{})
+	for _, pause := range []time.Duration{2, 4, 8, 16, 30, 30} {
+		asked := 0
+		for range 200 {
+			if r.fail(s[0], Failure{}) {
+				asked++
+			}
+			r.now += time.Duration(min(asked/16, 1)) * pause * time.Second / 1000
+		}
+		assert.Equal(t, 16, asked)
+		r.now += pause * time.Second
 	}
 }

@@ -54,23 +54,24 @@ func (b *backoff) next(base, longest, now time.Duration) time.Duration {
 
 // eject takes a healthy member out of rotation.
 func (t *Tracker) eject(m *Member, why cause, reason string, now time.Duration) {
-	m.probedEarly = false
+	m.probedEarly, t.backups = false, backupSample{}
 	t.startEjection(m, ejection{cause: why, reason: reason, firstReason: reason, earlyWait: firstEarlyWait}, now)
 }
 
 // ejectAgain takes out a member that failed its probe.
 func (t *Tracker) ejectAgain(m *Member, why cause, reason string, now time.Duration) {
 	last := m.lastEjection
-	t.startEjection(m, ejection{
-		cause: why, reason: reason + earlier(last.firstReason), firstReason: last.firstReason,
-		earlyWait: min(2*last.earlyWait, longestEarlyWait),
-	}, now)
+	e := ejection{cause: why, reason: reason + earlier(last.firstReason), firstReason: last.firstReason, earlyWait: firstEarlyWait}
+	if why != busy { // a rate limit can lift at any moment
+		e.earlyWait = min(2*last.earlyWait, longestEarlyWait)
+	}
+	t.startEjection(m, e, now)
 }
 
 func earlier(reason string) string { return " (ejected earlier: " + reason + ")" }
 
 func (t *Tracker) startEjection(m *Member, e ejection, now time.Duration) {
-	if e.cause == overLimit && t.room() <= 0 {
+	if t.capped(e.cause) && t.room() <= 0 {
 		return
 	}
 	// Being busy passes soon. An early probe ran while the peers failed too, so its

@@ -43,7 +43,7 @@ func (t *Tracker) Failed(m *Member, f Failure, now time.Duration) (tryBackups bo
 	if f.Kind != Unreachable { // that work fails over, and is not lost
 		t.rotationFailed(now)
 	}
-	return m.state == Healthy && !repeat && m.needsBackups()
+	return m.state == Healthy && !repeat && m.needsBackups() && t.backups.allow(now)
 }
 
 // judge applies each fixed limit that is set, and the comparison in place of each

@@ -67,18 +67,21 @@ func (c *fixedCounts) exceeded(cfg Config) string {
 	return ""
 }
 
-// usesRoom is false for a member that is down or draining, which is out anyway.
-func (m *Member) usesRoom() bool { return m.state == Ejected && m.ejection.cause == overLimit }
+// capped reports whether a cause may eject only half of the members. That is so
+// with fixed limits, because failures can be the work's fault, or come from overload.
+func (t *Tracker) capped(c cause) bool { return t.cfg.hasFixedLimit() && c != unreachable && c != busy }
 
-// room returns how many more members the fixed limits may eject. They are capped
-// at half, because the failures can be the work's fault, or come from overload.
+// usesRoom is false for a member that is down or draining, which is out anyway.
+func (t *Tracker) usesRoom(m *Member) bool { return m.state == Ejected && t.capped(m.ejection.cause) }
+
+// room returns how many more members the cap allows to be ejected.
 func (t *Tracker) room() int {
 	var serving, out int
 	for _, m := range t.members {
 		if !m.draining {
 			serving++
 		}
-		if m.usesRoom() {
+		if t.usesRoom(m) {
 			out++
 		}
 	}
@@ -88,7 +91,7 @@ func (t *Tracker) room() int {
 // applyCap readmits the members that a shorter list has no room for.
 func (t *Tracker) applyCap(now time.Duration) {
 	for range -t.room() {
-		oldest := t.ejected[slices.IndexFunc(t.ejected, (*Member).usesRoom)]
+		oldest := t.ejected[slices.IndexFunc(t.ejected, t.usesRoom)]
 		t.readmit(oldest, "more than half of the members were ejected", now)
 	}
 }

@@ -51,6 +51,9 @@ func (t *Tracker) Responded(m *Member, atStart *Status, now time.Duration) {
 
 func (t *Tracker) markHealthy(m *Member, reason string, now time.Duration) {
 	m.probing, m.backoff.doublings = false, max(m.backoff.doublings, 0)
+	if m.probedEarly {
+		m.neededUntil = now + firstNoRepeat
+	}
 	t.updateState(m, reason)
 	if m.lastEjection.cause == unreachable {
 		t.probeUnreachable(now)
@@ -84,9 +87,10 @@ func (t *Tracker) rotationFailed(now time.Duration) {
 	var onTrial []*Member
 	for _, m := range t.ejected {
 		switch e := m.ejection; {
-		case m.state != Ejected || e.cause == overLimit || e.cause == unreachable && t.cfg.Failures != 0:
+		case m.state != Ejected:
 		case e.cause == flaky:
 			onTrial = append(onTrial, m)
+		case t.cfg.hasFixedLimit() && e.cause != busy: // with fixed limits, an ejection lasts its time
 		case e.earlyAt <= now && (next == nil || e.earlyAt < next.ejection.earlyAt):
 			next = m
 		}

@@ -101,3 +101,33 @@ func TestFixedLimitsJudgeAMemberAloneUpToHalf(t *testing.T) {
 	r.flakyRounds(100, Failed, s[0])
 	assert.Equal(t, "8 of 22 attempts failed", s[0].status.Reason)
 }
+
+func TestLateCheckOfARemovedMemberDoesNothing(t *testing.T) {
+	r, s := newRig(2, Config{})
+	r.failUntilOut(s[0], Failure{}, s[1])
+	r.Checked(s[0].Member, errors.New("down"), r.now)
+	r.Retire(nil, []*Member{s[0].Member}, r.now)
+	r.publish()
+	r.Checked(s[0].Member, nil, r.now)
+	assert.Empty(t, r.Transitions())
+	assert.Empty(t, s[0].evidence.run.peers, "it keeps no peer in memory")
+}
+
+func TestFixedLimitCapsSilenceToo(t *testing.T) {
+	r, s := newRig(4, Config{Failures: 100})
+	for _, each := range s {
+		r.Silent(each.Member, 3, time.Second, r.now)
+	}
+	assert.Len(t, r.Transitions(), 2)
+}
+
+func TestMemberThatPassedAnEarlyProbeIsSlowToBeEjectedAgain(t *testing.T) {
+	r, s := newRig(2, Config{})
+	r.failUntilOut(s[0], Failure{Kind: Busy}, s[1])
+	r.pass(time.Second)
+	for range 5 {
+		r.fail(s[1], Failure{Kind: Busy})
+	}
+	r.succeed(s[0])
+	assert.Equal(t, 64, r.failUntilOut(s[0], Failure{Kind: Busy}, s[1]))
+}

@@ -16,8 +16,8 @@ type abandonWindow struct {
 }
 
 // Abandoned records an attempt whose caller gave up after an answer was due.
-func (t *Tracker) Abandoned(m *Member, atStart *Status, now time.Duration) {
-	if atStart.serial != m.serial || m.state != Healthy {
+func (t *Tracker) Abandoned(m *Member, now time.Duration) {
+	if m.state != Healthy {
 		return
 	}
 	if m.abandons.openedAt == 0 || now-m.abandons.openedAt >= abandonPeriod {
@@ -34,18 +34,25 @@ func (t *Tracker) Silent(m *Member, unanswered int, silence, now time.Duration) 
 	if t.cfg.Disabled || !m.inRotation() {
 		return
 	}
-	chance := math.Pow(t.abandonRate(m, now), float64(unanswered))
+	rate := t.abandonRate(m, now)
 	reason := fmt.Sprintf("no answer for %v while others answered", silence.Round(time.Millisecond))
 	switch {
+	case m.state == Probing && rate > uselessProbeRate:
+		t.markHealthy(m, "its peers leave attempts unanswered too", now)
 	case m.state == Probing:
 		t.ejectAgain(m, silent, reason, now)
-	case chance < chanceLimit:
+	case math.Pow(rate, float64(unanswered)) < chanceLimit:
 		t.eject(m, silent, reason, now)
 	}
 }
 
-// chanceLimit matches leastG.
-const chanceLimit = 1.0 / 30_000
+const (
+	// chanceLimit matches leastG.
+	chanceLimit = 1.0 / 30_000
+	// Above this rate, a healthy member would often fail several probes in a row. So
+	// it is given its full share again, and is judged on that.
+	uselessProbeRate = 0.25
+)
 
 // abandonRate returns the share of attempts that callers have lately given up on,
 // at those of m's peers that also answer.

@@ -64,6 +64,7 @@ type Member struct {
 
 	probing, probedEarly bool
 	probation            probation
+	neededUntil          time.Duration // it passed an early probe, so the group needs what it can do
 }
 
 // Ejections returns how often the member has been ejected.
@@ -99,6 +100,8 @@ type Tracker struct {
 	sample           []*Member // reused by samplePeers
 	seenWorking      *Member   // the last that a comparison found working
 	rotationFailures uint64
+	strain           strain
+	backups          backupSample
 	nextOutageProbe  time.Duration // limits probeUnreachable to once a second
 }
 
@@ -140,6 +143,9 @@ func (t *Tracker) Retire(drain, remove []*Member, now time.Duration) {
 	for _, m := range remove {
 		m.removed = true
 		t.updateState(m, "no longer listed")
+		// Its stretches point to peers, which would keep all earlier members in memory.
+		m.ejection, m.trial = ejection{}, trial{}
+		m.forgetEvidence()
 	}
 	isRemoved := func(m *Member) bool { return m.removed }
 	t.members = slices.DeleteFunc(t.members, isRemoved)

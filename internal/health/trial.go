@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -49,10 +50,48 @@ func (t *Tracker) reviewTrial(m *Member, now time.Duration) {
 	case excess <= 0:
 		t.restart(&trial.stretch, m) // so that a calm period does not hide a later spike
 	case excess >= leastRun+noise:
-		trial.noRepeatUntil = now + trial.noRepeat.next(firstNoRepeat, max(firstNoRepeat, t.cfg.Max), now)
-		trial.noRepeat.returnedAt = trial.noRepeatUntil
-		t.endEjection(m, now)
-		m.probing = false
-		t.updateState(m, fmt.Sprintf("its peers failed %.0f of %.0f without it", peers.failures, peers.attempts()))
+		t.undoEjection(m, fmt.Sprintf("its peers failed %.0f of %.0f without it", peers.failures, peers.attempts()), now)
 	}
 }
+
+func (t *Tracker) undoEjection(m *Member, reason string, now time.Duration) {
+	trial := &m.trial
+	trial.noRepeatUntil = now + trial.noRepeat.next(firstNoRepeat, max(firstNoRepeat, t.cfg.Max), now)
+	trial.noRepeat.returnedAt = trial.noRepeatUntil
+	t.endEjection(m, now)
+	m.probing = false
+	t.updateState(m, reason)
+}
+
+const (
+	// StrainInterval is the least time between two calls of Strained.
+	StrainInterval = 20 * time.Millisecond
+	// Strain is lasting when it has been seen this often within strainPeriod, which
+	// takes at least 200 ms. Shorter bursts are normal in a busy group.
+	lastingStrain = 10
+	strainPeriod  = 2 * time.Second
+)
+
+type strain struct {
+	count int
+	since time.Duration
+}
+
+// Strained records a sign of overload that is not a failure: every member was full,
+// or answers have become much slower than before the ejections.
+func (t *Tracker) Strained(now time.Duration) {
+	if now-t.strain.since >= strainPeriod {
+		t.strain = strain{since: now}
+	}
+	if t.strain.count++; t.strain.count >= lastingStrain {
+		for _, m := range slices.Clone(t.ejected) {
+			if m.state == Ejected && m.ejection.cause == flaky {
+				t.undoEjection(m, "its peers are overloaded without it", now)
+			}
+		}
+	}
+	t.rotationFailed(now)
+}
+
+// AnyEjected reports whether some member has an ejection.
+func (t *Tracker) AnyEjected() bool { return len(t.ejected) > 0 }

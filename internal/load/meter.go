@@ -51,6 +51,13 @@ func (m *Meter) Leave(succeeded bool) {
 // InFlight returns the load. A race can make it too low, but never too high.
 func (m *Meter) InFlight() int { return max(m.stillIn(m.entered.Load()), 0) }
 
+// Idle reports whether the load is 0. Unlike InFlight, a race cannot make it say so
+// while an attempt is open.
+func (m *Meter) Idle() bool {
+	left := m.succeeded.Load() + m.leftOtherwise.Load()
+	return m.entered.Load() == left
+}
+
 func (m *Meter) stillIn(entered uint64) int {
 	return int(entered - m.succeeded.Load() - m.leftOtherwise.Load())
 }
