@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/exhausted"
 	"github.com/rota/rota/internal/pernode"
 	"github.com/rota/rota/upstream"
 )
@@ -70,8 +71,13 @@ func (p *Pool[T, C]) Get(ctx context.Context, key rota.Key) (conn *Conn[T, C], e
 			lease.Done(upstream.Canceled)
 			return p.Get(ctx, key)
 		}
+		outcome := upstream.Unreachable
+		if exhausted.Is(err) { // our own lack of sockets says nothing about the member
+			outcome = upstream.Canceled
+			lease.Exempt()
+		}
 		var noRetry error
-		if lease, noRetry = lease.Retry(ctx, upstream.Unreachable); noRetry == nil {
+		if lease, noRetry = lease.Retry(ctx, outcome); noRetry == nil {
 			continue
 		}
 		// With no other member to try, a new connection is worth one more ping: a
@@ -81,7 +87,7 @@ func (p *Pool[T, C]) Get(ctx context.Context, key rota.Key) (conn *Conn[T, C], e
 				return conn, nil
 			}
 		}
-		lease.Done(upstream.Unreachable)
+		lease.Done(outcome)
 		return nil, errors.Join(fmt.Errorf("connpool: connecting to %q: %w", lease.Node().ID(), err), noRetry)
 	}
 }

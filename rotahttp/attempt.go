@@ -4,117 +4,140 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
-	"os"
+	"time"
 
+	"github.com/rota/rota/internal/wire"
 	"github.com/rota/rota/upstream"
 )
 
-var (
-	errTimeout  = fmt.Errorf("no response in time: %w", os.ErrDeadlineExceeded)
-	errFinished = errors.New("the attempt is over")
-)
+var errDiscarded = errors.New("the attempt is no longer needed")
 
-// An attempt is one request to one backend.
+// An attempt is a request's turn with one backend.
 type attempt struct {
-	caller context.Context
-	cancel context.CancelCauseFunc
-	lease  lease
-	conns  *connections
-	body   *upload // nil if the request has none
+	caller   context.Context
+	lease    lease
+	upload   *upload // nil if the request has no body
+	exchange wire.Exchange
+	timer    waitTimer
 
-	repeatable bool // the request is safe to send twice
-
-	request http.Request // this and the next two are here to share one allocation
+	// These are here to share the attempt's allocation.
+	request http.Request
 	url     url.URL
-	trace   httptrace.ClientTrace
-	trailer http.Header // filled in at the end of the body
-	progress
-	patience patience
+	body    responseBody
 
-	// These are set when send returns.
+	// These are set when the wait for a response has ended.
+	verdict
 	response *http.Response
 	err      error
-	outcome  upstream.Outcome
-
-	spoiled   bool // part of the response was lost to a retry
-	delivered responseBody
 }
 
-// send makes one attempt, and returns once it has a response or has failed.
-func (t *Transport) send(r *http.Request, l lease, body *upload, repeatable bool) *attempt {
-	a := &attempt{caller: r.Context(), lease: l, conns: t.backends.Get(l.Node()), body: body, repeatable: repeatable}
-	a.conns.enter()
-	a.trace.GetConn, a.trace.GotConn, a.trace.WroteHeaders = a.getConn, a.gotConn, a.wroteHeaders
-	ctx, cancel := context.WithCancelCause(a.caller)
-	a.cancel = cancel
-	a.request = *r.WithContext(httptrace.WithClientTrace(ctx, &a.trace))
-	via, err := a.conns.aim(&a.request, &a.url, l.Value())
-	if err != nil {
-		a.release()
-		a.err, a.outcome = err, upstream.Unreachable
-		return a
+// prepare gives the exchange a copy of r that is aimed at the backend.
+func (a *attempt) prepare(r *http.Request) {
+	out := &a.request
+	if a.exchange.Request == nil {
+		a.url = *r.URL
+		setTarget(&a.url, a.lease.Value())
+	} else {
+		out = new(http.Request) // a wire client may still be reading the earlier copy
 	}
-	if t.beneath != nil {
-		via = t.beneath
+	*out = *r
+	out.URL, out.Body, out.GetBody, out.Trailer = &a.url, nil, nil, nil
+	// An http.Client leaves Host empty in the request that follows a redirect.
+	if redirect := r.Response; r.Host == "" && redirect != nil && redirect.Request != nil && redirect.Request.Host != "" {
+		out.Host = r.URL.Host
 	}
-	a.patience.begin(a, t.cfg.ResponseTimeout, t.cfg.LongPoll != nil && t.cfg.LongPoll(r))
-	a.response, a.err = a.roundTrip(via)
-	if inTime := a.patience.end(); !inTime {
-		if a.response != nil {
-			a.response.Body.Close() // it came just too late, and its context is ending
-		}
-		a.response, a.err = nil, errTimeout
-		if l.Value().Scheme != "http" {
-			a.conns.renew()
-		}
+	if a.upload != nil {
+		a.upload.timer = &a.timer
+		out.Body, out.Trailer = a.upload, a.upload.trailer
 	}
-	a.outcome = a.judge(t.cfg.Failed)
-	if a.response == nil {
-		a.err = fmt.Errorf("rotahttp: backend %s: %w", l.Node().ID(), a.err)
-		a.body.detach()
-		a.release()
-	}
-	return a
+	a.exchange.Request = out
 }
 
-// abandoned reports whether the caller has given up, or its body has broken.
-func (a *attempt) abandoned() bool { return a.caller.Err() != nil || a.body.broken() }
-
-func (a *attempt) judge(failed func(*http.Response) bool) upstream.Outcome {
-	switch {
-	case a.response != nil && !failed(a.response):
-		return upstream.Success
-	case a.abandoned():
-		return upstream.Canceled
-	case a.response != nil:
-		return upstream.Failure
-	case a.sent.Load() && a.body.starved():
-		return upstream.Canceled // the backend may just have tired of a slow client
-	case a.sent.Load() && a.writes.Load() == 0 && !errors.Is(a.err, errTimeout):
-		return upstream.Canceled // as for headers over the limit of an HTTP/2 backend
-	case a.sent.Load():
-		return upstream.Failure
-	case a.began.Load():
-		return upstream.Unreachable
-	default:
-		return upstream.Canceled // net/http refused the request itself
+func (a *attempt) startTimer(response, client time.Duration, longPoll bool) {
+	if longPoll {
+		a.lease.Exempt()
+	} else {
+		a.timer.start(&a.exchange, a.lease, response, client, a.upload != nil)
 	}
 }
 
-// worthRetrying reports whether another backend might do better.
-func (a *attempt) worthRetrying() bool {
+// stopTimer returns the result, unless a timeout came first.
+func (a *attempt) stopTimer(result wire.Result) wire.Result {
+	if timeout := a.timer.stop(); timeout != nil && result.Response != nil {
+		result.Response.Body.Close() // the exchange is aborted, so the body would break off
+		return wire.Result{Err: timeout, Delivery: wire.Perhaps}
+	}
+	return result
+}
+
+// callerGone reports whether the caller has given up, or has failed to supply its body.
+func (a *attempt) callerGone() bool {
+	return a.caller.Err() != nil || a.upload.broken() || errors.Is(a.exchange.Cause(), errClientStalled)
+}
+
+func (a *attempt) record(f facts) {
+	a.verdict = classify(f)
+	if f.Response != nil {
+		return
+	}
+	a.err = fmt.Errorf("rotahttp: backend %s: %w", a.lease.Node().ID(), f.Err)
+	a.upload.close()
+	if a.outcome == upstream.Canceled && a.caller.Err() == nil {
+		a.lease.Exempt() // the backend owes no answer, so this is no sign of a hang
+	}
+}
+
+const (
+	// A body up to this size is read ahead when that may save the request, or a connection.
+	shortBody = 16 << 10
+	// A short body that has not come this soon after its head is passed on as it comes.
+	shortBodyWait = 10 * time.Millisecond
+)
+
+// shortBodyBreaksOff waits briefly for a short body. If it breaks off, the caller has
+// seen nothing yet, and the request can still go to another backend.
+func (a *attempt) shortBodyBreaksOff() bool {
+	if r := a.response; r.ContentLength <= 0 || r.ContentLength > shortBody || wire.IsBuffered(r.Body) {
+		return false
+	}
+	err := a.bufferBody()
+	return err != nil && !errors.Is(err, io.EOF)
+}
+
+// bufferBody reads the start of the response's body ahead. It returns io.EOF if
+// that was all of it, and nil if there is more to come.
+func (a *attempt) bufferBody() error {
+	if a.response.Body == http.NoBody {
+		return io.EOF
+	}
+	ahead, ok := a.response.Body.(*readAhead)
+	if !ok {
+		a.response, ahead = withReadAhead(a.response)
+	}
+	return ahead.fill()
+}
+
+// setAside makes way for a retry. It keeps any response in case no better one
+// comes, and reports false if it cannot.
+func (a *attempt) setAside() (kept bool) {
+	defer a.upload.close()
+	// Closing an unfinished upload breaks its connection, and so the rest of the body.
+	return a.response == nil || a.bufferBody() != nil || !a.upload.unfinished()
+}
+
+// discard frees whatever the attempt still holds. a may be nil.
+func (a *attempt) discard() {
+	if a == nil {
+		return
+	}
+	a.timer.stop() //nolint:errcheck // Nobody wants the result.
+	a.exchange.Abort(errDiscarded)
 	if a.response != nil {
-		status := a.response.StatusCode
-		return a.outcome == upstream.Failure && status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
+		a.response.Body.Close()
 	}
-	return a.outcome != upstream.Canceled || a.sent.Load() && !a.abandoned()
-}
-
-// release frees what the attempt holds, apart from its lease. It is called once.
-func (a *attempt) release() {
-	a.cancel(errFinished)
-	a.conns.leave()
+	a.upload.close()
+	a.lease.Done(upstream.Canceled) // if it has no outcome yet
 }

@@ -3,15 +3,24 @@ package rotahttp
 import (
 	"io"
 	"net/http"
-	"net/http/httptrace"
+	"net/url"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/internal/wire"
 )
 
-// nothing answers at once, after the least that net/http does with a request.
-type nothing struct{}
+// nothing is a wire client that answers at once.
+type nothing struct{ wire.Client }
+
+func (nothing) Close() {}
+
+func (n nothing) Do(x *wire.Exchange) wire.Result {
+	response, _ := n.RoundTrip(x.Request)
+	return wire.Result{Response: response}
+}
 
 type emptyBody struct{}
 
@@ -19,11 +28,6 @@ func (emptyBody) Read([]byte) (int, error) { return 0, io.EOF }
 func (emptyBody) Close() error             { return nil }
 
 func (nothing) RoundTrip(r *http.Request) (*http.Response, error) {
-	if trace := httptrace.ContextClientTrace(r.Context()); trace != nil {
-		trace.GetConn(r.URL.Host)
-		trace.GotConn(httptrace.GotConnInfo{})
-		trace.WroteHeaders()
-	}
 	if r.Body != nil {
 		_, _ = io.Copy(io.Discard, r.Body)
 		r.Body.Close()
@@ -38,7 +42,7 @@ func BenchmarkTransport(b *testing.B) {
 	t, err := NewTransport(backends, Config{})
 	require.NoError(b, err)
 	defer t.Close()
-	t.beneath = nothing{}
+	t.backends.newClient = func(*url.URL) wire.Client { return nothing{} }
 
 	run := func(impl, method string, via http.RoundTripper) {
 		b.Run("impl="+impl, func(b *testing.B) {

@@ -33,6 +33,11 @@ type HandlerConfig struct {
 	// Setting Out.Host to "" sends the backend's own name in place of the client's.
 	Rewrite func(*httputil.ProxyRequest)
 
+	// ClientTimeout, for NewProxy only, is how long a client may send none of its
+	// body before the response begins, or take none of the response. It does not
+	// limit tunnels, gRPC streams or the uploads of long polls. 0 means 5 minutes.
+	ClientTimeout time.Duration
+
 	Logger    *slog.Logger // for failures; nil means slog.Default()
 	AccessLog *slog.Logger // gets a record of each request, without its query; nil means none
 }
@@ -87,7 +92,7 @@ func (x *exchange) log(to *slog.Logger, r *http.Request, began time.Time) {
 }
 
 // A writer adds the request ID as the final response begins. Any sooner, and a
-// forwarded 1xx would clear it, or a backend that echoes it would double it.
+// 1xx would carry it, or a backend that echoes it would double it.
 type writer struct {
 	http.ResponseWriter
 	id     [1]string

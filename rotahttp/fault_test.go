@@ -30,7 +30,7 @@ const halfAnUpload = "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 1000\r\n\r\n
 func TestClientsThatHangUpBlameNobody(t *testing.T) {
 	for _, request := range []string{"GET / HTTP/1.1\r\nHost: x\r\n\r\n", halfAnUpload} {
 		r := newRig(t, members(serve(t, stall), serve(t, stall)), config{})
-		var clients []wire
+		var clients []rawClient
 		for range 100 {
 			clients = append(clients, r.dial(request))
 		}
@@ -78,7 +78,7 @@ func TestSlowUploadIsNeitherSilenceNorATimeout(t *testing.T) {
 	cfg := config{ResponseTimeout: 300 * time.Millisecond, Key: byMethod}
 	cfg.Group.Policy, cfg.Group.Ejection.Silence = upstream.Hash, 100*time.Millisecond
 	r := newRig(t, members(serve(t, echo), serve(t, echo)), cfg)
-	var uploads []wire
+	var uploads []rawClient
 	for began := time.Now(); time.Since(began) < 600*time.Millisecond; time.Sleep(30 * time.Millisecond) {
 		uploads = append(uploads, r.dial("POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n\r\na"))
 		r.get()

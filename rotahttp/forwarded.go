@@ -1,8 +1,8 @@
 package rotahttp
 
 import (
+	"net"
 	"net/http"
-	"net/http/httputil"
 	"net/netip"
 	"slices"
 	"strings"
@@ -45,33 +45,33 @@ func parseHop(text string) netip.Addr {
 	return addr.Unmap().WithZone("")
 }
 
-// forward sets the X-Forwarded headers.
-func (t trust) forward(peer netip.Addr, r *httputil.ProxyRequest) {
-	in, out := r.In.Header, r.Out.Header
-	if !t.includes(peer) {
-		for name := range out {
-			if describesClient(name) {
-				delete(out, name)
-			}
+// forward sets the X-Forwarded headers in out. Those that the peer sent are still
+// in out only if the peer is trusted.
+func forward(in *http.Request, out http.Header) {
+	values := new([3]string) // one allocation for all three
+	if peer, _, err := net.SplitHostPort(in.RemoteAddr); err != nil {
+		delete(out, "X-Forwarded-For")
+	} else {
+		if values[0] = peer; len(out["X-Forwarded-For"]) > 0 {
+			values[0] = strings.Join(out["X-Forwarded-For"], ", ") + ", " + peer
 		}
-		r.SetXForwarded()
-		return
+		out["X-Forwarded-For"] = values[0:1:1]
 	}
-	if hops := in["X-Forwarded-For"]; hops != nil {
-		out["X-Forwarded-For"] = hops
+	if values[1] = in.Host; out["X-Forwarded-Host"] == nil {
+		out["X-Forwarded-Host"] = values[1:2:2]
 	}
-	r.SetXForwarded()
-	for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		if values := in[name]; values != nil {
-			out[name] = values
-		}
+	if values[2] = "http"; in.TLS != nil {
+		values[2] = "https"
+	}
+	if out["X-Forwarded-Proto"] == nil {
+		out["X-Forwarded-Proto"] = values[2:3:3]
 	}
 }
 
 // describesClient allows for underscores, which CGI and its heirs read as hyphens.
 func describesClient(name string) bool {
 	if !strings.HasPrefix(name, "X") {
-		return false
+		return name == "Forwarded"
 	}
 	name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
 	return strings.HasPrefix(name, "X-Forwarded-") || name == "X-Real-Ip"

@@ -174,30 +174,30 @@ func readAll(t *testing.T, response *http.Response) reply {
 	return reply{response, string(text)}
 }
 
-// A wire is a client that writes its own bytes.
-type wire struct {
+// A rawClient is a client that writes its own bytes.
+type rawClient struct {
 	*net.TCPConn
 	in *bufio.Reader
 	t  *testing.T
 }
 
-func (r *rig) dial(text string) wire {
+func (r *rig) dial(text string) rawClient {
 	conn, err := net.Dial("tcp", r.proxy.Listener.Addr().String())
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { conn.Close() })
 	require.NoError(r.t, conn.SetDeadline(time.Now().Add(20*time.Second)))
 	fmt.Fprint(conn, text)
-	return wire{conn.(*net.TCPConn), bufio.NewReader(conn), r.t}
+	return rawClient{conn.(*net.TCPConn), bufio.NewReader(conn), r.t}
 }
 
-func (w wire) response() *http.Response {
+func (w rawClient) response() *http.Response {
 	w.t.Helper()
 	response, err := http.ReadResponse(w.in, nil)
 	require.NoError(w.t, err)
 	return response
 }
 
-func (w wire) hangUp() { require.NoError(w.t, w.Close()) }
+func (w rawClient) hangUp() { require.NoError(w.t, w.Close()) }
 
 func (r *rig) stat(i int) upstream.Stats { return r.Group().Stats()[i] }
 

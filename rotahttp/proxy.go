@@ -7,131 +7,137 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/exhausted"
 	"github.com/rota/rota/upstream"
 )
 
 // NewProxy returns a reverse proxy that sends every request through t. It passes
-// on the Host header, path and query as they came, sets the X-Forwarded headers,
-// and gives each request an ID as [WithRequestID] does.
+// on the Host header, path and query as they came, sets Via and the X-Forwarded
+// headers, and gives each request an ID as [WithRequestID] does.
 //
-// Its own errors are 503 if there is no backend to try, 504 after a timeout, and
-// otherwise 502. They carry the request ID, and the cause goes only to the log.
+// Its own errors are 503 if there is no backend to try, 504 after a timeout, 408
+// for a stalled upload, 508 for a loop, and otherwise 502. They carry the request
+// ID, and the cause goes only to the log.
 func NewProxy(t *Transport, cfg HandlerConfig) http.Handler {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	p := &proxy{cfg}
-	reverse := &httputil.ReverseProxy{
-		Transport:      t,
-		Rewrite:        p.rewrite,
-		ModifyResponse: p.respond,
-		ErrorHandler:   p.fail,
-		ErrorLog:       slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
-		BufferPool:     &bufferPool{sync.Pool{New: func() any { return new(copyBuffer) }}},
+	cfg.ClientTimeout = cmp.Or(max(cfg.ClientTimeout, 0), 5*time.Minute)
+	p := &proxy{cfg: cfg, transport: t, via: newVia()}
+	p.buffers.New = func() any { return new(copyBuffer) }
+	return newFront(cfg, p.serve)
+}
+
+type proxy struct {
+	cfg       HandlerConfig
+	transport *Transport
+	via       via
+	buffers   sync.Pool // of *copyBuffer
+}
+
+var (
+	errLoop   = fmt.Errorf("the request has passed this proxy %d times; a backend leads back to it", maxPasses)
+	errMethod = errors.New("the proxy does not answer this method itself")
+)
+
+func (p *proxy) serve(x *exchange, r *http.Request) {
+	c := newClientSide(&x.writer, r)
+	defer c.endUpload()
+	switch forwards, limited := maxForwards(r); {
+	case limited && forwards == 0 && r.Method == http.MethodOptions:
+		c.beginFinal()
+		return // with 200
+	case limited && forwards == 0, r.Method == http.MethodConnect:
+		// An answer to TRACE would show the headers that other proxies have added, and
+		// CONNECT is for forward proxies.
+		p.fail(x, c, errMethod)
+		return
+	case p.via.looped(r):
+		p.fail(x, c, errLoop)
+		return
 	}
-	return newFront(cfg, func(x *exchange, r *http.Request) { reverse.ServeHTTP(&x.writer, r) })
+
+	out := p.outbound(x, r, c.body())
+	c.filterTrailer(out, !trust(p.cfg.TrustedProxies).includes(x.peer))
+	call := p.transport.newCall(out)
+	if call.interim = c; !isGRPC(r.Header) {
+		call.clientTimeout = p.cfg.ClientTimeout
+	}
+	response, err := call.run()
+	if err != nil {
+		p.fail(x, c, err)
+		return
+	}
+	defer response.Body.Close()
+	x.backend = response.Request.URL.Host
+	delete(response.Header, idHeader)
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		if err := c.switchProtocols(out, response); err != nil {
+			p.fail(x, c, err)
+		}
+		return
+	}
+	buffer := p.buffers.Get().(*copyBuffer)
+	defer p.buffers.Put(buffer)
+	if err := c.relay(response, buffer[:], call.clientTimeout); err != nil {
+		p.log(x, "response cut off", response.StatusCode, err)
+		c.abort()
+	}
+}
+
+func isGRPC(header http.Header) bool {
+	types := header["Content-Type"]
+	return len(types) > 0 && strings.HasPrefix(types[0], "application/grpc")
 }
 
 // statusClientGone is only ever logged, as it is by nginx.
 const statusClientGone = 499
 
-type proxy struct{ cfg HandlerConfig }
-
-func (p *proxy) rewrite(r *httputil.ProxyRequest) {
-	x := exchangeOf(r.In.Context())
-	r.Out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy drops the parts that it cannot parse
-	r.Out.Trailer = r.In.Trailer           // the server fills this map in later, not the copy
-	r.Out.Header[idHeader] = x.writer.id[:]
-	trust(p.cfg.TrustedProxies).forward(x.peer, r)
-	if strings.Contains(strings.ToLower(r.Out.Header.Get("Upgrade")), "h2c") {
-		// The client's later requests would reach the backend unseen.
-		for _, name := range [...]string{"Upgrade", "Connection", "Http2-Settings"} {
-			delete(r.Out.Header, name)
-		}
-	}
-	if p.cfg.Rewrite != nil {
-		p.cfg.Rewrite(r)
-	}
-	keepRawPath(r.Out.URL)
-}
-
-// keepRawPath deals with a path that has a byte, such as | or a non-ASCII one,
-// that should have been escaped. net/url would encode that path afresh, and turn
-// its %2F into a slash.
-func keepRawPath(u *url.URL) {
-	if u.RawPath == "" || u.EscapedPath() == u.RawPath {
-		return
-	}
-	if path, err := url.PathUnescape(u.RawPath); err != nil || path != u.Path {
-		return // somebody has changed the path
-	}
-	if !strings.HasPrefix(u.RawPath, "//") && !strings.Contains(u.RawPath, " ") {
-		u.Opaque = u.RawPath
-		return
-	}
-	// Opaque would read those as a host or as the path's end. Keep the meaning.
-	segments := strings.Split(u.RawPath, "/")
-	for i, raw := range segments {
-		segment, _ := url.PathUnescape(raw)
-		segments[i] = url.PathEscape(segment)
-	}
-	u.RawPath = strings.Join(segments, "/")
-}
-
-func (p *proxy) respond(r *http.Response) error {
-	x := exchangeOf(r.Request.Context())
-	x.backend = r.Request.URL.Host
-	delete(r.Header, idHeader)
-	if _, typed := r.Header["Content-Type"]; !typed {
-		x.writer.Header()["Content-Type"] = nil // or the server would guess one
-	}
-	if s, ok := r.Request.Body.(*sender); ok && s.attempt.body.unfinished() {
-		respondEarly(&x.writer, r.Request)
-	}
-	return nil
-}
-
-// respondEarly lets a response begin while the client is still sending. On a
-// connection that it means to keep, an HTTP/1 server would first wait for the rest
-// of the body and throw it away.
-func respondEarly(w http.ResponseWriter, r *http.Request) {
-	if r.ProtoMajor == 1 {
-		w.Header().Set("Connection", "close")
-	}
-}
-
-func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
-	x, status, level := exchangeOf(r.Context()), http.StatusBadGateway, slog.LevelWarn
-	clientGone := errors.Is(r.Context().Err(), context.Canceled)
-	switch {
-	case clientGone:
-		level = slog.LevelDebug
-	case errors.Is(err, rota.ErrNoNodes), errors.Is(err, upstream.ErrFull), errors.Is(err, upstream.ErrClosed):
-		status = http.StatusServiceUnavailable
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
-		status = http.StatusGatewayTimeout
-	}
-	p.cfg.Logger.Log(r.Context(), level, "request failed", "id", x.id, "status", status, "error", err)
+// fail answers with one of the proxy's own errors.
+func (p *proxy) fail(x *exchange, c *clientSide, err error) {
+	status := statusFor(err)
+	p.log(x, "request failed", status, err)
 	if x.writer.status != 0 {
 		return // the connection has become a tunnel
 	}
-	if r.ContentLength != 0 {
-		respondEarly(w, r)
+	c.beginFinal()
+	if errors.Is(err, errMethod) {
+		c.writer.Header().Set("Allow", "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS")
+		c.closeAfterResponse() // the bytes that follow a CONNECT are not a request
 	}
-	http.Error(w, fmt.Sprintf("%d %s\nRequest ID: %s", status, http.StatusText(status), x.id), status)
-	if clientGone {
+	http.Error(c.writer, fmt.Sprintf("%d %s\nRequest ID: %s", status, http.StatusText(status), x.id), status)
+	if x.clientGone() {
 		x.writer.status = statusClientGone
 	}
 }
 
-type copyBuffer [32 << 10]byte
+func statusFor(err error) int {
+	switch {
+	case errors.Is(err, rota.ErrNoNodes), errors.Is(err, upstream.ErrFull), errors.Is(err, upstream.ErrClosed), exhausted.Is(err):
+		return http.StatusServiceUnavailable
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
+		return http.StatusGatewayTimeout
+	case errors.Is(err, errClientStalled):
+		return http.StatusRequestTimeout
+	case errors.Is(err, errLoop):
+		return http.StatusLoopDetected
+	case errors.Is(err, errMethod):
+		return http.StatusMethodNotAllowed
+	default:
+		return http.StatusBadGateway
+	}
+}
 
-type bufferPool struct{ pool sync.Pool }
+func (x *exchange) clientGone() bool { return errors.Is(x.Err(), context.Canceled) }
 
-func (b *bufferPool) Get() []byte  { return b.pool.Get().(*copyBuffer)[:] }
-func (b *bufferPool) Put(p []byte) { b.pool.Put((*copyBuffer)(p)) }
+func (p *proxy) log(x *exchange, message string, status int, err error) {
+	level := slog.LevelWarn
+	if x.clientGone() || errors.Is(err, errMethod) {
+		level = slog.LevelDebug
+	}
+	p.cfg.Logger.Log(x, level, message, "id", x.id, "status", status, "error", err)
+}

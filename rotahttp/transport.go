@@ -1,14 +1,10 @@
 package rotahttp
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 
-	"github.com/rota/rota"
-	"github.com/rota/rota/internal/pernode"
+	"github.com/rota/rota/internal/wire"
 	"github.com/rota/rota/upstream"
 )
 
@@ -24,8 +20,7 @@ type lease = upstream.Lease[*url.URL]
 type Transport struct {
 	cfg      Config
 	group    *upstream.Group[*url.URL]
-	backends pernode.Map[*url.URL, *connections]
-	beneath  http.RoundTripper // in place of net/http, for measuring the rest
+	backends backends
 }
 
 // NewTransport returns a transport for the given backends, which may be none.
@@ -39,8 +34,7 @@ func NewTransport(backends []upstream.Member[*url.URL], cfg Config) (*Transport,
 		return nil, err
 	}
 	t := &Transport{cfg: cfg}
-	t.backends.Open = func(*upstream.Node[*url.URL]) *connections { return newConnections(&t.cfg) }
-	t.backends.Close = (*connections).retire
+	t.backends.init(func(u *url.URL) wire.Client { return newClient(&t.cfg, u) })
 	if t.group, err = upstream.New(backends, cfg.Group); err != nil {
 		return nil, err
 	}
@@ -55,112 +49,19 @@ func (t *Transport) Group() *upstream.Group[*url.URL] { return t.group }
 // on, and their connections close when they end.
 func (t *Transport) Close() error {
 	err := t.group.Close()
-	t.backends.Wait()
+	t.backends.wait()
 	return err
 }
 
 // CloseIdleConnections closes the connections that have no request.
-func (t *Transport) CloseIdleConnections() {
-	for conns := range t.backends.All() {
-		conns.closeIdle()
-	}
-}
+func (t *Transport) CloseIdleConnections() { t.backends.closeIdle() }
 
 // RoundTrip sends the request. When no retry is left it returns the last response
 // that any backend gave, and an error only if none did. The backend counts as
 // busy until the response's body is read to its end or closed. The response's
 // Request.URL tells which backend it was.
-func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	body := newUpload(r)
-	defer func() { body.release() }()
-	l, err := t.acquire(r)
-	if err != nil {
-		return nil, err
-	}
-	returned := false
-	defer func() {
-		if !returned { // one of the user's callbacks has panicked
-			l.Done(upstream.Canceled)
-		}
-	}()
-	response, err := t.attempts(r, &l, &body)
-	returned = true
-	return response, err
-}
+func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) { return t.newCall(r).run() }
 
-// attempts sends the request until no retry is left. It keeps l and body current.
-func (t *Transport) attempts(r *http.Request, l *lease, body **upload) (*http.Response, error) {
-	repeatable := idempotent(r.Method) || t.cfg.Repeatable != nil && t.cfg.Repeatable(r)
-	var answered *attempt // the latest that got a response
-	for {
-		a := t.send(r, *l, *body, repeatable)
-		if a.response != nil {
-			answered.discard()
-			answered = a
-		}
-		var again bool
-		if *l, again = t.retry(r, a, body); again {
-			if a.spoiled {
-				answered.discard()
-				answered = nil
-			}
-			continue
-		}
-		if a.response == nil {
-			l.Done(a.outcome)
-		}
-		if answered == nil || a.response == nil && a.abandoned() {
-			answered.discard()
-			return nil, a.err
-		}
-		return answered.deliver(), nil
-	}
-}
-
-func (t *Transport) acquire(r *http.Request) (lease, error) {
-	key := rota.NoKey
-	if t.cfg.Key != nil {
-		key = t.cfg.Key(r)
-	}
-	if r.URL == nil {
-		return lease{}, errors.New("rotahttp: the request has no URL")
-	}
-	l, err := t.group.TryAcquire(key)
-	if !errors.Is(err, upstream.ErrFull) {
-		return l, err
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), t.cfg.ResponseTimeout)
-	defer cancel()
-	if l, err = t.group.Acquire(ctx, key); ctx.Err() != nil && err != nil && r.Context().Err() == nil {
-		err = fmt.Errorf("%w, still after %v", upstream.ErrFull, t.cfg.ResponseTimeout)
-	}
-	return l, err
-}
-
-// retry returns a lease for another attempt, with the body ready to be sent
-// again, or else the lease of the attempt that was made.
-func (t *Transport) retry(r *http.Request, a *attempt, body **upload) (next lease, again bool) {
-	if !a.worthRetrying() || a.outcome != upstream.Unreachable && !a.repeatable {
-		return a.lease, false
-	}
-	fresh, ok := (*body).rewind(r)
-	if !ok {
-		return a.lease, false
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), t.cfg.ResponseTimeout)
-	defer cancel()
-	next, err := a.lease.Retry(ctx, a.outcome)
-	if err == nil && a.response != nil && (*body).unfinished() {
-		a.spoiled = !a.slurp() // taking the upload away is about to break its connection
-	}
-	*body = (*body).resume(fresh, err == nil)
-	return next, err == nil
-}
-
-func idempotent(method string) bool {
-	switch method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
-		return true
-	}
-	return false
+func (t *Transport) newCall(r *http.Request) *call {
+	return &call{cfg: &t.cfg, group: t.group, backends: &t.backends, request: r}
 }

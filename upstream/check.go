@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rota/rota/internal/exhausted"
 	"github.com/rota/rota/internal/load"
 	"github.com/rota/rota/internal/pause"
 )
@@ -110,8 +111,12 @@ func (c *checker[T]) check(n *Node[T], report func(*Node[T], error)) {
 	next := c.clock.Now() + time.Duration(float64(c.cfg.Interval)*(0.9+rand.Float64()/5))
 	ctx, cancel := context.WithTimeout(n.ctx, c.cfg.Timeout)
 	defer cancel()
-	if err := c.cfg.Probe(ctx, n.Value()); n.ctx.Err() == nil {
-		report(n, err)
-		c.schedule(n, next)
+	err := c.cfg.Probe(ctx, n.Value())
+	if n.ctx.Err() != nil {
+		return
 	}
+	if !exhausted.Is(err) { // our own lack of sockets says nothing about the member
+		report(n, err)
+	}
+	c.schedule(n, next)
 }

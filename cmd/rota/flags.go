@@ -95,6 +95,16 @@ func durationFlag(flags *flag.FlagSet, d *time.Duration, name string, usual time
 	})
 }
 
+// countFlag defines a flag for a whole number above zero.
+func countFlag(flags *flag.FlagSet, n *int, name, purpose string) {
+	flags.Func(name, "`number` of "+purpose, func(text string) (err error) {
+		if *n, err = strconv.Atoi(text); err != nil || *n <= 0 {
+			return errors.New("must be a whole number above zero")
+		}
+		return nil
+	})
+}
+
 // idFlags choose where IDs come from.
 type idFlags struct {
 	flags *flag.FlagSet

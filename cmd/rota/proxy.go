@@ -49,6 +49,8 @@ func runProxy(ctx context.Context, args []string, out, log io.Writer) error {
 	flags.BoolVar(&cfg.Handler.KeepInboundID, "keep-request-id", false, "keep a request's own X-Request-Id")
 	durationFlag(flags, &cfg.Transport.ResponseTimeout, "response-timeout", time.Minute, "for a backend to begin its response")
 	durationFlag(flags, &cfg.HeaderTimeout, "header-timeout", 10*time.Second, "for a client to send its request headers")
+	durationFlag(flags, &cfg.Handler.ClientTimeout, "client-timeout", 5*time.Minute, "for which a client may stall in its upload or download")
+	countFlag(flags, &cfg.MaxConnections, "max-connections", "client connections at once; more get a 503 (default half of the limit on open files, at most 100000)")
 	durationFlag(flags, &cfg.ShutdownTimeout, "shutdown-timeout", 25*time.Second, "for requests to finish after SIGTERM")
 	accessLog := flags.Bool("access-log", false, "write a line for each request to standard output")
 	backends, ids := addBackendFlags(flags), addIDFlags(flags)

@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/netip"
 	"net/url"
 	"os"
-	"runtime"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -33,15 +30,13 @@ type Config struct {
 	Handler   rotahttp.HandlerConfig
 
 	HeaderTimeout, ShutdownTimeout time.Duration
+	MaxConnections                 int // of clients; 0 follows the limit on open files
 	Log                            *slog.Logger
 }
 
 // Run serves until ctx ends, and then finishes the requests in flight.
 func Run(ctx context.Context, cfg Config) error {
-	// A proxy keeps so little that the collector would run many times a second. This
-	// is never touched, so it takes no memory itself, but it spaces the runs out.
-	defer runtime.KeepAlive(make([]byte, 12<<20))
-
+	defer spaceOutCollections()()
 	cfg.Handler.Logger = cfg.Log
 	cfg.Transport.Group.OnEvent = func(e upstream.Event) {
 		level := slog.LevelInfo
@@ -50,6 +45,15 @@ func Run(ctx context.Context, cfg Config) error {
 		}
 		cfg.Log.Log(ctx, level, "backend "+e.To.String(), "backend", e.ID, "reason", e.Reason)
 	}
+	proxy, err := net.Listen("tcp", cfg.Listen)
+	if err != nil {
+		return err
+	}
+	defer proxy.Close()
+	own := proxy.Addr().(*net.TCPAddr).AddrPort()
+	if err := refuseLoop(cfg.Backends, own); err != nil {
+		return err
+	}
 	transport, err := rotahttp.NewTransport(cfg.Backends, cfg.Transport)
 	if err != nil {
 		return err
@@ -57,7 +61,7 @@ func Run(ctx context.Context, cfg Config) error {
 	defer transport.Close()
 	reload := func() error { return nil }
 	if cfg.Source != nil {
-		watcher, err := discovery.Watch(ctx, transport.Group(), cfg.Source, discovery.Config{Interval: cfg.Interval, Logger: cfg.Log})
+		watcher, err := discovery.Watch(ctx, transport.Group(), withoutLoops(cfg.Source, own), discovery.Config{Interval: cfg.Interval, Logger: cfg.Log})
 		if err != nil {
 			return err
 		}
@@ -65,14 +69,6 @@ func Run(ctx context.Context, cfg Config) error {
 		reload = watcher.Refresh
 	}
 
-	proxy, err := net.Listen("tcp", cfg.Listen)
-	if err != nil {
-		return err
-	}
-	defer proxy.Close()
-	if err := refuseLoop(transport.Group().Stats(), proxy.Addr().(*net.TCPAddr)); err != nil {
-		return err
-	}
 	tasks, ctx := errgroup.WithContext(ctx)
 	if cfg.Status != "" {
 		status, err := listenApart(cfg.Status, proxy)
@@ -98,18 +94,6 @@ func Run(ctx context.Context, cfg Config) error {
 			return tasks.Wait()
 		}
 	}
-}
-
-// refuseLoop catches the easy mistake of naming the proxy's own port as a backend.
-func refuseLoop(backends []upstream.Stats, own *net.TCPAddr) error {
-	for _, backend := range backends {
-		_, address, _ := strings.Cut(backend.ID, "://")
-		at, _ := netip.ParseAddrPort(strings.Replace(address, "localhost:", "127.0.0.1:", 1))
-		if ip := net.IP(at.Addr().AsSlice()); int(at.Port()) == own.Port && (ip.Equal(own.IP) || ip.IsLoopback() && own.IP.IsUnspecified()) {
-			return fmt.Errorf("backend %s is the proxy's own address; listen on another port", backend.ID)
-		}
-	}
-	return nil
 }
 
 func listenApart(address string, proxy net.Listener) (net.Listener, error) {

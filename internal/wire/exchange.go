@@ -1,0 +1,95 @@
+package wire
+
+import (
+	"context"
+	"net/http"
+	"sync"
+)
+
+// An Exchange is a request on its way to a backend. After a result with an error,
+// it may be given to a client again.
+type Exchange struct {
+	Request *http.Request
+	Interim InterimHandler // may be nil
+	Fresh   bool           // do not use an idle HTTP/1 connection
+
+	mu     sync.Mutex // guards the rest
+	cause  error
+	target Aborter
+}
+
+// An InterimHandler takes the 1xx responses that come before the final one.
+type InterimHandler interface {
+	Interim(status int, header http.Header)
+}
+
+// An Aborter is whatever an exchange is waiting on.
+type Aborter interface {
+	// Abort makes the wait fail. It must not call the exchange.
+	Abort()
+}
+
+// AbortFunc is an [Aborter] such as a context's cancel function.
+type AbortFunc func()
+
+// Abort calls f.
+func (f AbortFunc) Abort() { f() }
+
+// Abort makes the exchange fail with cause, as does the end of the request's
+// context. It may be called at any time, from any goroutine. The first cause wins.
+func (x *Exchange) Abort(cause error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.cause == nil {
+		x.cause = cause
+		if x.target != nil {
+			x.target.Abort()
+		}
+	}
+}
+
+// Cause returns why the exchange was aborted, or nil.
+func (x *Exchange) Cause() error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.cause
+}
+
+// An Attachment links an exchange to what it is waiting on.
+type Attachment struct {
+	exchange *Exchange
+	stop     func() bool
+}
+
+// Attach directs aborts to target, until Detach. If the exchange has been aborted
+// already, it returns the cause instead.
+func (x *Exchange) Attach(target Aborter) (Attachment, error) {
+	ctx := x.Request.Context()
+	if ctx.Err() != nil {
+		x.Abort(context.Cause(ctx))
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.cause != nil {
+		return Attachment{}, x.cause
+	}
+	x.target = target
+	a := Attachment{exchange: x}
+	if ctx.Done() != nil {
+		a.stop = context.AfterFunc(ctx, func() { x.Abort(context.Cause(ctx)) })
+	}
+	return a, nil
+}
+
+// Detach returns the cause if the target has been aborted. If it returns nil, the
+// target never will be, and so it is safe to use for another request.
+func (a Attachment) Detach() (cause error) {
+	if a.stop != nil {
+		a.stop()
+	}
+	x := a.exchange
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.target = nil
+	return x.cause
+}

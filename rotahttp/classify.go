@@ -1,0 +1,88 @@
+package rotahttp
+
+import (
+	"net/http"
+
+	"github.com/rota/rota/internal/wire"
+	"github.com/rota/rota/upstream"
+)
+
+// This file has the rules for blame and retries, as pure functions.
+
+// serverError is the default of Config.Failed.
+func serverError(r *http.Response) bool {
+	return r.StatusCode >= http.StatusInternalServerError &&
+		r.StatusCode != http.StatusNotImplemented && r.StatusCode != http.StatusHTTPVersionNotSupported
+}
+
+// facts are what is known when the wait for a response ends.
+type facts struct {
+	wire.Result
+	failed           bool // Config.Failed, if there is a response
+	bodyTruncated    bool // the response's short body broke off
+	repeatable       bool // the request is safe to send twice
+	callerGone       bool // the caller gave up, or its body broke or stalled
+	waitingForClient bool // the backend had all of the body that the caller had given
+}
+
+type verdict struct {
+	outcome upstream.Outcome
+	retry   bool // another backend might do better, and it is safe to ask one
+}
+
+func classify(f facts) verdict {
+	answered := f.Response != nil
+	switch {
+	case answered && !f.failed && !f.bodyTruncated:
+		return verdict{upstream.Success, false}
+	case f.callerGone || f.Fault == wire.RequestFault:
+		return verdict{upstream.Canceled, false}
+	case f.bodyTruncated:
+		return verdict{upstream.Failure, f.repeatable}
+	case answered:
+		status := f.Response.StatusCode
+		return verdict{upstream.Failure, f.repeatable && status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout}
+	case f.Fault == wire.LocalFault: // another backend may have an idle connection
+		return verdict{upstream.Canceled, true}
+	case f.Delivery != wire.Perhaps:
+		return verdict{upstream.Unreachable, true}
+	case f.waitingForClient: // the backend may only have tired of a slow client
+		return verdict{upstream.Canceled, f.repeatable}
+	default:
+		return verdict{upstream.Failure, f.repeatable}
+	}
+}
+
+// A backend that retires its HTTP/2 connections under load can refuse one request
+// on several of them in a row. Each time about half get through.
+const maxResendsPastRetiring = 32
+
+// shouldResend reports whether a request that has been resent so many times should
+// go to the same backend again, because only its connection was at fault.
+func shouldResend(result wire.Result, idempotent bool, resends int) bool {
+	switch {
+	case result.Delivery == wire.Refused && result.Stale:
+		return resends < maxResendsPastRetiring
+	case resends > 0: // a request that breaks connections must not empty the pool
+		return false
+	case result.Delivery == wire.Refused:
+		return true
+	default:
+		return result.Stale && (idempotent || result.Delivery == wire.Nothing)
+	}
+}
+
+// bodyFacts are what is known when a response's body ends before its end.
+type bodyFacts struct {
+	callerGone bool // the caller gave up or closed the body
+	callerSlow bool // the caller had kept the backend waiting, so that it may have timed out
+	stalled    bool // the body has a known length, and the caller had waited long for more
+}
+
+// classifyCutShort takes the outcome that the response's head had.
+func classifyCutShort(head upstream.Outcome, f bodyFacts) upstream.Outcome {
+	if f.callerSlow || f.callerGone && !f.stalled {
+		return head
+	}
+	return upstream.Failure
+}

@@ -1,0 +1,116 @@
+package rotahttp
+
+import (
+	"net"
+	"net/url"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rota/rota/internal/pernode"
+	"github.com/rota/rota/internal/wire"
+	"github.com/rota/rota/internal/wire/http1"
+	"github.com/rota/rota/internal/wire/negotiate"
+	"github.com/rota/rota/upstream"
+)
+
+// newClient returns the wire client for a backend's scheme.
+func newClient(cfg *Config, backend *url.URL) wire.Client {
+	dialer := wire.Dialer{Network: "tcp", Address: backend.Host, Dial: cfg.Dial, Timeout: cfg.DialTimeout}
+	if backend.Port() == "" {
+		port := "80"
+		if backend.Scheme == "https" {
+			port = "443"
+		}
+		dialer.Address = net.JoinHostPort(backend.Hostname(), port)
+	}
+	wireConfig := wire.Config{Dial: dialer.Plain, IdleTimeout: cfg.IdleTimeout, MaxAge: cfg.MaxConnectionAge}
+	switch backend.Scheme {
+	case "https":
+		return negotiate.TLS(wireConfig, dialer, cfg.TLS)
+	case "h2c":
+		return negotiate.H2C(wireConfig)
+	default:
+		return http1.New(wireConfig)
+	}
+}
+
+// setTarget points a request's URL at a backend.
+func setTarget(u, backend *url.URL) {
+	u.Scheme, u.Host = backend.Scheme, backend.Host
+	if u.Scheme == "h2c" {
+		u.Scheme = "http"
+	}
+}
+
+// backends keeps a wire client for each member.
+type backends struct {
+	newClient func(*url.URL) wire.Client
+	byNode    pernode.Map[*url.URL, *memberClient]
+}
+
+// A memberClient is the client for a member's latest URL. An update may give the
+// member another URL and keep its ID.
+type memberClient struct {
+	current atomic.Pointer[clientFor] // written under mu
+	mu      sync.Mutex
+	closed  bool // guarded by mu
+}
+
+type clientFor struct {
+	wire.Client
+	scheme, host string
+}
+
+func (c *clientFor) serves(u *url.URL) bool {
+	return c != nil && u != nil && c.host == u.Host && c.scheme == u.Scheme
+}
+
+func (b *backends) init(newClient func(*url.URL) wire.Client) {
+	b.newClient = newClient
+	b.byNode.Open = func(*upstream.Node[*url.URL]) *memberClient { return new(memberClient) }
+	b.byNode.Close = (*memberClient).close
+}
+
+// clientOf returns the client for a lease, or an error if its URL is not valid.
+func (b *backends) clientOf(l lease) (wire.Client, error) {
+	m, u := b.byNode.Get(l.Node()), l.Value()
+	if c := m.current.Load(); c.serves(u) {
+		return c.Client, nil
+	}
+	if err := checkBackend(u); err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if old := m.current.Load(); !old.serves(u) {
+		m.current.Store(&clientFor{b.newClient(u), u.Scheme, u.Host})
+		if old != nil {
+			old.Close()
+		}
+	}
+	c := m.current.Load()
+	if m.closed {
+		c.Close()
+	}
+	return c.Client, nil
+}
+
+func (m *memberClient) close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.closed = true
+	if c := m.current.Load(); c != nil {
+		c.Close()
+	}
+}
+
+func (b *backends) closeIdle() {
+	for m := range b.byNode.All() {
+		if c := m.current.Load(); c != nil {
+			c.CloseIdle()
+		}
+	}
+}
+
+// wait returns once every client is closed. Close the group first.
+func (b *backends) wait() { b.byNode.Wait() }

@@ -1,0 +1,69 @@
+package rotahttp
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/rota/rota/internal/wire"
+)
+
+type copyBuffer [32 << 10]byte
+
+// relay passes a final response on to the client. A stall limit of 0 is none.
+func (c *clientSide) relay(r *http.Response, buffer []byte, stallLimit time.Duration) error {
+	c.beginFinal()
+	header, connection := c.writer.Header(), r.Header["Connection"]
+	copyEndToEnd(header, r.Header, connection, false)
+	if _, typed := header["Content-Type"]; !typed {
+		header["Content-Type"] = nil // or the server would guess one
+	}
+	if r.StatusCode == http.StatusUpgradeRequired && c.request.ProtoMajor == 1 && r.Header["Upgrade"] != nil {
+		header["Upgrade"] = r.Header["Upgrade"] // a 426 must say to what
+		header.Add("Connection", "Upgrade")
+	}
+	for name := range r.Trailer {
+		if !isHopByHop(name, connection) {
+			header.Add("Trailer", name)
+		}
+	}
+	c.writer.WriteHeader(r.StatusCode)
+
+	if err := c.copyBody(r, buffer, stallLimit); err != nil || len(r.Trailer) == 0 {
+		return err
+	}
+	// Without a flush, the server would give a short body a length, and so no trailer.
+	_ = http.NewResponseController(c.writer).Flush()
+	delete(header, "Trailer")
+	for name, values := range r.Trailer {
+		if !isHopByHop(name, connection) && name != idHeader {
+			delete(header, name) // or a header of the same name would be sent again
+			header[http.TrailerPrefix+name] = values
+		}
+	}
+	return nil
+}
+
+func (c *clientSide) copyBody(r *http.Response, buffer []byte, stallLimit time.Duration) error {
+	var to io.Writer = c.writer
+	if !wire.IsBuffered(r.Body) {
+		stream := newStreamWriter(c.writer, r.ContentLength < 0, stallLimit)
+		defer stream.close()
+		to = stream
+	}
+	for {
+		n, err := r.Body.Read(buffer)
+		if n > 0 {
+			if _, err := to.Write(buffer[:n]); err != nil {
+				return fmt.Errorf("writing to the client: %w", err)
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("reading from the backend: %w", err)
+		}
+	}
+}

@@ -1,0 +1,127 @@
+package rotahttp
+
+import (
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"time"
+
+	"github.com/rota/rota/internal/replay"
+	"github.com/rota/rota/internal/wire"
+)
+
+// replayLimit is how much of a body is kept, so that it can be sent again.
+const replayLimit = 64 << 10
+
+// A requestBody gives each attempt the request's body from its start.
+type requestBody struct {
+	request *http.Request
+	source  *replay.Body // nil if there is no body
+	// Reading the body fills in the request's trailer, so its names are copied first.
+	trailerNames http.Header
+}
+
+func (b *requestBody) init(r *http.Request) {
+	if b.request = r; wire.HasBody(r) {
+		b.source, b.trailerNames = replay.New(r.Body, r.ContentLength, replayLimit), r.Trailer.Clone()
+	}
+}
+
+// emptyBodyWait is how long net/http waits for the same purpose.
+const emptyBodyWait = 200 * time.Millisecond
+
+// dropIfEmpty looks into a body of unknown length, for a method that usually has
+// none. Many servers refuse a chunked GET, even if it is empty.
+func (b *requestBody) dropIfEmpty() {
+	r := b.request
+	if b.source == nil || r.ContentLength > 0 || len(r.TransferEncoding) > 0 || r.Header["Expect"] != nil {
+		return
+	}
+	switch r.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodDelete, http.MethodOptions, "PROPFIND", "SEARCH":
+		if size, err := b.source.Fill(1, emptyBodyWait); size == 0 && errors.Is(err, io.EOF) {
+			b.release()
+			b.source = nil
+		}
+	}
+}
+
+// open returns the body for one more sending, or nil if the request has none. It
+// fails if the start of the body is gone and the request has no GetBody.
+func (b *requestBody) open() (u *upload, ok bool) {
+	if b.source == nil {
+		return nil, true
+	}
+	r, reader := b.request, b.source.NewReader()
+	if reader == nil && r.GetBody != nil {
+		if again, err := r.GetBody(); err == nil {
+			b.release()
+			b.source = replay.New(again, r.ContentLength, replayLimit)
+			reader = b.source.NewReader()
+		}
+	}
+	if reader == nil {
+		return nil, false
+	}
+	return &upload{source: b.source, reader: reader, trailer: b.trailerNames.Clone(), callersTrailer: r.Trailer}, true
+}
+
+// release closes the body, as soon as the last upload has finished with it.
+func (b *requestBody) release() {
+	if b.source != nil {
+		b.source.Release()
+	}
+}
+
+// An upload is the body as one sending reads it. Closing it leaves the source open
+// for the next. Its unexported methods accept nil, for a request with no body.
+type upload struct {
+	source                  *replay.Body
+	reader                  *replay.Reader
+	timer                   *waitTimer
+	trailer, callersTrailer http.Header
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	u.timer.waitForClient()
+	return u.afterRead(u.reader.Read(p))
+}
+
+// ReadDirect implements [wire.DirectReader].
+func (u *upload) ReadDirect(p []byte) (int, error) {
+	u.timer.waitForClient()
+	return u.afterRead(u.reader.ReadDirect(p))
+}
+
+func (u *upload) afterRead(n int, err error) (int, error) {
+	if err != nil && errors.Is(err, replay.ErrClosed) {
+		return n, err
+	}
+	u.timer.waitForBackend(err != nil)
+	if errors.Is(err, io.EOF) && u.trailer != nil {
+		maps.Copy(u.trailer, u.callersTrailer)
+		u.trailer = nil // the request has it; net/http may read it while reading on here
+	}
+	return n, err
+}
+
+func (u *upload) Close() error { return u.reader.Close() }
+
+func (u *upload) close() {
+	if u != nil {
+		u.reader.Close()
+	}
+}
+
+// broken reports whether the caller has failed to supply the body.
+func (u *upload) broken() bool {
+	if u == nil {
+		return false
+	}
+	err := u.source.Err()
+	return err != nil && !errors.Is(err, io.EOF)
+}
+
+// unfinished reports whether some of the body has not been given to the backend.
+func (u *upload) unfinished() bool { return u != nil && !u.reader.AtEnd() }
