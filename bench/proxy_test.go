@@ -2,6 +2,8 @@ package bench
 
 import (
 	"bufio"
+	"cmp"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
@@ -44,12 +46,13 @@ func serveProxy(impl string, hosts []string) {
 		r.SetURL(backends[turn.Add(1)%uint64(len(backends))].Value)
 		r.SetXForwarded()
 	}}
+	trusting := &tls.Config{InsecureSkipVerify: true} // the backends are the benchmark's own
 	var handler http.Handler = theirs
 	switch impl {
 	case "peer:tuned-ReverseProxy":
-		theirs.Transport, theirs.BufferPool = &http.Transport{MaxIdleConnsPerHost: 1024}, make(freeList, 64)
+		theirs.Transport, theirs.BufferPool = &http.Transport{MaxIdleConnsPerHost: 1024, TLSClientConfig: trusting, ForceAttemptHTTP2: true}, make(freeList, 1024)
 	case "NewProxy":
-		transport, err := rotahttp.NewTransport(backends, rotahttp.Config{HealthPath: "/"})
+		transport, err := rotahttp.NewTransport(backends, rotahttp.Config{HealthPath: "/", TLS: trusting})
 		if err != nil {
 			log.Fatal(err)
 		}
@@ -81,60 +84,104 @@ func (f freeList) Put(buffer []byte) {
 	}
 }
 
-// BenchmarkProxy is the proxy's own CPU time for a small GET, with 32 clients and 4 backends.
+// A workload is what the proxy is asked to do, over 4 backends.
+type workload struct {
+	clients, each    int // each client's requests in one round
+	upload, download int // bytes
+	tls, http2       bool
+	peers            []string // beside the tuned ReverseProxy
+}
+
+// Each of these is the proxy's own CPU time for one request.
+
 func BenchmarkProxy(b *testing.B) {
+	measureProxy(b, workload{clients: 32, each: 250, peers: []string{"peer:plain-ReverseProxy"}})
+}
+func BenchmarkProxyPOST(b *testing.B) {
+	measureProxy(b, workload{clients: 32, each: 200, upload: 1 << 10})
+}
+func BenchmarkProxyLarge(b *testing.B) {
+	measureProxy(b, workload{clients: 32, each: 20, download: 1 << 20})
+}
+func BenchmarkProxyTLS(b *testing.B) { measureProxy(b, workload{clients: 32, each: 200, tls: true}) }
+func BenchmarkProxyHTTP2(b *testing.B) {
+	measureProxy(b, workload{clients: 32, each: 200, tls: true, http2: true})
+}
+func BenchmarkProxyCrowd(b *testing.B) { measureProxy(b, workload{clients: 1000, each: 15}) }
+
+func measureProxy(b *testing.B, w workload) {
+	w.download = cmp.Or(w.download, 2)
+	answer := make([]byte, w.download)
 	var hosts string
 	for range 4 {
-		backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "ok") }))
+		backend := httptest.NewUnstartedServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			rw.Header().Set("Content-Length", fmt.Sprint(len(answer)))
+			_, _ = rw.Write(answer)
+		}))
+		backend.Config.ErrorLog = log.New(io.Discard, "", 0)
+		if backend.EnableHTTP2 = w.http2; w.tls {
+			backend.StartTLS()
+		} else {
+			backend.Start()
+		}
 		defer backend.Close()
 		hosts += " " + backend.URL
 	}
-	for _, impl := range []string{"peer:plain-ReverseProxy", "peer:tuned-ReverseProxy", "NewProxy"} {
+	for _, impl := range append(w.peers, "peer:tuned-ReverseProxy", "NewProxy") {
 		b.Run("impl="+impl, func(b *testing.B) {
-			proxy := exec.Command(os.Args[0])
-			proxy.Env, proxy.Stderr = append(os.Environ(), proxyVariable+"="+impl+hosts), os.Stderr
-			in, _ := proxy.StdinPipe()
-			out, _ := proxy.StdoutPipe()
-			must(b, proxy.Start())
-			defer func() { in.Close(); must(b, proxy.Wait()) }()
-			var address string
-			_, err := fmt.Fscanln(out, &address)
-			must(b, err)
-			cpu := func() (used time.Duration) {
-				fmt.Fprintln(in)
-				_, err := fmt.Fscanln(out, &used)
+			address, cpu := startProxy(b, impl+hosts)
+			clients := make([]net.Conn, w.clients)
+			for i := range clients {
+				conn, err := net.Dial("tcp", address)
 				must(b, err)
-				return used
+				defer conn.Close()
+				clients[i] = conn
 			}
-
-			const clients, each = 32, 250
-			load(b, address, clients, each/5)
+			w.send(b, clients, w.each/5)
 			before := cpu()
 			for b.Loop() {
-				load(b, address, clients, each)
+				w.send(b, clients, w.each)
 			}
-			b.ReportMetric(float64(cpu()-before)/float64(b.N*clients*each), "ns/op")
+			b.ReportMetric(float64(cpu()-before)/float64(b.N*w.clients*w.each), "ns/op")
 		})
 	}
 }
 
-func load(b *testing.B, address string, clients, each int) {
+// startProxy runs serveProxy in a process of its own, until the benchmark ends.
+func startProxy(b *testing.B, arguments string) (address string, cpu func() time.Duration) {
+	proxy := exec.Command(os.Args[0])
+	proxy.Env, proxy.Stderr = append(os.Environ(), proxyVariable+"="+arguments), os.Stderr
+	in, _ := proxy.StdinPipe()
+	out, _ := proxy.StdoutPipe()
+	must(b, proxy.Start())
+	b.Cleanup(func() { in.Close(); must(b, proxy.Wait()) })
+	_, err := fmt.Fscanln(out, &address)
+	must(b, err)
+	return address, func() (used time.Duration) {
+		fmt.Fprintln(in)
+		_, err := fmt.Fscanln(out, &used)
+		must(b, err)
+		return used
+	}
+}
+
+func (w workload) send(b *testing.B, clients []net.Conn, each int) {
+	request := "GET / HTTP/1.1\r\nHost: bench\r\nUser-Agent: bench\r\n\r\n"
+	if w.upload > 0 {
+		request = fmt.Sprintf("POST / HTTP/1.1\r\nHost: bench\r\nUser-Agent: bench\r\nContent-Length: %d\r\n\r\n%s", w.upload, strings.Repeat("x", w.upload))
+	}
 	var all errgroup.Group
-	for range clients {
+	for _, conn := range clients {
 		all.Go(func() error {
-			conn, err := net.Dial("tcp", address)
-			if err != nil {
-				return err
-			}
-			defer conn.Close()
 			for in, i := bufio.NewReader(conn), 0; i < each; i++ {
-				fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: bench\r\nUser-Agent: bench\r\n\r\n")
+				fmt.Fprint(conn, request)
 				response, err := http.ReadResponse(in, nil)
 				if err != nil {
 					return err
 				}
-				if body, _ := io.ReadAll(response.Body); string(body) != "ok" {
-					return fmt.Errorf("the proxy answered %s", response.Status)
+				if n, _ := io.Copy(io.Discard, response.Body); n != int64(w.download) || response.Close {
+					return fmt.Errorf("the proxy answered %s, with %d bytes; closing: %v", response.Status, n, response.Close)
 				}
 			}
 			return nil

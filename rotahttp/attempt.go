@@ -100,7 +100,8 @@ const (
 // shortBodyBreaksOff waits briefly for a short body. If it breaks off, the caller has
 // seen nothing yet, and the request can still go to another backend.
 func (a *attempt) shortBodyBreaksOff() bool {
-	if r := a.response; r.ContentLength <= 0 || r.ContentLength > shortBody || wire.IsBuffered(r.Body) {
+	// HTTP/2 cannot say what has arrived, so there every response would pay for a goroutine.
+	if r := a.response; r.ProtoMajor != 1 || r.ContentLength <= 0 || r.ContentLength > shortBody || wire.IsBuffered(r.Body) {
 		return false
 	}
 	err := a.bufferBody()

@@ -66,8 +66,7 @@ func exchangeOf(ctx context.Context) *exchange {
 	return x
 }
 
-// newFront returns a handler that wraps each call of serve in an exchange. The
-// request that serve gets is a shallow copy.
+// newFront returns a handler that wraps each call of serve in an exchange.
 func newFront(cfg HandlerConfig, serve func(*exchange, *http.Request)) http.Handler {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	ids := newIDSource(cfg)
@@ -78,7 +77,7 @@ func newFront(cfg HandlerConfig, serve func(*exchange, *http.Request)) http.Hand
 		if cfg.AccessLog != nil {
 			defer x.log(cfg.AccessLog, r, time.Now()) // also if a broken response panics
 		}
-		serve(x, r.WithContext(x))
+		serve(x, r)
 		x.writer.begin(http.StatusOK)
 	})
 }

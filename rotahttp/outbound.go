@@ -15,7 +15,7 @@ func (p *proxy) outbound(x *exchange, in *http.Request, body io.ReadCloser) *htt
 	both := &struct { // one allocation
 		request http.Request
 		url     url.URL
-	}{*in, *in.URL}
+	}{*in.WithContext(x), *in.URL}
 	out := &both.request
 	out.URL, out.Body, out.Close = &both.url, body, false
 
@@ -38,7 +38,7 @@ func (p *proxy) outbound(x *exchange, in *http.Request, body io.ReadCloser) *htt
 
 	if p.cfg.Rewrite != nil {
 		out.Header = out.Header.Clone() // its values are still in's
-		rewritten := &httputil.ProxyRequest{In: in, Out: out}
+		rewritten := &httputil.ProxyRequest{In: in.WithContext(x), Out: out}
 		p.cfg.Rewrite(rewritten)
 		out = rewritten.Out
 	}

@@ -28,7 +28,8 @@ func NewProxy(t *Transport, cfg HandlerConfig) http.Handler {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.ClientTimeout = cmp.Or(max(cfg.ClientTimeout, 0), 5*time.Minute)
 	p := &proxy{cfg: cfg, transport: t, via: newVia()}
-	p.buffers.New = func() any { return new(copyBuffer) }
+	p.buffers.New = func() any { return new(make([]byte, bufferSize)) }
+	p.largeBuffers.New = func() any { return new(make([]byte, largeBufferSize)) }
 	return newFront(cfg, p.serve)
 }
 
@@ -36,8 +37,13 @@ type proxy struct {
 	cfg       HandlerConfig
 	transport *Transport
 	via       via
-	buffers   sync.Pool // of *copyBuffer
+
+	buffers, largeBuffers sync.Pool // of *[]byte
 }
+
+// A download takes fewer system calls with the larger buffer. A stream, which may be
+// open and quiet for hours, holds the smaller.
+const bufferSize, largeBufferSize = 32 << 10, 128 << 10
 
 var (
 	errLoop   = fmt.Errorf("the request has passed this proxy %d times; a backend leads back to it", maxPasses)
@@ -81,9 +87,13 @@ func (p *proxy) serve(x *exchange, r *http.Request) {
 		}
 		return
 	}
-	buffer := p.buffers.Get().(*copyBuffer)
-	defer p.buffers.Put(buffer)
-	if err := c.relay(response, buffer[:], call.clientTimeout); err != nil {
+	buffers := &p.buffers
+	if response.ContentLength > largeBufferSize {
+		buffers = &p.largeBuffers
+	}
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	if err := c.relay(response, *buffer, call.clientTimeout); err != nil {
 		p.log(x, "response cut off", response.StatusCode, err)
 		c.abort()
 	}

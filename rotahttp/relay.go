@@ -10,8 +10,6 @@ import (
 	"github.com/rota/rota/internal/wire"
 )
 
-type copyBuffer [32 << 10]byte
-
 // relay passes a final response on to the client. A stall limit of 0 is none.
 func (c *clientSide) relay(r *http.Response, buffer []byte, stallLimit time.Duration) error {
 	c.beginFinal()

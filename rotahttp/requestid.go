@@ -23,6 +23,7 @@ const (
 // in the access log.
 func WithRequestID(next http.Handler, cfg HandlerConfig) http.Handler {
 	return newFront(cfg, func(x *exchange, r *http.Request) {
+		r = r.WithContext(x)
 		if r.Header = r.Header.Clone(); r.Header == nil {
 			r.Header = http.Header{}
 		}

@@ -19,7 +19,7 @@ var headlines = []match{
 	{"Least loaded, with health", "Lease", "least-loaded", "peer:kratos-p2c"},
 	{"Peak EWMA, with health", "Lease", "peak-ewma", "peer:kratos-p2c"},
 	{"Snowflake ID", "ID", "Next", "peer:bwmarrin"},
-	{"Proxy CPU per request", "Proxy", "NewProxy", "peer:plain-ReverseProxy"},
+	{"Proxy CPU per request", "Proxy", "NewProxy", "peer:tuned-ReverseProxy"},
 	{"Lock and unlock", "Lock", "Lock", "peer:redsync"},
 	{"Lock handoff", "Handoff", "Lock", "peer:redsync"},
 }
@@ -48,9 +48,10 @@ func (r *results) sections() map[string]string {
 	for _, topic := range []string{"ID", "Format", "Segment"} {
 		sections[topic] = r.table(topic, byLoad)
 	}
-	for _, topic := range []string{"Lock", "Handoff", "Proxy"} {
+	for _, topic := range []string{"Lock", "Handoff"} {
 		sections[topic] = r.table(topic, []column{{"Time", twoCores, usualNodes, "ns/op", duration}})
 	}
+	sections["Proxy"] = r.proxyTable()
 	return sections
 }
 
@@ -86,6 +87,23 @@ func (r *results) table(topic string, columns []column) string {
 			row = append(row, cell)
 		}
 		rows = append(rows, row)
+	}
+	return markdown(rows)
+}
+
+// proxyTable has a row for each workload, since each is a benchmark of its own.
+func (r *results) proxyTable() string {
+	const ours, peer = "NewProxy", "peer:tuned-ReverseProxy"
+	rows := [][]string{{"", label(peer), "**" + ours + "**", "Times as fast"}}
+	for _, w := range []struct{ title, topic string }{
+		{"Small GET", "Proxy"}, {"POST of 1 KiB", "ProxyPOST"}, {"Response of 1 MiB", "ProxyLarge"},
+		{"TLS backends, HTTP/1", "ProxyTLS"}, {"TLS backends, HTTP/2", "ProxyHTTP2"}, {"1,000 clients", "ProxyCrowd"},
+	} {
+		our, _ := r.median(usual(w.topic), ours, "ns/op")
+		their, _ := r.median(usual(w.topic), peer, "ns/op")
+		if ratio, ok := median(r.speedups(usual(w.topic), ours, peer)); ok {
+			rows = append(rows, []string{w.title, duration(their), duration(our), figure(ratio)})
+		}
 	}
 	return markdown(rows)
 }

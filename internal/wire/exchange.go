@@ -13,9 +13,10 @@ type Exchange struct {
 	Interim InterimHandler // may be nil
 	Fresh   bool           // do not use an idle HTTP/1 connection
 
-	mu     sync.Mutex // guards the rest
-	cause  error
-	target Aborter
+	mu      sync.Mutex // guards the rest
+	cause   error
+	target  Aborter
+	unwatch func() bool // nil unless the context is being watched
 }
 
 // An InterimHandler takes the 1xx responses that come before the final one.
@@ -56,16 +57,22 @@ func (x *Exchange) Cause() error {
 }
 
 // An Attachment links an exchange to what it is waiting on.
-type Attachment struct {
-	exchange *Exchange
-	stop     func() bool
-}
+type Attachment struct{ exchange *Exchange }
 
 // Attach directs aborts to target, until Detach. If the exchange has been aborted
 // already, it returns the cause instead.
 func (x *Exchange) Attach(target Aborter) (Attachment, error) {
-	ctx := x.Request.Context()
-	if ctx.Err() != nil {
+	a, err := x.AttachUnwatched(target)
+	if err == nil {
+		a.WatchContext()
+	}
+	return a, err
+}
+
+// AttachUnwatched is Attach, but the end of the request's context aborts nothing
+// until WatchContext is called.
+func (x *Exchange) AttachUnwatched(target Aborter) (Attachment, error) {
+	if ctx := x.Request.Context(); ctx.Err() != nil {
 		x.Abort(context.Cause(ctx))
 	}
 	x.mu.Lock()
@@ -74,22 +81,28 @@ func (x *Exchange) Attach(target Aborter) (Attachment, error) {
 		return Attachment{}, x.cause
 	}
 	x.target = target
-	a := Attachment{exchange: x}
-	if ctx.Done() != nil {
-		a.stop = context.AfterFunc(ctx, func() { x.Abort(context.Cause(ctx)) })
+	return Attachment{x}, nil
+}
+
+// WatchContext makes the end of the request's context abort the exchange.
+func (a Attachment) WatchContext() {
+	x := a.exchange
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if ctx := x.Request.Context(); x.target != nil && x.unwatch == nil && ctx.Done() != nil {
+		x.unwatch = context.AfterFunc(ctx, func() { x.Abort(context.Cause(ctx)) })
 	}
-	return a, nil
 }
 
 // Detach returns the cause if the target has been aborted. If it returns nil, the
 // target never will be, and so it is safe to use for another request.
 func (a Attachment) Detach() (cause error) {
-	if a.stop != nil {
-		a.stop()
-	}
 	x := a.exchange
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.target = nil
+	if x.unwatch != nil {
+		x.unwatch()
+	}
+	x.target, x.unwatch = nil, nil
 	return x.cause
 }

@@ -16,7 +16,8 @@ import (
 type Client struct {
 	cfg     wire.Config
 	pool    pool
-	buffers sync.Pool // of *[]byte, for heads and uploads
+	heads   sync.Pool // of *[smallHead]byte
+	buffers sync.Pool // of *[]byte, for uploads
 }
 
 // bufferSize is the size of an upload's writes, as in io.Copy.
@@ -25,6 +26,7 @@ const bufferSize = 32 << 10
 // New returns a client with no connections.
 func New(cfg wire.Config) *Client {
 	c := &Client{cfg: cfg}
+	c.heads.New = func() any { return new([smallHead]byte) }
 	c.buffers.New = func() any { return new(make([]byte, bufferSize)) }
 	return c
 }
@@ -64,9 +66,9 @@ func (c *Client) Do(x *wire.Exchange) wire.Result {
 
 // sendHead finds t a connection and writes the head on it, or returns why not.
 func (c *Client) sendHead(t *transfer, length int64) (failure wire.Result, sent bool) {
-	x, buffer := t.exchange, c.buffers.Get().(*[]byte)
-	defer c.buffers.Put(buffer)
-	head, err := appendHead((*buffer)[:0], t.request, length)
+	x, buffer := t.exchange, c.heads.Get().(*[smallHead]byte)
+	defer c.heads.Put(buffer)
+	head, err := appendHead(buffer[:0], t.request, length)
 	if err != nil {
 		return wire.Invalid(t.request, err), false
 	}
@@ -79,11 +81,17 @@ func (c *Client) sendHead(t *transfer, length int64) (failure wire.Result, sent 
 		}
 	}
 	t.trace.gotConn(t.conn)
-	if t.attachment, err = x.Attach(t.conn); err != nil {
+	if t.attachment, err = t.conn.attach(x, length == 0 && len(head) <= smallHead); err != nil {
 		t.conn.Abort()
 		return wire.NotConnected(x, err), false
 	}
-	if n, err := t.conn.Write(head); err != nil {
+	var n int
+	if t.conn.unwatched && t.trace.hooks == nil { // hooks must run before the wait
+		n, err = t.conn.peeker.writeAndWait(t.conn.Conn, head)
+	} else {
+		n, err = t.conn.Write(head)
+	}
+	if err != nil {
 		wire.CloseBody(t.request)
 		delivery := wire.Nothing
 		if n > 0 || t.conn.tls != nil { // TLS does not say how much of a record left

@@ -26,13 +26,17 @@ type conn struct {
 	idleSince time.Time // zero until it has been used
 	idleUntil time.Time
 
+	// unwatched means that a read deadline stands in for the watch on the context.
+	unwatched  bool
+	attachment wire.Attachment
+
 	// head has the bytes that have arrived since the head of a response was due.
 	head        []byte
 	readingHead bool
 
-	// watched gets the result of a read that runs while the connection is idle. It
+	// idleRead gets the result of a read that runs while the connection is idle. It
 	// is nil if the socket can be peeked at instead.
-	watched chan error
+	idleRead chan error
 }
 
 func newConn(nc net.Conn, maxAge time.Duration) *conn {
@@ -42,19 +46,51 @@ func newConn(nc net.Conn, maxAge time.Duration) *conn {
 	}
 	c.in = bufio.NewReader(c)
 	if !c.peeker.init(c.socket) {
-		c.watched = make(chan error, 1)
+		c.idleRead = make(chan error, 1)
 	}
 	return c
 }
 
+const (
+	// Watching a request's context costs several allocations, so it begins only when
+	// a read is still waiting after this time. A cancellation is seen that much later.
+	watchDelay = 10 * time.Millisecond
+	// A head of this size fits in any socket's buffer, so writing it cannot block.
+	smallHead = 4 << 10
+)
+
+// attach makes the exchange's aborts close the connection. quick says that only
+// reads can block.
+func (c *conn) attach(x *wire.Exchange, quick bool) (a wire.Attachment, err error) {
+	if c.unwatched = quick && c.idleRead == nil; !c.unwatched {
+		_ = c.SetReadDeadline(time.Time{}) // an earlier request may have left one
+		return x.Attach(c)
+	}
+	_ = c.SetReadDeadline(time.Now().Add(watchDelay))
+	c.attachment, err = x.AttachUnwatched(c)
+	return c.attachment, err
+}
+
+func (c *conn) read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if err != nil && c.unwatched && errors.Is(err, os.ErrDeadlineExceeded) {
+		c.unwatched = false
+		c.attachment.WatchContext()
+		if err = c.SetReadDeadline(time.Time{}); n == 0 && err == nil {
+			return c.Conn.Read(p)
+		}
+	}
+	return n, err
+}
+
 func (c *conn) Read(p []byte) (int, error) {
 	if !c.readingHead {
-		return c.Conn.Read(p)
+		return c.read(p)
 	}
 	if len(c.head) >= wire.MaxHeaderBytes {
 		return 0, errHeadTooLarge
 	}
-	n, err := c.Conn.Read(p)
+	n, err := c.read(p)
 	c.head = append(c.head, p[:n]...)
 	return n, err
 }
@@ -64,6 +100,7 @@ func (c *conn) Abort() { c.socket.Close() }
 
 // drained reports whether nothing beyond the last response has been read.
 func (c *conn) drained() bool {
+	c.unwatched, c.attachment = false, wire.Attachment{}
 	if c.in.Buffered() > 0 {
 		return false
 	}
@@ -87,10 +124,10 @@ func (c *conn) beginIdle() {
 	if cap(c.head) > 4*c.in.Size() {
 		c.head = nil // one large head must not cost memory for the connection's life
 	}
-	if c.watched != nil {
+	if c.idleRead != nil {
 		go func() {
 			_, err := c.in.Peek(1)
-			c.watched <- err
+			c.idleRead <- err
 		}()
 	}
 }
@@ -98,8 +135,8 @@ func (c *conn) beginIdle() {
 // endIdle reports whether the backend has neither closed the connection nor sent
 // anything on it. Bytes that nobody asked for would be taken for the next response.
 func (c *conn) endIdle() (usable bool) {
-	if c.watched != nil {
-		return c.interrupted(func() error { return <-c.watched })
+	if c.idleRead != nil {
+		return c.interrupted(func() error { return <-c.idleRead })
 	}
 	return c.peeker.quiet()
 }

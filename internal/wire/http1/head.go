@@ -88,19 +88,24 @@ func appendRequestLine(b []byte, r *http.Request, host string) ([]byte, error) {
 
 // appendFields writes a header or trailer section in order of name, and its empty line.
 func appendFields(b []byte, fields http.Header) ([]byte, error) {
-	names := make([]string, 0, 32) // on the stack for most requests
-	for name := range fields {
-		names = append(names, name)
+	type field struct {
+		name   string
+		values []string
 	}
-	slices.Sort(names)
-	for _, name := range names {
+	sorted := make([]field, 0, 24) // on the stack for most requests
+	for name, values := range fields {
+		sorted = append(sorted, field{name, values})
+	}
+	slices.SortFunc(sorted, func(a, b field) int { return strings.Compare(a.name, b.name) })
+	for _, f := range sorted {
+		name := f.name
 		if !httpguts.ValidHeaderFieldName(name) {
 			return b, fmt.Errorf("invalid header field name %.80q", name)
 		}
 		if isFraming(name) {
 			continue
 		}
-		for _, value := range fields[name] {
+		for _, value := range f.values {
 			if !httpguts.ValidHeaderFieldValue(value) {
 				return b, fmt.Errorf("invalid header field value for %q", name) // the value may be a secret
 			}
@@ -118,12 +123,7 @@ func appendField(b []byte, name, value string) []byte {
 
 // isFraming reports whether a field is one that only this package may write.
 func isFraming(name string) bool {
-	for _, own := range [...]string{"Host", "Content-Length", "Transfer-Encoding", "Trailer"} {
-		if len(name) == len(own) && strings.EqualFold(name, own) {
-			return true
-		}
-	}
-	return false
+	return isNamed(name, "Host") || isNamed(name, "Content-Length") || isNamed(name, "Transfer-Encoding") || isNamed(name, "Trailer")
 }
 
 // withoutZone turns "[fe80::1%eth0]:80" into "[fe80::1]:80", as RFC 6874 requires.

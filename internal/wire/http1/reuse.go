@@ -37,16 +37,20 @@ func framingInDoubt(r *http.Response, head []byte) bool {
 	_, fields, _ := bytes.Cut(head, []byte("\n"))
 	for line := range bytes.Lines(fields) {
 		name, _, isField := bytes.Cut(line, []byte(":"))
-		if isField && bytes.ContainsAny(name, " \t") {
+		if isField && (bytes.IndexByte(name, ' ') >= 0 || bytes.IndexByte(name, '\t') >= 0) {
 			return true // as in "Content-Length : 5", or a folded line
 		}
-		hasLength = hasLength || bytes.EqualFold(name, []byte("Content-Length"))
-		hasEncoding = hasEncoding || bytes.EqualFold(name, []byte("Transfer-Encoding"))
+		hasLength = hasLength || isNamed(name, "Content-Length")
+		hasEncoding = hasEncoding || isNamed(name, "Transfer-Encoding")
 	}
 	if r.StatusCode == http.StatusNoContent {
 		return hasEncoding || hasLength && r.Header.Get("Content-Length") != "0"
 	}
 	return hasEncoding && (hasLength || r.ProtoMinor == 0)
+}
+
+func isNamed[Text string | []byte](name Text, want string) bool {
+	return len(name) == len(want) && strings.EqualFold(string(name), want)
 }
 
 // restoreConnectionHeader undoes the parser's removal of a Connection field that has

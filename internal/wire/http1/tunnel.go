@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/rota/rota/internal/wire"
 )
@@ -21,6 +22,8 @@ func (t *transfer) switchProtocols(response *http.Response) wire.Result {
 	if cause := t.attachment.Detach(); cause != nil {
 		return t.fail(cause, wire.Perhaps)
 	}
+	t.conn.unwatched = false
+	_ = t.conn.SetReadDeadline(time.Time{})
 	response.Body = tunnel{t.conn}
 	return wire.Result{Response: response, Delivery: wire.Perhaps}
 }
