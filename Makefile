@@ -39,6 +39,8 @@ fuzz:
 	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzIDText ./snowflake
 	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzWorkerRecord ./snowflake
 	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzDecode ./internal/record
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzRequest ./internal/wire/http1
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzReuse ./internal/wire/http1
 
 stress:
 	go run ./bench/stress

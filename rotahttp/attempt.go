@@ -134,7 +134,7 @@ func (a *attempt) discard() {
 	if a == nil {
 		return
 	}
-	a.timer.stop() //nolint:errcheck // Nobody wants the result.
+	_ = a.timer.stop()
 	a.exchange.Abort(errDiscarded)
 	if a.response != nil {
 		a.response.Body.Close()

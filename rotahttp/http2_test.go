@@ -74,7 +74,7 @@ func TestPostOverHTTP2IsResentOnlyIfItWasNotProcessed(t *testing.T) {
 		body   string
 		status int
 		hits   int64
-	}{{protocolError, "x", 502, 1}, {protocolError, "", 502, 1}, {refusedStream, "x", 200, 2}, {goAway, "x", 200, 2}} {
+	}{{protocolError, "x", 502, 1}, {protocolError, "", 502, 1}, {refusedStream, "x", 200, 2}, {goAway, "x", 200, 2}, {goAway, "", 200, 2}} {
 		b := scripted(t, c.first)
 		assert.Equal(t, c.status, newRig(t, members(b), config{}).do("POST", c.body).StatusCode, "%+v", c)
 		assert.Equal(t, c.hits, b.hits.Load(), "%+v", c)
@@ -97,4 +97,23 @@ func TestHeadersOverAnHTTP2BackendsLimitBlameNobody(t *testing.T) {
 	assert.Equal(t, 502, r.get("Cookie", strings.Repeat("a", 20<<10)).StatusCode)
 	assert.Zero(t, r.failures())
 	assert.EqualValues(t, 1, served.Load())
+}
+
+func TestDeadHTTP2ConnectionIsLeftThoughCallersGiveUpFirst(t *testing.T) {
+	client := &http.Client{Transport: newRig(t, members(scripted(t, nil)), config{}), Timeout: 200 * time.Millisecond}
+	eventually(t, func() bool {
+		response, err := client.Get("http://service/")
+		return err == nil && response.Body.Close() == nil
+	})
+}
+
+func TestUpgradeOfferIsDroppedForABackendWithOnlyHTTP2(t *testing.T) {
+	b := unstarted(t, "h2c", echo)
+	b.Config.Protocols = new(http.Protocols)
+	b.Config.Protocols.SetUnencryptedHTTP2(true)
+	b.Start()
+	r := newRig(t, members(b), config{})
+	assert.Equal(t, 200, r.dial(upgrading).response().StatusCode)
+	assert.Equal(t, "x", r.do("POST", "x", "Connection", "Upgrade", "Upgrade", "other").text)
+	assert.Zero(t, r.failures())
 }

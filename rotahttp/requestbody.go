@@ -110,7 +110,7 @@ func (u *upload) Close() error { return u.reader.Close() }
 
 func (u *upload) close() {
 	if u != nil {
-		u.reader.Close()
+		_ = u.reader.Close()
 	}
 }
 

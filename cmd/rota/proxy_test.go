@@ -184,3 +184,60 @@ func TestProxyRefusesItselfAsABackend(t *testing.T) {
 	_, err = rota(t, fmt.Sprintf("proxy --listen %d localhost:%[1]d", listener.Addr().(*net.TCPAddr).Port))
 	assert.ErrorContains(t, err, "own address")
 }
+
+func TestConnectionsOverTheLimitGetA503(t *testing.T) {
+	backend := httptest.NewServer(http.NotFoundHandler())
+	defer backend.Close()
+	p := startProxy(t, "--max-connections", "1", backend.URL)
+	status := func(conn net.Conn) string {
+		line, _ := bufio.NewReader(conn).ReadString('\n')
+		return line
+	}
+	const request = "GET / HTTP/1.1\r\nHost: x\r\n\r\n"
+	first := p.dial(request)
+	assert.Contains(t, status(first), "404")
+	assert.Contains(t, status(p.dial(request)), "503")
+	first.Close()
+	require.Eventually(t, func() bool { return strings.Contains(status(p.dial(request)), "404") }, 20*time.Second, 10*time.Millisecond)
+}
+
+func TestHangUpReachesTheBackend(t *testing.T) {
+	arrived, gone := make(chan struct{}), make(chan struct{})
+	backend := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		close(arrived)
+		<-r.Context().Done()
+		close(gone)
+	}))
+	defer backend.Close()
+	p := startProxy(t, "--access-log", backend.URL)
+	client := p.dial("GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+	<-arrived
+	client.Close()
+	p.await("status=499")
+	<-gone
+}
+
+func TestHeaderTimeoutAppliesToH2C(t *testing.T) {
+	backend := httptest.NewServer(http.NotFoundHandler())
+	defer backend.Close()
+	p := startProxy(t, "--header-timeout", "200ms", backend.URL)
+	const (
+		opening    = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
+		request    = "\x00\x00\x03\x01\x05\x00\x00\x00\x01" + "\x82\x86\x84" // GET http /
+		unfinished = "\x00\x00\x01\x01\x00\x00\x00\x00\x03" + "\x82"
+	)
+	for text, cutOff := range map[string]bool{opening: true, opening + request: false, opening + request + unfinished: true} {
+		conn := p.dial(text)
+		require.NoError(t, conn.SetDeadline(time.Now().Add(map[bool]time.Duration{true: 20 * time.Second, false: time.Second}[cutOff])))
+		_, err := io.ReadAll(conn)
+		assert.Equal(t, cutOff, !os.IsTimeout(err), "%q", text)
+	}
+}
+
+func TestOwnAddressIsRefusedOnReload(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "backends")
+	require.NoError(t, os.WriteFile(file, []byte("127.0.0.1:1"), 0o600))
+	p := startProxy(t, "--backends", file)
+	require.NoError(t, os.WriteFile(file, []byte(p.address), 0o600))
+	p.await("keeping the last good list.*the proxy's own address")
+}

@@ -14,7 +14,7 @@ import (
 // The runtime lets the heap grow to 4 MiB × GOGC/100 before it collects.
 const (
 	runtimeLeastHeap = 4 << 20
-	wantedHeadroom   = 16 << 20
+	wantedHeadroom   = 20 << 20
 )
 
 // spaceOutCollections raises the runtime's GOGC while little memory is in use. A

@@ -59,7 +59,7 @@ func (l *clientListener) refuse(conn *net.TCPConn) {
 	_ = conn.SetDeadline(time.Now().Add(250 * time.Millisecond))
 	fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s", len(text), text)
 	if l.lingering.Load() >= maxLingering {
-		conn.Close()
+		_ = conn.Close()
 		return
 	}
 	// Closing with a request unread resets the connection, which can destroy the answer.
@@ -70,32 +70,4 @@ func (l *clientListener) refuse(conn *net.TCPConn) {
 		_ = conn.CloseWrite()
 		_, _ = io.Copy(io.Discard, conn)
 	})
-}
-
-// A clientConn gives its place back when it is closed.
-type clientConn struct {
-	*net.TCPConn
-	headers headerWatch
-	open    *atomic.Int64
-	closing sync.Once
-}
-
-func newClientConn(conn *net.TCPConn, headerTimeout time.Duration, open *atomic.Int64) *clientConn {
-	c := &clientConn{TCPConn: conn, open: open}
-	c.headers.start(headerTimeout, func() { conn.Close() })
-	return c
-}
-
-func (c *clientConn) Read(p []byte) (int, error) {
-	n, err := c.TCPConn.Read(p)
-	c.headers.saw(p[:n])
-	return n, err
-}
-
-func (c *clientConn) Close() error {
-	c.closing.Do(func() {
-		c.open.Add(-1)
-		c.headers.timer.Stop()
-	})
-	return c.TCPConn.Close()
 }

@@ -86,26 +86,20 @@ func appendRequestLine(b []byte, r *http.Request, host string) ([]byte, error) {
 	return append(b, " HTTP/1.1\r\n"...), nil
 }
 
-// appendFields writes a header or trailer section in order of name, and its empty line.
+// appendFields writes a header or trailer section, and its empty line. Only the
+// values of one name keep their order, which is all that has a meaning in HTTP.
 func appendFields(b []byte, fields http.Header) ([]byte, error) {
-	type field struct {
-		name   string
-		values []string
-	}
-	sorted := make([]field, 0, 24) // on the stack for most requests
 	for name, values := range fields {
-		sorted = append(sorted, field{name, values})
-	}
-	slices.SortFunc(sorted, func(a, b field) int { return strings.Compare(a.name, b.name) })
-	for _, f := range sorted {
-		name := f.name
 		if !httpguts.ValidHeaderFieldName(name) {
 			return b, fmt.Errorf("invalid header field name %.80q", name)
 		}
 		if isFraming(name) {
 			continue
 		}
-		for _, value := range f.values {
+		if name == "User-Agent" && len(values) > 1 { // it may appear only once
+			values = values[:1]
+		}
+		for _, value := range values {
 			if !httpguts.ValidHeaderFieldValue(value) {
 				return b, fmt.Errorf("invalid header field value for %q", name) // the value may be a secret
 			}

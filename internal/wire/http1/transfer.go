@@ -39,7 +39,7 @@ func (t *transfer) awaitResponse() wire.Result {
 	returned := false
 	defer func() {
 		if !returned { // a hook has panicked
-			t.end(http.ErrAbortHandler)
+			_ = t.end(http.ErrAbortHandler)
 		}
 	}()
 	response, err := t.readFinalHead()
@@ -58,7 +58,7 @@ func (t *transfer) awaitResponse() wire.Result {
 		t.upload.decide(!response.Close)
 	}
 	if response.Body == http.NoBody {
-		t.end(io.EOF)
+		_ = t.end(io.EOF)
 	} else {
 		t.body, t.remaining, response.Body = response.Body, response.ContentLength, t
 	}

@@ -125,7 +125,8 @@ func frameChunk(buffer []byte, n int, last bool, r *http.Request) ([]byte, error
 	piece := buffer[chunkMargin:chunkMargin]
 	if n > 0 { // an empty chunk would end the body
 		size := strconv.FormatInt(int64(n), 16) + "\r\n"
-		piece = append(buffer[chunkMargin-len(size):chunkMargin+n], "\r\n"...)
+		piece = buffer[chunkMargin-len(size) : chunkMargin+n]
+		piece = append(piece, "\r\n"...)
 		copy(piece, size)
 	}
 	if last {

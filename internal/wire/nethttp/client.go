@@ -4,6 +4,7 @@
 package nethttp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -42,8 +43,12 @@ func (c *Client) Do(x *wire.Exchange) wire.Result {
 
 // DoIfConnected is Do, but leaves the request's body alone if it gets no connection.
 func (c *Client) DoIfConnected(x *wire.Exchange) (result wire.Result, connected bool) {
+	// net/http would send these, and the backend would be blamed for refusing them.
+	if u := x.Request.URL; strings.ContainsFunc(u.Opaque+u.RawQuery, func(c rune) bool { return c < ' ' || c == 0x7f }) {
+		return wire.Invalid(x.Request, errors.New("invalid control character in the URL")), true
+	}
 	ctx, cancel := context.WithCancel(x.Request.Context())
-	s := &stream{exchange: x, cancel: cancel, pool: &c.pool}
+	s := &stream{exchange: x, caller: x.Request.Context(), cancel: cancel, pool: &c.pool}
 	var err error
 	if s.attachment, err = x.Attach(wire.AbortFunc(cancel)); err != nil {
 		cancel()
@@ -67,6 +72,7 @@ func (c *Client) DoIfConnected(x *wire.Exchange) (result wire.Result, connected 
 type stream struct {
 	exchange   *wire.Exchange
 	attachment wire.Attachment
+	caller     context.Context
 	cancel     context.CancelFunc
 	pool       *pool
 	conn       *conn
@@ -102,7 +108,7 @@ func (s *stream) roundTrip(ctx context.Context, reused bool) wire.Result {
 		s.body, response.Body = response.Body, s
 		// net/http takes the Content-Length of a 304 for a body that is missing.
 		if r.Method == http.MethodHead || response.StatusCode == http.StatusNotModified {
-			s.Close()
+			_ = s.Close()
 			response.Body = http.NoBody
 		}
 		return wire.Result{Response: response, Delivery: wire.Perhaps}
@@ -136,7 +142,8 @@ func (s *stream) roundTrip(ctx context.Context, reused bool) wire.Result {
 // end frees the stream's place on its connection. It returns err, or what caused it.
 func (s *stream) end(err error) error {
 	s.ending.Do(func() {
-		s.cause = s.attachment.Detach()
+		// The caller's context reaches net/http before it reaches the exchange.
+		s.cause = cmp.Or(s.attachment.Detach(), context.Cause(s.caller))
 		s.cancel()
 		if s.conn != nil {
 			s.pool.release(s.conn)

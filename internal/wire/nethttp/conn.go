@@ -44,7 +44,7 @@ func dial(ctx context.Context, cfg wire.Config) (*conn, error) {
 	}
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	if c.ClientConn, err = transport.NewClientConn(ctx, "http", "backend:80"); err != nil {
-		c.socket.Close()
+		_ = c.socket.Close()
 		return nil, err
 	}
 	return c, nil

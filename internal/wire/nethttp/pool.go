@@ -115,7 +115,7 @@ func (p *pool) retire(c *conn) {
 	c.retired = true
 	p.conns = slices.DeleteFunc(p.conns, func(other *conn) bool { return other == c })
 	if c.streams == 0 {
-		c.Close()
+		_ = c.Close()
 	}
 }
 

@@ -1,0 +1,56 @@
+package gateway
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A clientConn is a connection from a client. It gives its place back when it is closed.
+type clientConn struct {
+	*net.TCPConn
+	headers headerWatch
+	hangUp  hangUpWatch
+	open    *atomic.Int64
+	closing sync.Once
+}
+
+func newClientConn(conn *net.TCPConn, headerTimeout time.Duration, open *atomic.Int64) *clientConn {
+	c := &clientConn{TCPConn: conn, open: open}
+	c.headers.start(headerTimeout, func() { _ = conn.Close() })
+	return c
+}
+
+// connContext is the server's ConnContext, which it calls before any other use of conn.
+func connContext(ctx context.Context, conn net.Conn) context.Context {
+	c := conn.(*clientConn)
+	return c.hangUp.start(ctx, c.TCPConn)
+}
+
+// SetDeadline is called when a tunnel takes the connection over. There the end of the
+// client's bytes is no hang-up.
+func (c *clientConn) SetDeadline(t time.Time) error {
+	c.hangUp.callOff()
+	return c.TCPConn.SetDeadline(t)
+}
+
+func (c *clientConn) Read(p []byte) (int, error) {
+	if c.headers.notH2C && c.hangUp.replaces(len(p)) {
+		return 0, nil
+	}
+	n, err := c.TCPConn.Read(p)
+	c.headers.saw(p[:n])
+	return n, err
+}
+
+func (c *clientConn) Close() error {
+	c.closing.Do(func() {
+		c.open.Add(-1)
+		c.headers.timer.Stop()
+		c.hangUp.callOff()
+		c.hangUp.cancel()
+	})
+	return c.TCPConn.Close()
+}

@@ -1,0 +1,53 @@
+package replay
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestBodyCanBeReadAgainUpToItsLimit(t *testing.T) {
+	for size, again := range map[int]bool{0: true, 10: true, 100: false} {
+		text := strings.Repeat("abc", size)[:size]
+		b := New(io.NopCloser(iotest.HalfReader(strings.NewReader(text))), 0, 10)
+		require.NoError(t, iotest.TestReader(b.NewReader(), []byte(text)))
+		assert.Equal(t, again, b.NewReader() != nil)
+	}
+}
+
+func TestNothingIsDroppedThatAnOpenReaderNeeds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		text := strings.Repeat("abc", 100)
+		b := New(io.NopCloser(strings.NewReader(text)), 300, 10)
+		fast, slow := b.NewReader(), b.NewReader()
+		go func() { assert.NoError(t, iotest.TestReader(fast, []byte(text))) }()
+		synctest.Wait()
+		assert.NoError(t, iotest.TestReader(slow, []byte(text)))
+	})
+}
+
+func TestCloseEndsAReadOfAStalledSourceAndLosesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source, w := io.Pipe()
+		b := New(source, 0, 10)
+		first, second := b.NewReader(), b.NewReader()
+		b.Release()
+		time.AfterFunc(time.Second, func() { _ = first.Close() })
+		_, err := first.Read(make([]byte, 1))
+		require.ErrorIs(t, err, ErrClosed)
+
+		_, _ = io.WriteString(w, "late")
+		text := make([]byte, 9)
+		n, _ := second.Read(text)
+		assert.Equal(t, "late", string(text[:n]))
+		_ = second.Close()
+		_, err = io.WriteString(w, "more")
+		assert.ErrorIs(t, err, io.ErrClosedPipe, "the last reader closes the source")
+	})
+}
