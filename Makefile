@@ -1,4 +1,4 @@
-MODULES := . fleet bench
+MODULES := . fleet rotaotel bench
 FUZZTIME := 1m
 SERVERS := redis-server=redis-server etcd=etcd-server mariadbd=mariadb-server \
 	/usr/lib/postgresql=postgresql /usr/share/java/zookeeper.jar=zookeeper
@@ -13,7 +13,7 @@ each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 test:
 	@for need in $(SERVERS); do PATH=$$PATH:/usr/sbin; ls $${need%=*} >/dev/null 2>&1 || command -v $${need%=*} >/dev/null || \
 		echo "Some tests will be skipped: apt-get install $${need#*=}"; done
-	go test -race -timeout 30m ./... ./fleet/... ./bench/report
+	go test -race -timeout 30m ./... ./fleet/... ./rotaotel/... ./bench/report
 	go test -race -tags purego .
 
 test-386:
@@ -29,10 +29,10 @@ lint: $(GOLANGCI_LINT)
 adopt:
 	.ci/adopt
 
-# pin makes fleet require the root module as of the last commit.
+# pin makes the other modules require the root module as of the last commit.
 pin:
 	version=v0.0.0-$$(TZ=UTC git log -1 --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=%cd-%h); \
-		for module in fleet bench; do go mod edit -require github.com/rota/rota@$$version $$module/go.mod; done
+		for module in $(filter-out .,$(MODULES)); do go mod edit -require github.com/rota/rota@$$version $$module/go.mod; done
 
 fuzz:
 	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzList ./discovery

@@ -24,7 +24,7 @@ import (
 // Members are known by IP address, so TLS to them needs a ServerName.
 func DNS(target string, resolver *net.Resolver) Source[*url.URL] {
 	return func(ctx context.Context) ([]upstream.Member[*url.URL], error) {
-		u, err := address.Parse(target)
+		u, err := parseName(target)
 		if err != nil {
 			return nil, fmt.Errorf("discovery: %w", err)
 		}
@@ -47,7 +47,7 @@ func SRV(target string, resolver *net.Resolver) Source[*url.URL] {
 		target = "http://" + target
 	}
 	return func(ctx context.Context) ([]upstream.Member[*url.URL], error) {
-		u, err := address.Parse(target)
+		u, err := parseName(target)
 		if err != nil {
 			return nil, fmt.Errorf("discovery: %w", err)
 		}
@@ -115,4 +115,12 @@ func distinct(members []upstream.Member[*url.URL]) []upstream.Member[*url.URL] {
 		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Priority, b.Priority), cmp.Compare(b.Weight, a.Weight))
 	})
 	return slices.CompactFunc(members, func(a, b upstream.Member[*url.URL]) bool { return a.ID == b.ID })
+}
+
+func parseName(target string) (*url.URL, error) {
+	u, err := address.Parse(target)
+	if err == nil && u.Host == "" {
+		return nil, fmt.Errorf("%.80q is a socket, which DNS cannot look up", target)
+	}
+	return u, err
 }

@@ -37,6 +37,9 @@ func parseList(text string) ([]upstream.Member[*url.URL], error) {
 		if len(fields) == 0 {
 			continue
 		}
+		if err := refuseNginx(fields); err != nil {
+			return nil, fmt.Errorf("line %d: %w", number, err)
+		}
 		member, err := parseMember(fields[0], fields[1:])
 		switch {
 		case err != nil:
@@ -49,6 +52,17 @@ func parseList(text string) ([]upstream.Member[*url.URL], error) {
 		members, lineOf[member.ID] = append(members, member), number
 	}
 	return members, nil
+}
+
+// refuseNginx explains what to write in place of a line from nginx's upstream block.
+// A bare word is never a backend, since an address needs a port or a scheme.
+func refuseNginx(fields []string) error {
+	first := strings.ToLower(fields[0])
+	if first != "server" && first != "upstream" && !strings.HasSuffix(fields[len(fields)-1], ";") {
+		return nil
+	}
+	return errors.New(`this looks like an nginx upstream block; write one backend on each line, with no "upstream", "server", braces or semicolons, ` +
+		`as in "10.0.0.1:8080 weight=3" or "10.0.0.2:8080 backup", and write "drain" for "down"`)
 }
 
 func parseMember(target string, options []string) (m upstream.Member[*url.URL], err error) {

@@ -13,7 +13,7 @@ import (
 	"github.com/rota/rota/upstream"
 )
 
-var errDiscarded = errors.New("the attempt is no longer needed")
+var errDiscarded = fmt.Errorf("the attempt is no longer needed: %w", context.Canceled)
 
 // An attempt is a request's turn with one backend.
 type attempt struct {
@@ -22,6 +22,10 @@ type attempt struct {
 	upload   *upload // nil if the request has no body
 	exchange wire.Exchange
 	timer    waitTimer
+	client   wire.Client
+	race     race
+	number   int
+	hedge    bool
 
 	// These are here to share the attempt's allocation.
 	request http.Request
@@ -73,9 +77,11 @@ func (a *attempt) stopTimer(result wire.Result) wire.Result {
 	return result
 }
 
-// callerGone reports whether the caller has given up, or has failed to supply its body.
+// callerGone reports whether the caller has given up or failed to supply its body,
+// or another attempt has answered it.
 func (a *attempt) callerGone() bool {
-	return a.caller.Err() != nil || a.upload.broken() || errors.Is(a.exchange.Cause(), errClientStalled)
+	cause := a.exchange.Cause()
+	return a.caller.Err() != nil || a.upload.broken() || errors.Is(cause, errClientStalled) || errors.Is(cause, errDiscarded)
 }
 
 func (a *attempt) record(f facts) {
@@ -85,7 +91,7 @@ func (a *attempt) record(f facts) {
 	}
 	a.err = fmt.Errorf("rotahttp: backend %s: %w", a.lease.Node().ID(), f.Err)
 	a.upload.close()
-	if a.outcome == upstream.Canceled && a.caller.Err() == nil {
+	if a.outcome == upstream.Canceled && a.caller.Err() == nil && !errors.Is(f.Err, errDiscarded) {
 		a.lease.Exempt() // the backend owes no answer, so this is no sign of a hang
 	}
 }
@@ -121,12 +127,11 @@ func (a *attempt) bufferBody() error {
 	return ahead.fill()
 }
 
-// setAside makes way for a retry. It keeps any response in case no better one
-// comes, and reports false if it cannot.
-func (a *attempt) setAside() (kept bool) {
+// keepResponse ends the upload, and reports whether a usable response is left.
+func (a *attempt) keepResponse() bool {
 	defer a.upload.close()
 	// Closing an unfinished upload breaks its connection, and so the rest of the body.
-	return a.response == nil || a.bufferBody() != nil || !a.upload.unfinished()
+	return a.response != nil && (a.bufferBody() != nil || !a.upload.unfinished())
 }
 
 // discard frees whatever the attempt still holds. a may be nil.

@@ -8,8 +8,9 @@ import (
 	"github.com/rota/rota/upstream"
 )
 
-// Backends returns a member for each address, which is "host:port" or a URL with
-// the scheme http, https or h2c and no path. A member's ID is its full URL.
+// Backends returns a member for each address, which is "host:port", a URL with the
+// scheme http, https or h2c and no path, or "unix:/path" for HTTP/1 over a socket.
+// A member's ID is its full URL.
 func Backends(addresses ...string) ([]upstream.Member[*url.URL], error) {
 	members := make([]upstream.Member[*url.URL], len(addresses))
 	for i, text := range addresses {
@@ -23,8 +24,11 @@ func Backends(addresses ...string) ([]upstream.Member[*url.URL], error) {
 }
 
 func checkBackend(u *url.URL) error {
+	if u != nil && u.Scheme == "unix" && u.Host == "" && u.Path != "" {
+		return nil
+	}
 	if u == nil || u.Host == "" || u.Path != "" && u.Path != "/" || u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "h2c" {
-		return fmt.Errorf("rotahttp: backend %q must be http://, https:// or h2c:// and a host, with no path", u.Redacted())
+		return fmt.Errorf("rotahttp: backend %q must be http://, https:// or h2c:// and a host, with no path, or unix:// and a path", u.Redacted())
 	}
 	return nil
 }

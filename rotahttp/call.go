@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/rota/rota"
@@ -18,42 +19,43 @@ type call struct {
 	cfg      *Config
 	group    *upstream.Group[*url.URL]
 	backends *backends
+	wrapped  http.RoundTripper // may be nil
 	request  *http.Request
 
 	// The proxy sets these.
 	interim       wire.InterimHandler
 	clientTimeout time.Duration // 0 is none
+	session       session
 
 	body                 requestBody
 	repeatable, longPoll bool
 
-	first   attempt  // here to share the call's allocation
-	current *attempt // nil before the first
-	best    *attempt // the latest that got a response, or nil
+	first      attempt  // here to share the call's allocation
+	current    *attempt // nil before the first
+	answeredBy lease    // set when there is a response
+
+	// A duplicate runs on a goroutine of its own, so mu guards the rest until run returns.
+	mu              sync.Mutex
+	best            *attempt // the latest that was set aside with a response, or nil
+	attempts        int
+	hedged, rescued bool
 }
 
 func (c *call) run() (*http.Response, error) {
 	r := c.request
-	c.body.init(r)
 	defer c.cleanUp()
 	if r.URL == nil {
 		return nil, errors.New("rotahttp: the request has no URL")
 	}
 	c.repeatable = wire.Idempotent(r.Method) || c.cfg.Repeatable != nil && c.cfg.Repeatable(r)
 	c.longPoll = c.cfg.LongPoll != nil && c.cfg.LongPoll(r)
-	c.body.dropIfEmpty()
-	l, err := c.acquire()
-	if err != nil {
+	c.first.upload, c.current = c.body.openFirst(), &c.first
+	var err error
+	if c.first.lease, err = c.acquire(); err != nil {
 		return nil, err
 	}
-	c.first.lease, c.current = l, &c.first
-	c.first.upload, _ = c.body.open()
 	for {
-		c.send(c.current)
-		if c.current.response != nil {
-			c.best.discard()
-			c.best = c.current
-		}
+		c.current = c.sendRaced(c.current)
 		if !c.retry() {
 			return c.finish()
 		}
@@ -69,6 +71,14 @@ func (c *call) cleanUp() {
 }
 
 func (c *call) acquire() (lease, error) {
+	if c.session.member != "" {
+		l, err := c.waitFor(func(ctx context.Context) (lease, error) {
+			return c.group.AcquireMember(ctx, c.session.member, c.session.client)
+		})
+		if !errors.Is(err, rota.ErrNoNodes) {
+			return l, err
+		}
+	}
 	key := rota.NoKey
 	if c.cfg.Key != nil {
 		key = c.cfg.Key(c.request)
@@ -77,10 +87,16 @@ func (c *call) acquire() (lease, error) {
 	if err == nil || !errors.Is(err, upstream.ErrFull) {
 		return l, err
 	}
+	return c.waitFor(func(ctx context.Context) (lease, error) { return c.group.Acquire(ctx, key) })
+}
+
+// waitFor limits a wait for a backend with room.
+func (c *call) waitFor(acquire func(context.Context) (lease, error)) (lease, error) {
 	caller := c.request.Context()
 	ctx, cancel := context.WithTimeout(caller, c.cfg.ResponseTimeout)
 	defer cancel()
-	if l, err = c.group.Acquire(ctx, key); err != nil && ctx.Err() != nil && caller.Err() == nil {
+	l, err := acquire(ctx)
+	if err != nil && ctx.Err() != nil && caller.Err() == nil {
 		err = fmt.Errorf("%w, still after %v", upstream.ErrFull, c.cfg.ResponseTimeout)
 	}
 	return l, err
@@ -88,29 +104,32 @@ func (c *call) acquire() (lease, error) {
 
 // send makes an attempt, and returns once it has a verdict.
 func (c *call) send(a *attempt) {
+	c.mu.Lock()
+	c.attempts++
+	a.number = c.attempts
+	c.mu.Unlock()
+
 	f := facts{repeatable: c.repeatable}
 	a.caller, a.exchange.Interim = c.request.Context(), c.interim
-	if client, err := c.backends.clientOf(a.lease); err != nil {
-		f.Err = err
-	} else {
+	if a.client, f.Err = c.backends.clientOf(a.lease); f.Err == nil {
 		a.startTimer(c.cfg.ResponseTimeout, c.clientTimeout, c.longPoll)
-		f.Result = a.stopTimer(c.deliver(a, client))
+		f.Result = a.stopTimer(c.deliver(a))
 	}
 	if a.response = f.Response; a.response != nil {
-		f.failed = c.cfg.Failed(a.response)
-		f.bodyTruncated = c.repeatable && !f.failed && a.shortBodyBreaksOff()
+		f.head = c.cfg.judgeResponse(a.response)
+		f.bodyTruncated = c.repeatable && f.head == verdict{} && a.shortBodyBreaksOff()
 	}
-	if a.response == nil || f.failed || f.bodyTruncated {
+	if a.response == nil || f.head != (verdict{}) || f.bodyTruncated {
 		f.callerGone, f.waitingForClient = a.callerGone(), a.timer.waitingForClient()
 	}
 	a.record(f)
 }
 
 // deliver sends the request to one backend, and again if a connection was stale.
-func (c *call) deliver(a *attempt, client wire.Client) wire.Result {
+func (c *call) deliver(a *attempt) wire.Result {
 	for resends := 0; ; resends++ {
 		a.prepare(c.request)
-		result := client.Do(&a.exchange)
+		result := a.do(c.wrapped)
 		if result.Err == nil || !shouldResend(result, wire.Idempotent(c.request.Method), resends) {
 			return result
 		}
@@ -142,24 +161,35 @@ func (c *call) retry() bool {
 		return false
 	}
 	c.current = &attempt{lease: next, upload: upload}
-	if !last.setAside() {
-		last.discard()
-		c.best = nil
-	}
+	c.setAside(last)
 	return true
 }
 
-// finish returns the best response, or the last attempt's error.
+// setAside ends an attempt, and keeps its response in case no better one comes.
+func (c *call) setAside(a *attempt) {
+	a.lease.Done(a.outcome)
+	if a.keepResponse() {
+		c.mu.Lock()
+		a, c.best = c.best, a
+		c.mu.Unlock()
+	}
+	a.discard()
+}
+
+// finish returns the latest response, or the last attempt's error.
 func (c *call) finish() (*http.Response, error) {
-	last, best := c.current, c.best
-	if last.response == nil {
+	from := &c.current
+	if last := c.current; last.response == nil {
 		last.lease.Done(last.outcome)
-		if best == nil || last.callerGone() {
+		if c.best == nil || last.callerGone() {
 			return nil, last.err
 		}
+		from = &c.best
 	}
-	if c.best = nil; best == last {
-		c.current = nil
+	a := *from
+	*from, c.answeredBy = nil, a.lease
+	if c.longPoll {
+		return a.handOver(0), nil
 	}
-	return best.handOver(), nil
+	return a.handOver(c.cfg.BodyTimeout), nil
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/rota/rota/upstream"
 )
 
-// This file has the rules for blame and retries, as pure functions.
+// This file has the rules for blame and retries. They keep no state.
 
 // serverError is the default of Config.Failed.
 func serverError(r *http.Response) bool {
@@ -15,14 +15,33 @@ func serverError(r *http.Response) bool {
 		r.StatusCode != http.StatusNotImplemented && r.StatusCode != http.StatusHTTPVersionNotSupported
 }
 
+// tooManyRequests is the default of Config.Busy.
+func tooManyRequests(r *http.Response) bool { return r.StatusCode == http.StatusTooManyRequests }
+
+// judgeResponse asks the user's functions about a response.
+func (c *Config) judgeResponse(r *http.Response) (v verdict) {
+	switch {
+	case c.Busy != nil && c.Busy(r):
+		v.outcome = upstream.Busy
+	case c.Failed(r):
+		v.outcome = upstream.Failure
+	}
+	if c.Retry != nil {
+		v.retry = r.StatusCode != http.StatusSwitchingProtocols && c.Retry(r)
+	} else {
+		v.retry = v.outcome != upstream.Success && r.StatusCode >= http.StatusBadGateway && r.StatusCode <= http.StatusGatewayTimeout
+	}
+	return v
+}
+
 // facts are what is known when the wait for a response ends.
 type facts struct {
 	wire.Result
-	failed           bool // Config.Failed, if there is a response
-	bodyTruncated    bool // the response's short body broke off
-	repeatable       bool // the request is safe to send twice
-	callerGone       bool // the caller gave up, or its body broke or stalled
-	waitingForClient bool // the backend had all of the body that the caller had given
+	head             verdict // from judgeResponse, if there is a response
+	bodyTruncated    bool    // the response's short body broke off
+	repeatable       bool    // the request is safe to send twice
+	callerGone       bool    // the caller gave up, or its body broke or stalled
+	waitingForClient bool    // the backend had all of the body that the caller had given
 }
 
 type verdict struct {
@@ -33,15 +52,15 @@ type verdict struct {
 func classify(f facts) verdict {
 	answered := f.Response != nil
 	switch {
-	case answered && !f.failed && !f.bodyTruncated:
+	case answered && f.head == verdict{} && !f.bodyTruncated:
 		return verdict{upstream.Success, false}
 	case f.callerGone || f.Fault == wire.RequestFault:
 		return verdict{upstream.Canceled, false}
 	case f.bodyTruncated:
 		return verdict{upstream.Failure, f.repeatable}
 	case answered:
-		status := f.Response.StatusCode
-		return verdict{upstream.Failure, f.repeatable && status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout}
+		declined := f.Response.StatusCode == http.StatusTooManyRequests // so nothing was done
+		return verdict{f.head.outcome, f.head.retry && (f.repeatable || declined)}
 	case f.Fault == wire.LocalFault: // another backend may have an idle connection
 		return verdict{upstream.Canceled, true}
 	case f.Delivery != wire.Perhaps:

@@ -16,7 +16,9 @@ import (
 // newClient returns the wire client for a backend's scheme.
 func newClient(cfg *Config, backend *url.URL) wire.Client {
 	dialer := wire.Dialer{Network: "tcp", Address: backend.Host, Dial: cfg.Dial, Timeout: cfg.DialTimeout}
-	if backend.Port() == "" {
+	if backend.Scheme == "unix" {
+		dialer.Network, dialer.Address = "unix", backend.Path
+	} else if backend.Port() == "" {
 		port := "80"
 		if backend.Scheme == "https" {
 			port = "443"
@@ -37,8 +39,11 @@ func newClient(cfg *Config, backend *url.URL) wire.Client {
 // setTarget points a request's URL at a backend.
 func setTarget(u, backend *url.URL) {
 	u.Scheme, u.Host = backend.Scheme, backend.Host
-	if u.Scheme == "h2c" {
+	switch u.Scheme {
+	case "h2c":
 		u.Scheme = "http"
+	case "unix":
+		u.Scheme, u.Host = "http", "localhost"
 	}
 }
 
@@ -58,11 +63,11 @@ type memberClient struct {
 
 type clientFor struct {
 	wire.Client
-	scheme, host string
+	scheme, host, path string
 }
 
 func (c *clientFor) serves(u *url.URL) bool {
-	return c != nil && u != nil && c.host == u.Host && c.scheme == u.Scheme
+	return c != nil && u != nil && c.host == u.Host && c.scheme == u.Scheme && c.path == u.Path
 }
 
 func (b *backends) init(newClient func(*url.URL) wire.Client) {
@@ -83,7 +88,7 @@ func (b *backends) clientOf(l lease) (wire.Client, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if old := m.current.Load(); !old.serves(u) {
-		m.current.Store(&clientFor{b.newClient(u), u.Scheme, u.Host})
+		m.current.Store(&clientFor{b.newClient(u), u.Scheme, u.Host, u.Path})
 		if old != nil {
 			old.Close()
 		}

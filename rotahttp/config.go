@@ -32,9 +32,33 @@ type Config struct {
 	HealthPath string
 
 	// Failed reports whether a response counts against its backend. One that does
-	// not is never retried. It must not read the body. Nil means any 5xx but
+	// not is retried only if Retry says so. It must not read the body. Nil means any 5xx but
 	// 501 and 505, which are about the request.
 	Failed func(*http.Response) bool
+
+	// Busy reports whether a response means that the backend had no room. It comes
+	// before Failed. Nil means 429, unless Failed is set, which then judges a 429 too.
+	// If your 429s are about one tenant, return false: they then count as successes.
+	Busy func(*http.Response) bool
+
+	// Retry reports whether a response is worth another backend. A 429 is then retried
+	// for any method, and any other status only for a repeatable request. Nil means a
+	// 502, 503 or 504 that Failed counts. It must not read the body.
+	Retry func(*http.Response) bool
+
+	// RetryBuffer is how many bytes of a request's body are kept, so that it can be
+	// sent again. 0 means 64 KiB. RetryBufferTotal limits that over all requests, beyond
+	// the first 4 KiB of each. 0 means 64 MiB, or RetryBuffer if that is more.
+	RetryBuffer, RetryBufferTotal int
+
+	// DisableRescue leaves requests waiting on a backend that is found to hang.
+	// Otherwise the repeatable ones are also sent to another.
+	DisableRescue bool
+
+	// WrapAttempt wraps the sending of each attempt, as for tracing. It is called once.
+	// Each request has headers of its own, and [AttemptOf] reads its context. The
+	// wrapper must pass that context on, and keep the body of a 101 writable.
+	WrapAttempt func(http.RoundTripper) http.RoundTripper
 
 	// Repeatable marks more requests as safe to send twice, such as POSTs whose
 	// Idempotency-Key your backends honour. GET, HEAD, OPTIONS, TRACE, PUT and
@@ -54,8 +78,12 @@ type Config struct {
 
 	// ResponseTimeout is how long a backend may take to accept more of a request,
 	// and then to begin its response. It also bounds a wait for Group.MaxInFlight.
-	// Nothing limits a response that has begun. 0 means 60 s.
+	// 0 means 60 s.
 	ResponseTimeout time.Duration
+
+	// BodyTimeout is how long a backend may be silent inside a response's body. It does
+	// not limit long polls or tunnels. 0 is no limit.
+	BodyTimeout time.Duration
 
 	// IdleTimeout closes a connection that has had no request for this long. Keep
 	// it below the backends' own, unless they state theirs in a Keep-Alive header.
@@ -68,22 +96,36 @@ type Config struct {
 	MaxConnectionAge time.Duration
 
 	// Dial opens a connection to a backend, for requests and for health checks. TLS
-	// is added on top of it. Its context ends after DialTimeout. Nil means a [net.Dialer].
+	// is added on top of it. Its context ends after DialTimeout. A connection that ignores
+	// deadlines cannot be used twice. Nil means a [net.Dialer].
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
+// maxRetryBuffer keeps a doubling buffer within a 32-bit int.
+const maxRetryBuffer = 512 << 20
+
 // resolve fills in the defaults and checks the result.
 func (c Config) resolve() (Config, error) {
-	if min(c.DialTimeout, c.ResponseTimeout, c.IdleTimeout, c.MaxConnectionAge) < 0 {
-		return c, fmt.Errorf("rotahttp: a timeout is negative: DialTimeout %v, ResponseTimeout %v, IdleTimeout %v, MaxConnectionAge %v",
-			c.DialTimeout, c.ResponseTimeout, c.IdleTimeout, c.MaxConnectionAge)
+	if min(c.DialTimeout, c.ResponseTimeout, c.IdleTimeout, c.MaxConnectionAge, c.BodyTimeout) < 0 {
+		return c, fmt.Errorf("rotahttp: a timeout is negative: DialTimeout %v, ResponseTimeout %v, IdleTimeout %v, MaxConnectionAge %v, BodyTimeout %v",
+			c.DialTimeout, c.ResponseTimeout, c.IdleTimeout, c.MaxConnectionAge, c.BodyTimeout)
 	}
+	if min(c.RetryBuffer, c.RetryBufferTotal) < 0 || c.RetryBuffer > maxRetryBuffer {
+		return c, fmt.Errorf("rotahttp: RetryBuffer is %d and RetryBufferTotal is %d; both must be 0 or more, and the first at most 512 MiB", c.RetryBuffer, c.RetryBufferTotal)
+	}
+	if c.DisableRescue && c.Group.Hedge.Ratio != 0 {
+		return c, errors.New("rotahttp: DisableRescue forbids sending a request twice at once, which Group.Hedge does")
+	}
+	c.RetryBuffer = cmp.Or(c.RetryBuffer, 64<<10)
+	c.RetryBufferTotal = cmp.Or(c.RetryBufferTotal, max(64<<20, c.RetryBuffer))
 	c.DialTimeout = cmp.Or(c.DialTimeout, 3*time.Second)
 	c.ResponseTimeout = cmp.Or(c.ResponseTimeout, 60*time.Second)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 30*time.Second)
 	c.MaxConnectionAge = cmp.Or(c.MaxConnectionAge, 5*time.Minute)
 	if c.Failed == nil {
-		c.Failed = serverError
+		if c.Failed = serverError; c.Busy == nil {
+			c.Busy = tooManyRequests
+		}
 	}
 	if c.Dial == nil {
 		c.Dial = new(net.Dialer).DialContext

@@ -163,3 +163,25 @@ func TestMemberFollowsItsNewURL(t *testing.T) {
 	assert.Equal(t, 201, r.get().StatusCode)
 	eventually(t, func() bool { return old.open.Load() == 0 })
 }
+
+func TestCancelWithoutReadingReachesTheBackend(t *testing.T) {
+	b := serve(t, stallsInBody)
+	r := newRig(t, members(b), config{})
+	ctx, cancel := context.WithCancel(t.Context())
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://service/", nil)
+	require.NoError(t, err)
+	response, err := r.RoundTrip(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	cancel()
+	eventually(t, func() bool { return b.open.Load() == 0 })
+}
+
+func TestTrailerAfterABodyWithALengthReachesTheClient(t *testing.T) {
+	r := newRig(t, members(serveAs(t, "h2c", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Trailer", "Sum")
+		fmt.Fprint(w, "short")
+		w.Header().Set("Sum", "1")
+	})), config{})
+	assert.Equal(t, "1", r.get().Trailer.Get("Sum"))
+}

@@ -33,6 +33,10 @@ type HandlerConfig struct {
 	// Setting Out.Host to "" sends the backend's own name in place of the client's.
 	Rewrite func(*httputil.ProxyRequest)
 
+	// StickyCookie, for NewProxy only, names a cookie that keeps each client on one
+	// backend. The proxy sets it. "" means none, and NewProxy panics on an invalid name.
+	StickyCookie string
+
 	// ClientTimeout, for NewProxy only, is how long a client may send none of its
 	// body before the response begins, or take none of the response. It does not
 	// limit tunnels, gRPC streams or the uploads of long polls. 0 means 5 minutes.
@@ -46,10 +50,12 @@ type HandlerConfig struct {
 // It is the request's context too, which saves an allocation.
 type exchange struct {
 	context.Context
-	id           string
-	peer, client netip.Addr // they differ behind a trusted proxy
-	backend      string     // the host that answered, if this is a proxy
-	writer       writer
+	id              string
+	peer, client    netip.Addr // they differ behind a trusted proxy
+	backend         string     // the host that answered, if this is a proxy
+	attempts        int        // on backends
+	hedged, rescued bool
+	writer          writer
 }
 
 type exchangeKey struct{}
@@ -83,11 +89,21 @@ func newFront(cfg HandlerConfig, serve func(*exchange, *http.Request)) http.Hand
 }
 
 func (x *exchange) log(to *slog.Logger, r *http.Request, began time.Time) {
-	to.LogAttrs(r.Context(), slog.LevelInfo, "request",
+	attrs := append(make([]slog.Attr, 0, 11),
 		slog.String("id", x.id), slog.String("client", x.client.String()),
 		slog.String("method", r.Method), slog.String("path", r.URL.EscapedPath()),
 		slog.Int("status", x.writer.status), slog.Int64("bytes", x.writer.bytes),
 		slog.Duration("duration", time.Since(began)), slog.String("backend", x.backend))
+	if x.attempts > 0 {
+		attrs = append(attrs, slog.Int("attempts", x.attempts))
+	}
+	if x.hedged {
+		attrs = append(attrs, slog.Bool("hedged", true))
+	}
+	if x.rescued {
+		attrs = append(attrs, slog.Bool("rescued", true))
+	}
+	to.LogAttrs(x, slog.LevelInfo, "request", attrs...)
 }
 
 // A writer adds the request ID as the final response begins. Any sooner, and a

@@ -26,6 +26,7 @@ var (
 	ok200         = &frame{kind: 1, flags: 5, payload: []byte{0x88}}
 	protocolError = &frame{kind: 3, payload: []byte{0, 0, 0, 1}}
 	refusedStream = &frame{kind: 3, payload: []byte{0, 0, 0, 7}}
+	lateGoAway    = &frame{kind: 7, payload: []byte{0, 0, 0, 1, 0, 0, 0, 7}, whole: true} // it may have processed stream 1
 	goAway        = &frame{kind: 7, payload: make([]byte, 8), whole: true}
 )
 
@@ -54,7 +55,9 @@ func scripted(t *testing.T, first *frame) *backend {
 			case first == nil:
 				_, _ = io.Copy(io.Discard, conn)
 			case first.whole:
-				write(first, make([]byte, 4))
+				if write(first, make([]byte, 4)); first == lateGoAway {
+					return
+				}
 			default:
 				write(first, header[5:])
 			}
@@ -74,7 +77,7 @@ func TestPostOverHTTP2IsResentOnlyIfItWasNotProcessed(t *testing.T) {
 		body   string
 		status int
 		hits   int64
-	}{{protocolError, "x", 502, 1}, {protocolError, "", 502, 1}, {refusedStream, "x", 200, 2}, {goAway, "x", 200, 2}, {goAway, "", 200, 2}} {
+	}{{protocolError, "x", 502, 1}, {protocolError, "", 502, 1}, {refusedStream, "x", 200, 2}, {goAway, "x", 200, 2}, {goAway, "", 200, 2}, {lateGoAway, "x", 502, 1}} {
 		b := scripted(t, c.first)
 		assert.Equal(t, c.status, newRig(t, members(b), config{}).do("POST", c.body).StatusCode, "%+v", c)
 		assert.Equal(t, c.hits, b.hits.Load(), "%+v", c)

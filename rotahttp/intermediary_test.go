@@ -73,6 +73,7 @@ func TestWhatTheProxyAddsCountsAndRefuses(t *testing.T) {
 		"TRACE / HTTP/1.1\r\nMax-Forwards: 3":                         `^200 .*\[2\]\[\]$`,
 		"OPTIONS / HTTP/1.1\r\nMax-Forwards: 0":                       `^200 $`,
 		"TRACE / HTTP/1.1\r\nMax-Forwards: 0":                         `^405 `,
+		"GET x:REFUSED_STREAM HTTP/1.1":                               `^400 `,
 		"CONNECT x:443 HTTP/1.1":                                      `^405 `,
 	} {
 		got := readAll(t, r.dial(request+"\r\nHost: x\r\n\r\n").response())

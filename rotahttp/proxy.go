@@ -30,6 +30,9 @@ func NewProxy(t *Transport, cfg HandlerConfig) http.Handler {
 	p := &proxy{cfg: cfg, transport: t, via: newVia()}
 	p.buffers.New = func() any { return new(make([]byte, bufferSize)) }
 	p.largeBuffers.New = func() any { return new(make([]byte, largeBufferSize)) }
+	if cfg.StickyCookie != "" {
+		p.sticky = newSticky(cfg.StickyCookie, t.group)
+	}
 	return newFront(cfg, p.serve)
 }
 
@@ -37,6 +40,7 @@ type proxy struct {
 	cfg       HandlerConfig
 	transport *Transport
 	via       via
+	sticky    *sticky // nil if sessions are not sticky
 
 	buffers, largeBuffers sync.Pool // of *[]byte
 }
@@ -47,6 +51,7 @@ const bufferSize, largeBufferSize = 32 << 10, 128 << 10
 
 var (
 	errLoop   = fmt.Errorf("the request has passed this proxy %d times; a backend leads back to it", maxPasses)
+	errTarget = errors.New("the request's target is neither a path nor a URL with a host")
 	errMethod = errors.New("the proxy does not answer this method itself")
 )
 
@@ -62,6 +67,9 @@ func (p *proxy) serve(x *exchange, r *http.Request) {
 		// CONNECT is for forward proxies.
 		p.fail(x, c, errMethod)
 		return
+	case r.URL.Opaque != "": // it has no path, so a Rewrite of the path would miss it
+		p.fail(x, c, errTarget)
+		return
 	case p.via.looped(r):
 		p.fail(x, c, errLoop)
 		return
@@ -73,13 +81,20 @@ func (p *proxy) serve(x *exchange, r *http.Request) {
 	if call.interim = c; !isGRPC(r.Header) {
 		call.clientTimeout = p.cfg.ClientTimeout
 	}
-	response, err := call.run()
+	if p.sticky != nil {
+		call.session = p.sticky.sessionOf(x, r)
+	}
+	response, err := p.transport.run(call)
+	x.attempts, x.hedged, x.rescued = call.attempts, call.hedged, call.rescued
 	if err != nil {
 		p.fail(x, c, err)
 		return
 	}
 	defer response.Body.Close()
-	x.backend = response.Request.URL.Host
+	x.backend = cmp.Or(call.answeredBy.Value().Host, call.answeredBy.Value().Path)
+	if id := call.answeredBy.Node().ID(); p.sticky != nil && id != call.session.member {
+		p.sticky.setCookie(response, id, p.clientUsesHTTPS(x, r))
+	}
 	delete(response.Header, idHeader)
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		if err := c.switchProtocols(out, response); err != nil {
@@ -97,6 +112,11 @@ func (p *proxy) serve(x *exchange, r *http.Request) {
 		p.log(x, "response cut off", response.StatusCode, err)
 		c.abort()
 	}
+}
+
+func (p *proxy) clientUsesHTTPS(x *exchange, r *http.Request) bool {
+	first, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ",")
+	return r.TLS != nil || trust(p.cfg.TrustedProxies).includes(x.peer) && strings.EqualFold(strings.TrimSpace(first), "https")
 }
 
 func isGRPC(header http.Header) bool {
@@ -133,6 +153,8 @@ func statusFor(err error) int {
 		return http.StatusGatewayTimeout
 	case errors.Is(err, errClientStalled):
 		return http.StatusRequestTimeout
+	case errors.Is(err, errTarget):
+		return http.StatusBadRequest
 	case errors.Is(err, errLoop):
 		return http.StatusLoopDetected
 	case errors.Is(err, errMethod):
@@ -146,7 +168,7 @@ func (x *exchange) clientGone() bool { return errors.Is(x.Err(), context.Cancele
 
 func (p *proxy) log(x *exchange, message string, status int, err error) {
 	level := slog.LevelWarn
-	if x.clientGone() || errors.Is(err, errMethod) {
+	if x.clientGone() || errors.Is(err, errMethod) || errors.Is(err, errTarget) {
 		level = slog.LevelDebug
 	}
 	p.cfg.Logger.Log(x, level, message, "id", x.id, "status", status, "error", err)

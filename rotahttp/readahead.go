@@ -18,7 +18,7 @@ type readAhead struct {
 }
 
 func withReadAhead(r *http.Response) (*http.Response, *readAhead) {
-	b := &readAhead{source: replay.New(r.Body, r.ContentLength, shortBody), original: r, copied: new(*r)}
+	b := &readAhead{source: replay.New(r.Body, r.ContentLength, shortBody, nil), original: r, copied: new(*r)}
 	b.reader = b.source.NewReader()
 	b.source.Release()
 	b.copied.Body, b.copied.Trailer = b, r.Trailer.Clone()

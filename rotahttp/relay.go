@@ -25,6 +25,9 @@ func (c *clientSide) relay(r *http.Response, buffer []byte, stallLimit time.Dura
 	for name := range r.Trailer {
 		if !isHopByHop(name, connection) {
 			header.Add("Trailer", name)
+			if c.request.ProtoMajor == 1 && c.request.ProtoMinor > 0 {
+				delete(header, "Content-Length") // in HTTP/1, only chunks can have a trailer
+			}
 		}
 	}
 	c.writer.WriteHeader(r.StatusCode)

@@ -5,59 +5,66 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/rota/rota/internal/replay"
 	"github.com/rota/rota/internal/wire"
 )
 
-// replayLimit is how much of a body is kept, so that it can be sent again.
-const replayLimit = 64 << 10
-
 // A requestBody gives each attempt the request's body from its start.
 type requestBody struct {
 	request *http.Request
-	source  *replay.Body // nil if there is no body
+	limit   int
+	shared  *replay.Allowance
 	// Reading the body fills in the request's trailer, so its names are copied first.
 	trailerNames http.Header
+
+	mu     sync.Mutex   // a duplicate opens the body on a goroutine of its own
+	source *replay.Body // nil if there is no body; guarded by mu
 }
 
-func (b *requestBody) init(r *http.Request) {
-	if b.request = r; wire.HasBody(r) {
-		b.source, b.trailerNames = replay.New(r.Body, r.ContentLength, replayLimit), r.Trailer.Clone()
+func (b *requestBody) init(r *http.Request, limit int, shared *replay.Allowance) {
+	if b.request, b.limit, b.shared = r, limit, shared; wire.HasBody(r) {
+		b.source, b.trailerNames = replay.New(r.Body, r.ContentLength, limit, shared), r.Trailer.Clone()
 	}
 }
 
 // emptyBodyWait is how long net/http waits for the same purpose.
 const emptyBodyWait = 200 * time.Millisecond
 
-// dropIfEmpty looks into a body of unknown length, for a method that usually has
-// none. Many servers refuse a chunked GET, even if it is empty.
-func (b *requestBody) dropIfEmpty() {
+// openFirst is the first open. It looks into a body of unknown length, for a method
+// that usually has none: many servers refuse a chunked GET, even if it is empty.
+func (b *requestBody) openFirst() *upload {
 	r := b.request
+	u, _ := b.open()
 	if b.source == nil || r.ContentLength > 0 || len(r.TransferEncoding) > 0 || r.Header["Expect"] != nil {
-		return
+		return u
 	}
 	switch r.Method {
 	case "", http.MethodGet, http.MethodHead, http.MethodDelete, http.MethodOptions, "PROPFIND", "SEARCH":
 		if size, err := b.source.Fill(1, emptyBodyWait); size == 0 && errors.Is(err, io.EOF) {
+			u.close()
 			b.release()
-			b.source = nil
+			b.source, u = nil, nil
 		}
 	}
+	return u
 }
 
 // open returns the body for one more sending, or nil if the request has none. It
 // fails if the start of the body is gone and the request has no GetBody.
 func (b *requestBody) open() (u *upload, ok bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if b.source == nil {
 		return nil, true
 	}
 	r, reader := b.request, b.source.NewReader()
 	if reader == nil && r.GetBody != nil {
 		if again, err := r.GetBody(); err == nil {
-			b.release()
-			b.source = replay.New(again, r.ContentLength, replayLimit)
+			b.source.Release()
+			b.source = replay.New(again, r.ContentLength, b.limit, b.shared)
 			reader = b.source.NewReader()
 		}
 	}
@@ -69,6 +76,8 @@ func (b *requestBody) open() (u *upload, ok bool) {
 
 // release closes the body, as soon as the last upload has finished with it.
 func (b *requestBody) release() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if b.source != nil {
 		b.source.Release()
 	}
@@ -81,22 +90,36 @@ type upload struct {
 	reader                  *replay.Reader
 	timer                   *waitTimer
 	trailer, callersTrailer http.Header
+
+	mu     sync.Mutex
+	closed bool // guarded by mu
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	u.timer.waitForClient()
+	u.beforeRead()
 	return u.afterRead(u.reader.Read(p))
 }
 
 // ReadDirect implements [wire.DirectReader].
 func (u *upload) ReadDirect(p []byte) (int, error) {
-	u.timer.waitForClient()
+	u.beforeRead()
 	return u.afterRead(u.reader.ReadDirect(p))
 }
 
+// A closed upload must leave the timer alone, because a resend may be using it.
+func (u *upload) beforeRead() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !u.closed {
+		u.timer.waitForClient()
+	}
+}
+
 func (u *upload) afterRead(n int, err error) (int, error) {
-	if err != nil && errors.Is(err, replay.ErrClosed) {
-		return n, err
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.closed {
+		return 0, replay.ErrClosed
 	}
 	u.timer.waitForBackend(err != nil)
 	if errors.Is(err, io.EOF) && u.trailer != nil {
@@ -106,11 +129,16 @@ func (u *upload) afterRead(n int, err error) (int, error) {
 	return n, err
 }
 
-func (u *upload) Close() error { return u.reader.Close() }
+func (u *upload) Close() error {
+	u.mu.Lock()
+	u.closed = true
+	u.mu.Unlock()
+	return u.reader.Close()
+}
 
 func (u *upload) close() {
 	if u != nil {
-		_ = u.reader.Close()
+		_ = u.Close()
 	}
 }
 

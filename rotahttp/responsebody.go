@@ -14,8 +14,8 @@ import (
 )
 
 // handOver returns the attempt's response, arranged so that the end of its body
-// ends the lease.
-func (a *attempt) handOver() *http.Response {
+// ends the lease. A silence limit of 0 is none.
+func (a *attempt) handOver(silenceLimit time.Duration) *http.Response {
 	r, b := a.response, &a.body
 	if r.Body == http.NoBody {
 		a.lease.Done(a.outcome)
@@ -29,6 +29,10 @@ func (a *attempt) handOver() *http.Response {
 	b.body, b.lease, b.outcome, b.caller, b.upload, b.timer = r.Body, a.lease, a.outcome, a.caller, a.upload, &a.timer
 	if b.buffered, b.sized = wire.IsBuffered(r.Body), r.ContentLength > 0; !b.buffered {
 		b.turnStart = time.Now()
+		if b.silenceLimit = silenceLimit; silenceLimit > 0 {
+			b.silence = time.AfterFunc(silenceLimit, func() { a.exchange.Abort(errBodyTimeout) })
+			b.silence.Stop()
+		}
 	}
 	r.Body = b
 	if conn, ok := b.body.(io.ReadWriteCloser); ok && r.StatusCode == http.StatusSwitchingProtocols {
@@ -58,6 +62,9 @@ type responseBody struct {
 	buffered bool // it cannot block, so nothing is timed
 	sized    bool
 
+	silence      *time.Timer // runs during a Read; nil if there is no limit
+	silenceLimit time.Duration
+
 	mu          sync.Mutex // guards the rest, because Close may come during a Read
 	reading     bool
 	turnStart   time.Time     // of the current Read, or of the gap after the last
@@ -71,6 +78,8 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	case err == nil:
 	case errors.Is(err, io.EOF):
 		b.lease.Done(b.outcome)
+	case errors.Is(err, errBodyTimeout):
+		b.lease.Done(upstream.Failure)
 	default:
 		b.cutShort(b.caller.Err() != nil || b.upload.broken())
 	}
@@ -89,6 +98,13 @@ func (b *responseBody) setReading(reading bool) {
 		b.callerPause += now.Sub(b.turnStart)
 	}
 	b.reading, b.turnStart = reading, now
+	switch {
+	case b.silence == nil:
+	case reading:
+		b.silence.Reset(b.silenceLimit)
+	default:
+		b.silence.Stop()
+	}
 }
 
 func (b *responseBody) cutShort(callerGone bool) {

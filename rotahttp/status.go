@@ -19,7 +19,14 @@ var statusHTML string
 // JSON instead for a path that ends in ".json", or to a client that asks for it.
 //
 // It reveals the members' IDs and errors, so serve it only to operators.
-func StatusHandler[T any](group *upstream.Group[T]) http.Handler {
+func StatusHandler[T any](group *upstream.Group[T]) http.Handler { return newStatusHandler(group, nil) }
+
+// StatusHandler is the function [StatusHandler] for the transport's group, with the
+// transport's responses and latency added.
+func (t *Transport) StatusHandler() http.Handler { return newStatusHandler(t.group, t.Stats) }
+
+// requests may be nil.
+func newStatusHandler[T any](group *upstream.Group[T], requests func() Stats) http.Handler {
 	page := template.Must(template.New("status").Parse(statusHTML))
 	shares := newShares(group.Stats())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -32,6 +39,10 @@ func StatusHandler[T any](group *upstream.Group[T]) http.Handler {
 		header.Set("Cache-Control", "no-store")
 		header.Set("X-Content-Type-Options", "nosniff")
 		report := shares.report(group.Stats)
+		report.totalsStatus = totalsStatus(group.Totals())
+		if requests != nil {
+			report.addRequests(requests())
+		}
 		if strings.HasSuffix(r.URL.Path, ".json") || strings.Contains(r.Header.Get("Accept"), "application/json") {
 			header.Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(report)
@@ -47,6 +58,32 @@ type statusReport struct {
 	Healthy       int             `json:"healthy"`
 	WindowSeconds float64         `json:"window_seconds"` // over which the shares were counted
 	Backends      []backendStatus `json:"backends"`
+	totalsStatus
+	Responses map[string]uint64 `json:"responses,omitempty"`
+	Latency   []bucketStatus    `json:"latency,omitempty"`
+}
+
+type totalsStatus struct {
+	Retries        uint64 `json:"retries"`
+	Rescues        uint64 `json:"rescues"`
+	Hedges         uint64 `json:"hedges"`
+	BudgetRefusals uint64 `json:"budget_refusals"`
+	Queued         int    `json:"queued"`
+}
+
+type bucketStatus struct {
+	AtMostMS int64   `json:"at_most_ms"`
+	Percent  float64 `json:"percent"`
+}
+
+func (r *statusReport) addRequests(s Stats) {
+	r.Responses = s.Responses
+	for _, bucket := range s.Latency {
+		r.Latency = append(r.Latency, bucketStatus{bucket.AtMost.Milliseconds(), 100 * float64(bucket.Requests) / float64(max(s.Requests, 1))})
+		if bucket.Requests == s.Requests {
+			break // the rest say the same
+		}
+	}
 }
 
 type backendStatus struct {
@@ -60,6 +97,7 @@ type backendStatus struct {
 	LatencyMS    float64        `json:"latency_ms"`
 	Picks        uint64         `json:"picks"`
 	Failures     uint64         `json:"failures"`
+	Busy         uint64         `json:"busy"`
 	Ejections    uint64         `json:"ejections"`
 }
 
@@ -115,7 +153,7 @@ func (s *shares) report(read func() []upstream.Stats) statusReport {
 		report.Backends[i] = backendStatus{
 			ID: m.ID, State: m.State, Reason: m.Reason, Weight: m.Weight, Priority: m.Priority,
 			SharePercent: 100 * recent(m) / max(total, 1), InFlight: m.InFlight, LatencyMS: m.Latency.Seconds() * 1000,
-			Picks: m.Picks, Failures: m.Failures, Ejections: m.Ejections,
+			Picks: m.Picks, Failures: m.Failures, Busy: m.Busy, Ejections: m.Ejections,
 		}
 	}
 	return report

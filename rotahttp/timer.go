@@ -12,6 +12,7 @@ import (
 
 var (
 	errTimeout       = fmt.Errorf("no response in time: %w", os.ErrDeadlineExceeded)
+	errBodyTimeout   = fmt.Errorf("the response's body was silent for too long: %w", os.ErrDeadlineExceeded)
 	errClientStalled = errors.New("the client stopped sending its body")
 )
 
@@ -28,11 +29,17 @@ type waitTimer struct {
 	lease           lease
 	backend, client time.Duration // the limits; a client limit of 0 is none
 
+	// onSlow, if set, is called once the whole request has waited for slowAfter. It
+	// shares the timeout's timer, so that a quick request pays nothing for it.
+	onSlow    func()
+	slowAfter time.Duration
+
 	mu        sync.Mutex  // guards the rest
 	timeout   *time.Timer // nil once stopped
 	exempt    *time.Timer // nil unless an upload is in progress
 	onClient  bool        // it is the client's turn
 	uploading bool
+	slowNext  bool      // the timer is set for slowAfter
 	turnStart time.Time // set only while uploading
 	expired   error
 }
@@ -41,15 +48,35 @@ func (t *waitTimer) start(x *wire.Exchange, l lease, backend, client time.Durati
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.exchange, t.lease, t.backend, t.client, t.uploading = x, l, backend, client, uploading
-	t.timeout = time.AfterFunc(backend, t.expire)
+	t.timeout = time.AfterFunc(t.nextWait(!uploading), t.fire)
 	if uploading {
 		t.exempt = time.AfterFunc(briefUpload, t.exemptLease)
 	}
 }
 
-func (t *waitTimer) expire() {
+// nextWait returns the time to give the backend. It needs t.mu.
+func (t *waitTimer) nextWait(allSent bool) time.Duration {
+	if t.slowNext = allSent && t.onSlow != nil && t.slowAfter < t.backend; t.slowNext {
+		return t.slowAfter
+	}
+	return t.backend
+}
+
+func (t *waitTimer) fire() {
+	if onSlow := t.expire(); onSlow != nil {
+		onSlow()
+	}
+}
+
+// expire aborts the exchange, or returns onSlow if that is what is due.
+func (t *waitTimer) expire() (onSlow func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.timeout != nil && t.slowNext {
+		onSlow, t.onSlow, t.slowNext = t.onSlow, nil, false
+		t.timeout.Reset(t.backend - t.slowAfter)
+		return onSlow
+	}
 	limit, cause := t.backend, errTimeout
 	if t.onClient {
 		limit, cause = t.client, errClientStalled
@@ -59,6 +86,7 @@ func (t *waitTimer) expire() {
 		t.expired = cause
 		t.exchange.Abort(cause)
 	}
+	return nil
 }
 
 func (t *waitTimer) exemptLease() {
@@ -73,6 +101,7 @@ func (t *waitTimer) exemptLease() {
 func (t *waitTimer) waitForClient() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.slowNext = false
 	t.beginTurn(true, t.client)
 }
 
@@ -80,7 +109,7 @@ func (t *waitTimer) waitForClient() {
 func (t *waitTimer) waitForBackend(last bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.beginTurn(false, t.backend)
+	t.beginTurn(false, t.nextWait(last || !t.uploading))
 	if last && t.exempt != nil {
 		t.exempt.Stop()
 		t.exempt = nil

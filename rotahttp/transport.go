@@ -3,7 +3,9 @@ package rotahttp
 import (
 	"net/http"
 	"net/url"
+	"time"
 
+	"github.com/rota/rota/internal/replay"
 	"github.com/rota/rota/internal/wire"
 	"github.com/rota/rota/upstream"
 )
@@ -16,11 +18,15 @@ type lease = upstream.Lease[*url.URL]
 //
 // Any request fails over if nothing was sent. One that is safe to repeat is also
 // retried after a broken connection, a timeout, or a 502, 503 or 504, if its body
-// can be sent again: it has GetBody, or no more than 64 KiB of it has been read.
+// can be sent again: it has GetBody, or no more than Config.RetryBuffer of it has been
+// read. Such a request is also sent to a second backend if the first is found to hang.
 type Transport struct {
 	cfg      Config
 	group    *upstream.Group[*url.URL]
 	backends backends
+	buffers  replay.Allowance
+	wrapped  http.RoundTripper // by Config.WrapAttempt, or nil
+	stats    transportStats
 }
 
 // NewTransport returns a transport for the given backends, which may be none.
@@ -34,6 +40,10 @@ func NewTransport(backends []upstream.Member[*url.URL], cfg Config) (*Transport,
 		return nil, err
 	}
 	t := &Transport{cfg: cfg}
+	t.buffers.Bytes = int64(cfg.RetryBufferTotal)
+	if cfg.WrapAttempt != nil {
+		t.wrapped = cfg.WrapAttempt(attemptSender{})
+	}
 	t.backends.init(func(u *url.URL) wire.Client { return newClient(&t.cfg, u) })
 	if t.group, err = upstream.New(backends, cfg.Group); err != nil {
 		return nil, err
@@ -60,8 +70,17 @@ func (t *Transport) CloseIdleConnections() { t.backends.closeIdle() }
 // that any backend gave, and an error only if none did. The backend counts as
 // busy until the response's body is read to its end or closed. The response's
 // Request.URL tells which backend it was.
-func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) { return t.newCall(r).run() }
+func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) { return t.run(t.newCall(r)) }
+
+func (t *Transport) run(c *call) (*http.Response, error) {
+	began := time.Now()
+	response, err := c.run()
+	t.stats.record(response, time.Since(began))
+	return response, err
+}
 
 func (t *Transport) newCall(r *http.Request) *call {
-	return &call{cfg: &t.cfg, group: t.group, backends: &t.backends, request: r}
+	c := &call{cfg: &t.cfg, group: t.group, backends: &t.backends, wrapped: t.wrapped, request: r}
+	c.body.init(r, t.cfg.RetryBuffer, &t.buffers)
+	return c
 }

@@ -38,6 +38,40 @@ func (g *Group[T]) TryAcquire(key rota.Key) (Lease[T], error) {
 	return lease, err
 }
 
+// AcquireMember leases one named member, as for a sticky session. It waits as
+// [Group.Acquire] does while that member is full. If the member is unknown or unfit,
+// it returns [rota.ErrNoNodes].
+//
+// The key names the client, so that one client's failures count against the member
+// only once. It may be [rota.NoKey]. The lease is never hedged.
+func (g *Group[T]) AcquireMember(ctx context.Context, id string, key rota.Key) (Lease[T], error) {
+	if err := ctx.Err(); err != nil {
+		return Lease[T]{}, err
+	}
+	r := request[T]{key: key, first: g.roster.find(id), pinned: true}
+	if r.first == nil || g.router.closed() {
+		return Lease[T]{}, g.whyNot(nil)
+	}
+	if g.gate.waiters.empty() {
+		if lease, err := g.placeNow(&r); !errors.Is(err, ErrFull) {
+			return lease, err
+		}
+	}
+	return g.gate.waiters.wait(ctx, r, g.placeNow)
+}
+
+// whyNot returns the error for a named member that gave no lease. n may be nil.
+func (g *Group[T]) whyNot(n *Node[T]) error {
+	switch {
+	case g.router.closed():
+		return ErrClosed
+	case n != nil && n.state() == Healthy:
+		return ErrFull
+	default:
+		return rota.ErrNoNodes
+	}
+}
+
 // Reading the clock is a fifth of the cost of a lease. That matters only to a member
 // that answers in microseconds, so for it one attempt in clockEvery reads the clock.
 // The number divides the retry budget's batch, whose attempts need the time.
@@ -52,6 +86,9 @@ type request[T any] struct {
 	past  *pastAttempt // the latest; nil for a first attempt
 	tier  *tier[T]     // where the picker chose
 	first *Node[T]     // what it chose
+
+	pinned    bool // only first will do
+	duplicate bool // only a fit member will do
 }
 
 // try leases a member without waiting.
@@ -99,10 +136,13 @@ func (g *Group[T]) placeNow(r *request[T]) (Lease[T], error) { return g.place(r,
 
 // place leases the first choice, or else the best member that will do.
 func (g *Group[T]) place(r *request[T], now time.Duration) (Lease[T], error) {
-	if r.first != nil && (!g.gate.bounded() || g.gate.underBound(r.first, r.tier.weight)) {
+	if r.first != nil && (r.pinned || !g.gate.bounded() || g.gate.underBound(r.first, r.tier.weight)) {
 		if lease, ok := g.admit(r.first, r, fit, now); ok {
 			return lease, nil
 		}
+	}
+	if r.pinned {
+		return Lease[T]{}, g.whyNot(r.first)
 	}
 	if now == clockUnread {
 		now = g.clock.Now()
@@ -180,6 +220,7 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 	slot := g.slots.Get().(*slot[T])
 	a := &slot.attempt
 	a.key, a.past, a.statusAtStart, a.leasedAt = r.key, r.past, status, now
+	a.pinned, a.raced = r.pinned, r.duplicate
 	a.answered, a.exempt, a.holdsProbe, a.parked, a.recorded = false, false, probe, false, false
 	if now == clockUnread {
 		a.wait = load.Wait{Untracked: true}

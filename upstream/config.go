@@ -30,6 +30,7 @@ type Config[T any] struct {
 	MaxAttempts int
 
 	Budget   Budget
+	Hedge    Hedge
 	Ejection Ejection
 	Check    Check[T]
 
@@ -53,6 +54,18 @@ type Config[T any] struct {
 type Budget struct {
 	Ratio     float64 // of first attempts; 0 means 0.2
 	PerSecond float64 // 0 means 10
+}
+
+// Hedge sends slow work to a second member while the first still has it, which cuts
+// the tail latency. The first success wins. A hedge counts toward MaxAttempts.
+type Hedge struct {
+	// Ratio is the most extra attempts, as a share of the first attempts of the last
+	// ten seconds, such as 0.05. 0 turns hedging off.
+	Ratio float64
+
+	// Delay is how long the first attempt runs alone. 0 follows the measured latency,
+	// so that about four fifths of Ratio are used.
+	Delay time.Duration
 }
 
 // Ejection takes a member out of rotation because of how its attempts end. By
@@ -103,6 +116,8 @@ func (c Config[T]) resolve() (Config[T], error) {
 		setDefault("SlowStart", &c.SlowStart, 0),
 		setDefault("Budget.Ratio", &b.Ratio, 0.2),
 		setDefault("Budget.PerSecond", &b.PerSecond, 10),
+		setDefault("Hedge.Ratio", &c.Hedge.Ratio, 0),
+		setDefault("Hedge.Delay", &c.Hedge.Delay, 0),
 		setDefault("Ejection.Failures", &e.Failures, 0),
 		setDefault("Ejection.FailureRate", &e.FailureRate, 0),
 		setDefault("Ejection.Silence", &e.Silence, 200*time.Millisecond),
@@ -121,6 +136,8 @@ func (c Config[T]) resolve() (Config[T], error) {
 	case err != nil:
 	case e.FailureRate > 1:
 		err = fmt.Errorf("upstream: Ejection.FailureRate is %v, must be at most 1", e.FailureRate)
+	case c.Hedge.Ratio > 1:
+		err = fmt.Errorf("upstream: Hedge.Ratio is %v, must be at most 1", c.Hedge.Ratio)
 	case e.Base > e.Max:
 		err = fmt.Errorf("upstream: Ejection.Base is %v, must be at most Ejection.Max, %v", e.Base, e.Max)
 	case c.LoadBound != 0 && c.Policy != Consistent:

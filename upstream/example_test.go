@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/upstream"
@@ -109,4 +110,29 @@ func ExampleEvent() {
 	// Output:
 	// a is healthy
 	// a is draining
+}
+
+func ExampleHedge() {
+	group, err := upstream.New([]upstream.Member[string]{{ID: "a", Value: "slow"}, {ID: "b", Value: "quick", Priority: 1}},
+		upstream.Config[string]{Hedge: upstream.Hedge{Ratio: 0.5, Delay: 10 * time.Millisecond}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer group.Close()
+	for range 100 { // earlier work earns the budget
+		lease, _ := group.TryAcquire(rota.NoKey)
+		lease.Done(upstream.Success)
+	}
+
+	answers := make(chan string, 2) // work may run twice at once
+	err = group.Do(context.Background(), rota.NoKey, func(ctx context.Context, server string) (upstream.Outcome, error) {
+		if server == "slow" {
+			<-ctx.Done()
+			return upstream.Canceled, ctx.Err()
+		}
+		answers <- server
+		return upstream.Success, nil
+	})
+	fmt.Println(<-answers, err, group.Totals().Hedges)
+	// Output: quick <nil> 1
 }

@@ -50,7 +50,7 @@ func (r *router[T]) fallback(v *view[T], req *request[T], gate *gate[T], now tim
 		if s.standard >= fit && s.sawFull {
 			return nil, s.standard, ErrFull
 		}
-		if s.standard >= fit && s.sawAny && req.past != nil && req.past.arrived {
+		if s.standard >= fit && (req.duplicate || s.sawAny && req.past != nil && req.past.arrived) {
 			break
 		}
 	}

@@ -34,6 +34,8 @@ type Group[T any] struct {
 	latency load.GroupLatency
 	traffic budget.Traffic
 	retries budget.Budget
+	hedger  hedger
+	totals  totals
 	roster  roster[T]
 	health  lockedHealth[T]
 	strain  strainWatch
@@ -64,6 +66,7 @@ func New[T any](members []Member[T], cfg Config[T]) (*Group[T], error) {
 	g.clock.Start()
 	g.router.init(cfg, &g.clock)
 	g.gate.init(cfg)
+	g.hedger.init(cfg.Hedge)
 	g.roster.init()
 	g.health.init(cfg)
 	g.checker.init(cfg.Check, &g.clock)

@@ -62,7 +62,7 @@ func (g *Group[T]) publishState(t health.Transition, now time.Duration) {
 	if to == Healthy && from != Removed && from != Ejected {
 		g.router.startWarming(n, now)
 	}
-	n.status.Store(&t.To)
+	n.setStatus(&t.To)
 	if to.fit() != from.fit() {
 		g.router.markStale()
 	}

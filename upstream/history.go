@@ -21,6 +21,7 @@ const (
 type pastAttempt struct {
 	id      string
 	arrived bool // it was not Unreachable
+	later   bool // it is a duplicate of the attempt that has this history
 	counted int  // attempts that arrived, up to and including this one
 	depth   int  // how many are earlier
 	earlier *pastAttempt
@@ -36,7 +37,7 @@ func (p *pastAttempt) then(id string, arrived bool, took time.Duration) *pastAtt
 		next = *p
 		next.depth++
 	}
-	next.id, next.arrived, next.earlier = id, arrived, p
+	next.id, next.arrived, next.later, next.earlier = id, arrived, false, p
 	if arrived {
 		next.counted++
 	} else {

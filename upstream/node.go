@@ -31,6 +31,10 @@ type Node[T any] struct {
 	// unreachable, or 0. A success changes that sum, and so clears the mark for free.
 	unreachableMark atomic.Uint64
 
+	passedCheck atomic.Bool
+	// changed is closed at the next change of state. It is nil unless somebody waits.
+	changed atomic.Pointer[chan struct{}]
+
 	failures, busy atomic.Uint64
 	notPicks       atomic.Uint64 // entries in the meter that were no attempt on this node
 
@@ -70,6 +74,23 @@ func (n *Node[T]) setUnreachable(unreachable bool) {
 
 // lastUnreachable reports whether the latest outcome was Unreachable.
 func (n *Node[T]) lastUnreachable() bool { return n.unreachableMark.Load() == 1+n.meter.Successes() }
+
+// nextChange returns a channel that is closed when the member's state changes.
+func (n *Node[T]) nextChange() <-chan struct{} {
+	for {
+		if c := n.changed.Load(); c != nil {
+			return *c
+		}
+		n.changed.CompareAndSwap(nil, new(make(chan struct{})))
+	}
+}
+
+func (n *Node[T]) setStatus(status *health.Status) {
+	n.status.Store(status)
+	if c := n.changed.Swap(nil); c != nil {
+		close(*c)
+	}
+}
 
 func (n *Node[T]) state() State { return State(n.status.Load().State) }
 

@@ -9,11 +9,17 @@ import (
 
 // This file turns what happens to an attempt into evidence about its member.
 
+// healthKey returns the hash of the attempt's key, if the key's work all goes to one member.
+func (g *Group[T]) healthKey(a *attempt) (hash uint64, ok bool) {
+	hash, ok = a.key.Hash()
+	return hash, ok && (g.router.policy.usesKeys || a.pinned)
+}
+
 // beginWait starts the wait for an answer.
 func (g *Group[T]) beginWait(n *Node[T], a *attempt, now time.Duration) {
 	state := a.statusAtStart.State
 	attempt := load.Attempt{Healthy: state == health.Healthy, Probe: state == health.Probing}
-	if hash, keyed := g.router.routingKey(a.key); keyed {
+	if hash, keyed := g.healthKey(a); keyed {
 		attempt.KeyBit = 1 << (hash % 64)
 	}
 	n.meter.Begin(&a.wait, attempt, &g.latency, now)
@@ -31,6 +37,7 @@ func (g *Group[T]) recordAnswer(n *Node[T], a *attempt) {
 		now := g.clock.Now()
 		if a.wait.Sampled {
 			n.meter.Sample(a.wait, now)
+			g.hedger.sample(now - a.wait.SentAt)
 			g.latency.Sample(a.wait.SentAt, now)
 			if g.strain.exceeds(g.latency.Average()) {
 				g.recordStrain()
@@ -75,7 +82,7 @@ func (g *Group[T]) recordSuccess(n *Node[T], a *attempt) {
 	if a.past == nil {
 		return
 	}
-	if hash, keyed := g.router.routingKey(a.key); keyed {
+	if hash, keyed := a.key.Hash(); keyed {
 		g.withHealth(func(t *health.Tracker, _ time.Duration) { t.KeySucceeded(hash) })
 	}
 }
@@ -93,9 +100,17 @@ func (g *Group[T]) recordCancel(n *Node[T], a *attempt) {
 	now := g.clock.Now()
 	// If the caller cancelled before a normal answer was due, this is no evidence of a hang.
 	answerWasDue := now-a.wait.SentAt >= 2*g.usualLatency(n)
-	n.meter.Canceled(a.wait, answerWasDue)
+	// An attempt that its duplicate has beaten did have its chance.
+	beaten := a.raced && a.past != nil && a.past.later
+	n.meter.Canceled(a.wait, answerWasDue || beaten)
+	if beaten && a.wait.Sampled {
+		g.hedger.sample(now - a.wait.SentAt)
+	}
 	if g.affectsPeak(n, a) {
 		n.meter.RaisePeak(a.wait, now) // the answer would have taken longer still
+	}
+	if a.raced {
+		return // its work was done elsewhere
 	}
 	if answerWasDue && g.latency.Average() > 0 && !g.cfg.Ejection.Disabled {
 		g.report(func(t *health.Tracker, now time.Duration) { t.Abandoned(n.health, now) })
@@ -125,7 +140,7 @@ func (g *Group[T]) recordFailure(n *Node[T], a *attempt, kind health.Kind) {
 		return
 	}
 	failure := health.Failure{Kind: kind, StatusAtStart: a.statusAtStart, UsualLatency: g.usualLatency(n)}
-	failure.Key, failure.Keyed = g.router.routingKey(a.key)
+	failure.Key, failure.Keyed = g.healthKey(a)
 	g.report(func(t *health.Tracker, now time.Duration) {
 		if t.Failed(n.health, failure, now) {
 			n.yieldsToBackups.Store(true)
@@ -134,6 +149,9 @@ func (g *Group[T]) recordFailure(n *Node[T], a *attempt, kind health.Kind) {
 }
 
 func (g *Group[T]) recordCheck(n *Node[T], err error) {
+	if err == nil {
+		n.passedCheck.Store(true)
+	}
 	g.report(func(t *health.Tracker, now time.Duration) { t.Checked(n.health, err, now) })
 }
 

@@ -82,7 +82,7 @@ func (q *queue[T]) serveLocked(place placer[T]) {
 			w.lease, w.err = lease, err
 			q.remove(position)
 			close(w.served)
-		case w.request.past == nil:
+		case w.request.past == nil && !w.request.pinned:
 			return // it would have taken any member, so there is none for the rest
 		}
 		position = next

@@ -41,6 +41,7 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 		return l, err
 	}
 	if this.arrived && !g.retries.Spend(&g.traffic, now) {
+		g.totals.budgetRefusals.Add(1)
 		return l, errNoBudget
 	}
 
@@ -50,6 +51,7 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 		next, err = l.waitParked(ctx, r, o)
 	}
 	if err == nil {
+		g.totals.retries.Add(1)
 		l.Done(o)
 		return next, nil
 	}
@@ -87,37 +89,4 @@ func (l Lease[T]) waitParked(ctx context.Context, r request[T], o Outcome) (Leas
 		}
 	}
 	return l, err
-}
-
-// Do calls work with a member, and again with another after Failure, Unreachable
-// or Busy, for as long as [Lease.Retry] allows. It returns work's last error,
-// wrapped with the reason if there was no retry. Use it only for work that is
-// safe to repeat after a Failure.
-//
-// Work returns Success, with the error, for one that is not the member's fault,
-// such as "not found". Once ctx has ended, no outcome counts against the member.
-func (g *Group[T]) Do(ctx context.Context, key rota.Key, work func(ctx context.Context, value T) (Outcome, error)) error {
-	lease, err := g.Acquire(ctx, key)
-	if err != nil {
-		return err
-	}
-	defer func() { lease.Done(Canceled) }() // if work panics, or ctx has ended
-	for {
-		outcome, err := work(ctx, lease.Value())
-		if outcome == Success || outcome == Canceled {
-			lease.Done(outcome)
-			return err
-		}
-		if ctx.Err() != nil {
-			if errors.Is(err, ctx.Err()) {
-				return err
-			}
-			return errors.Join(err, ctx.Err())
-		}
-		var noRetry error
-		if lease, noRetry = lease.Retry(ctx, outcome); noRetry != nil {
-			lease.Done(outcome)
-			return errors.Join(err, noRetry)
-		}
-	}
 }

@@ -38,6 +38,13 @@ func (r *roster[T]) list() []*Node[T] {
 	return r.nodes
 }
 
+// find returns nil for an unknown ID.
+func (r *roster[T]) find(id string) *Node[T] {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.byID[id]
+}
+
 // replace makes members, which must be sorted by ID, the list.
 func (r *roster[T]) replace(members []Member[T]) rosterChange[T] {
 	r.mu.Lock()

@@ -236,3 +236,49 @@ func randomScenario(seed uint64) scenario {
 	}
 	return s
 }
+
+// Servers with queues answer ever later under overload, which makes every attempt
+// look worth a hedge, and every server look hung.
+func TestHedgingAndRescueDoNotCollapseAnOverloadedGroup(t *testing.T) {
+	served := func(hedge upstream.Hedge) (successes, attempts int64) {
+		synctest.Test(t, func(t *testing.T) {
+			g, random := open(t, members("ABCD"), config{Hedge: hedge}), rand.New(rand.NewPCG(1, 1))
+			workers := map[string]chan struct{}{}
+			for _, m := range g.Members() {
+				workers[m.ID] = make(chan struct{}, 2)
+			}
+			var good, made atomic.Int64
+			var requests sync.WaitGroup
+			for range 4000 { // 200 a second, for a capacity of 160
+				time.Sleep(time.Duration(random.ExpFloat64() * float64(5*ms)))
+				requests.Go(func() {
+					ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+					defer cancel()
+					if g.Do(ctx, rota.NoKey, func(ctx context.Context, id string) (upstream.Outcome, error) {
+						made.Add(1)
+						select {
+						case workers[id] <- struct{}{}:
+							time.Sleep(50 * ms) // work that has begun is not stopped
+							<-workers[id]
+							return upstream.Success, nil
+						case <-ctx.Done():
+							return upstream.Canceled, ctx.Err()
+						}
+					}) == nil {
+						good.Add(1)
+					}
+				})
+			}
+			requests.Wait()
+			successes, attempts = good.Load(), made.Load()
+		})
+		return successes, attempts
+	}
+	plain, _ := served(upstream.Hedge{})
+	for _, delay := range []time.Duration{0, 10 * ms} {
+		hedged, attempts := served(upstream.Hedge{Ratio: 0.05, Delay: delay})
+		t.Logf("delay %v: served %d, and %d without hedging", delay, hedged, plain)
+		assert.GreaterOrEqual(t, hedged, plain*92/100)
+		assert.LessOrEqual(t, attempts, int64(4000*106/100))
+	}
+}

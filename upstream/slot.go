@@ -19,6 +19,8 @@ type attempt struct {
 	leasedAt      time.Duration // may be clockUnread
 	wait          load.Wait
 
+	pinned     bool // its member was named, not picked
+	raced      bool // it has a duplicate, or is one
 	answered   bool // Responded was called
 	exempt     bool // between Exempt and Expect
 	holdsProbe bool // it has the member's probe permit

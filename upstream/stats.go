@@ -1,6 +1,8 @@
 package upstream
 
 import (
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/internal/health"
@@ -43,4 +45,27 @@ func (g *Group[T]) Stats() []Stats {
 		}
 	})
 	return stats
+}
+
+// Totals describe a whole group. The counts run from when it was made.
+type Totals struct {
+	Retries, Rescues, Hedges uint64 // extra attempts that were made
+	BudgetRefusals           uint64 // those that a budget did not allow
+	Queued                   int    // callers that wait for a member with room
+}
+
+type totals struct{ retries, rescues, hedges, budgetRefusals atomic.Uint64 }
+
+// Totals returns the group's figures.
+func (g *Group[T]) Totals() Totals {
+	t := &g.totals
+	return Totals{t.retries.Load(), t.rescues.Load(), t.hedges.Load(), t.budgetRefusals.Load(), int(g.gate.waiters.length.Load())}
+}
+
+// Ready reports whether some member is healthy or probing. With active checks, that
+// member must also have passed one.
+func (g *Group[T]) Ready() bool {
+	return !g.router.closed() && slices.ContainsFunc(g.roster.list(), func(n *Node[T]) bool {
+		return n.state().fit() && (g.cfg.Check.Probe == nil || n.passedCheck.Load())
+	})
 }

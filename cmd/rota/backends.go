@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"flag"
 	"net"
@@ -39,6 +38,9 @@ func addBackendFlags(flags *flag.FlagSet) *backendFlags {
 // serviceName finds example.com in https://example.com:443 or https://_https._tcp.example.com.
 var serviceName = regexp.MustCompile(`^(?:\w+://)?(?:_[^.]*\.)*([^:/]*)`)
 
+// serviceName returns "" unless the backends come from DNS.
+func (f *backendFlags) serviceName() string { return serviceName.FindStringSubmatch(f.dns + f.srv)[1] }
+
 func (f *backendFlags) apply(cfg *gateway.Config, urls []string) (err error) {
 	sources := slices.DeleteFunc([]bool{f.file != "", f.dns != "", f.srv != "", len(urls) > 0}, func(given bool) bool { return !given })
 	if len(sources) != 1 {
@@ -63,6 +65,5 @@ func (f *backendFlags) apply(cfg *gateway.Config, urls []string) (err error) {
 		cfg.Source = discovery.SRV(f.srv, resolver)
 	}
 	cfg.Interval = f.interval
-	cfg.Transport.TLS = &tls.Config{ServerName: serviceName.FindStringSubmatch(f.dns + f.srv)[1]}
 	return nil
 }

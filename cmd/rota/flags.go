@@ -70,7 +70,7 @@ func setKey(cfg *rotahttp.Config) func(string) error {
 
 func addPrefixes(prefixes *[]netip.Prefix) func(string) error {
 	return func(list string) error {
-		for text := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
+		for _, text := range items(list) {
 			prefix, err := netip.ParsePrefix(text)
 			if addr, notAddr := netip.ParseAddr(text); notAddr == nil {
 				prefix, err = addr.Prefix(addr.BitLen())
@@ -87,7 +87,13 @@ func addPrefixes(prefixes *[]netip.Prefix) func(string) error {
 // durationFlag defines a flag for a duration above zero.
 func durationFlag(flags *flag.FlagSet, d *time.Duration, name string, usual time.Duration, purpose string) {
 	*d = usual
-	flags.Func(name, fmt.Sprintf("`time` %s (default %v)", purpose, usual), func(text string) (err error) {
+	switch {
+	case usual != 0:
+		purpose += fmt.Sprintf(" (default %v)", usual)
+	case !strings.Contains(purpose, "(default"):
+		purpose += " (default off)"
+	}
+	flags.Func(name, "`time` "+purpose, func(text string) (err error) {
 		if *d, err = time.ParseDuration(text); err != nil || *d <= 0 {
 			return errors.New("must be a time above zero, such as 500ms or 30s")
 		}

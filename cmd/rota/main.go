@@ -63,14 +63,20 @@ func run(ctx context.Context, args []string, out, log io.Writer) error {
 
 // parse reads flags, which may come before, between or after the operands that
 // it returns. For --help it prints help, then the flags.
-func parse(flags *flag.FlagSet, args []string, help string, out io.Writer) (operands []string, err error) {
+func parse(flags *flag.FlagSet, args []string, help string, out io.Writer) ([]string, error) {
+	return parseWith(flags, args, func() {
+		fmt.Fprint(out, help)
+		flags.SetOutput(out)
+		flags.PrintDefaults()
+	})
+}
+
+func parseWith(flags *flag.FlagSet, args []string, printHelp func()) (operands []string, err error) {
 	flags.SetOutput(io.Discard)
 	for {
 		switch err := flags.Parse(args); {
 		case errors.Is(err, flag.ErrHelp):
-			fmt.Fprint(out, help)
-			flags.SetOutput(out)
-			flags.PrintDefaults()
+			printHelp()
 			return nil, err
 		case err != nil:
 			return nil, misuse(flags, "%v", err)

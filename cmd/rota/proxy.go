@@ -2,15 +2,15 @@ package main
 
 import (
 	"context"
-	"flag"
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/rota/rota/internal/gateway"
+	"github.com/rota/rota/snowflake"
 )
 
 const proxyHelp = `Usage: rota proxy [flags] URL...
@@ -28,8 +28,7 @@ Examples:
 A backends file has one on each line:
   http://10.0.0.1:8080 weight=3
   10.0.0.2:8080 backup    # or drain
-
-Flags:
+  unix:/run/app.sock
 `
 
 func runProxy(ctx context.Context, args []string, out, log io.Writer) error {
@@ -39,31 +38,20 @@ func runProxy(ctx context.Context, args []string, out, log io.Writer) error {
 	signal.Ignore(syscall.SIGPIPE) // a log reader that goes away must not stop the proxy
 
 	cfg := gateway.Config{Listen: "127.0.0.1:8080", Reload: reload, Log: slog.New(slog.NewTextHandler(log, nil))}
-	flags := flag.NewFlagSet("proxy", flag.ContinueOnError)
-	flags.Func("listen", "`address` to serve; a bare port is on loopback (default 127.0.0.1:8080)", setAddress(&cfg.Listen))
-	flags.Func("status", "`address` for the status page and /status.json (default off)", setAddress(&cfg.Status))
-	flags.Func("policy", "`name` of the policy: "+policyNames()+" (default weighted, or consistent with --key)", setPolicy(&cfg.Transport.Group.Policy))
-	flags.Func("key", "affinity `key`: header:NAME, cookie:NAME, query:NAME, path or client", setKey(&cfg.Transport))
-	flags.Func("trusted-proxies", "`addresses` or CIDR ranges, separated by commas, whose X-Forwarded headers are believed", addPrefixes(&cfg.Handler.TrustedProxies))
-	flags.StringVar(&cfg.Transport.HealthPath, "health-path", "", "`path` to check on each backend every 2 s (default off)")
-	flags.BoolVar(&cfg.Handler.KeepInboundID, "keep-request-id", false, "keep a request's own X-Request-Id")
-	durationFlag(flags, &cfg.Transport.ResponseTimeout, "response-timeout", time.Minute, "for a backend to begin its response")
-	durationFlag(flags, &cfg.HeaderTimeout, "header-timeout", 10*time.Second, "for a client to send its request headers")
-	durationFlag(flags, &cfg.Handler.ClientTimeout, "client-timeout", 5*time.Minute, "for which a client may stall in its upload or download")
-	countFlag(flags, &cfg.MaxConnections, "max-connections", "client connections at once; more get a 503 (default half of the limit on open files, at most 100000)")
-	durationFlag(flags, &cfg.ShutdownTimeout, "shutdown-timeout", 25*time.Second, "for requests to finish after SIGTERM")
-	accessLog := flags.Bool("access-log", false, "write a line for each request to standard output")
-	backends, ids := addBackendFlags(flags), addIDFlags(flags)
-
-	urls, err := parse(flags, args, proxyHelp, out)
+	flags := newProxyFlags(&cfg)
+	urls, err := parseWith(flags.FlagSet, args, func() { flags.printHelp(out) })
 	if err != nil {
 		return err
 	}
-	if err := backends.apply(&cfg, urls); err != nil {
-		return misuse(flags, "%v", err)
+	if err := flags.apply(urls); err != nil {
+		return misuse(flags.FlagSet, "%v", err)
 	}
-	if *accessLog {
+	if flags.accessLog {
 		cfg.Handler.AccessLog = slog.New(slog.NewTextHandler(out, nil))
+	}
+	ids := flags.ids
+	if flags.check {
+		return checkProxy(ctx, cfg, ids, out)
 	}
 	if ids.given() {
 		ids.cfg.OnStoreError = func(err error) { cfg.Log.Warn("the ID store failed", "error", err) }
@@ -73,4 +61,16 @@ func runProxy(ctx context.Context, args []string, out, log io.Writer) error {
 		defer cfg.Handler.IDs.Close()
 	}
 	return gateway.Run(ctx, cfg)
+}
+
+// checkProxy leaves the ID store alone, since opening it would take a worker number.
+func checkProxy(ctx context.Context, cfg gateway.Config, ids *idFlags, out io.Writer) error {
+	if _, err := snowflake.New(ids.cfg); err != nil {
+		return err
+	}
+	backends, err := gateway.Check(ctx, cfg)
+	if err == nil {
+		_, err = fmt.Fprintln(out, "The configuration is good. Backends:", backends)
+	}
+	return err
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
@@ -15,6 +16,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -240,4 +242,87 @@ func TestOwnAddressIsRefusedOnReload(t *testing.T) {
 	p := startProxy(t, "--backends", file)
 	require.NoError(t, os.WriteFile(file, []byte(p.address), 0o600))
 	p.await("keeping the last good list.*the proxy's own address")
+}
+
+func TestClientThatNeverReadsLosesItsConnection(t *testing.T) {
+	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1500)) }))
+	defer backend.Close()
+	conn := startProxy(t, "--client-timeout", "100ms", backend.URL).dial("")
+	require.NoError(t, conn.SetDeadline(time.Now().Add(40*time.Second)))
+	var err error
+	for err == nil {
+		_, err = io.WriteString(conn, "GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+	}
+	assert.False(t, os.IsTimeout(err))
+}
+
+func TestReadyFollowsChecksAndShutdown(t *testing.T) {
+	var well atomic.Bool
+	arrived := make(chan struct{})
+	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			close(arrived)
+			<-r.Context().Done()
+		} else if !well.Load() {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	}))
+	defer backend.Close()
+	p := startProxy(t, "--status", "0", "--health-path", "/", "--health-interval", "20ms", "--health-timeout", "10s", "--health-fall", "1000000", backend.URL)
+	status := p.await(`status page" url=(\S+)`)
+	awaitReady := func(want string) {
+		require.Eventually(t, func() bool { return get(t, status+"/ready") == want }, 20*time.Second, 5*time.Millisecond, want)
+	}
+	assert.Equal(t, "no backend can serve\n", get(t, status+"/ready"))
+	well.Store(true)
+	awaitReady("ready\n")
+	assert.Contains(t, get(t, status+"/metrics"), "rota_member_healthy{")
+
+	defer p.dial("GET /slow HTTP/1.1\r\nHost: x\r\n\r\n").Close()
+	<-arrived
+	require.NoError(t, p.Process.Signal(syscall.SIGTERM))
+	awaitReady("shutting down\n")
+}
+
+func TestUnixSocketAndHost(t *testing.T) {
+	dir, err := os.MkdirTemp("", "rota") // a test's own directory can be too long for a socket
+	require.NoError(t, err)
+	defer os.RemoveAll(dir)
+	backend := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Host) }))
+	backend.Listener.Close()
+	backend.Listener, err = net.Listen("unix", dir+"/App.sock")
+	require.NoError(t, err)
+	backend.Start()
+	defer backend.Close()
+	assert.Equal(t, "api.test", startProxy(t, "--host", "api.test", "unix:"+dir+"/App.sock").get("/"))
+}
+
+func TestTLSNameAndCA(t *testing.T) {
+	backend := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.TLS.ServerName) }))
+	defer backend.Close()
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	require.NoError(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: backend.Certificate().Raw}), 0o600))
+	assert.Equal(t, "example.com", startProxy(t, "--tls-ca", ca, "--tls-name", "example.com", backend.URL).get("/"))
+}
+
+func TestCheckSaysWhatIsWrongAndExits(t *testing.T) {
+	nginx := filepath.Join(t.TempDir(), "backends")
+	require.NoError(t, os.WriteFile(nginx, []byte("upstream api {\n  server 10.0.0.1:80;\n}\n"), 0o600))
+	for args, want := range map[string]string{
+		"--hedge 5% --retry-on 429,503 --sticky-cookie s --long-poll /events a:1 b:1": "is good. Backends: 2",
+		"--backends " + nginx:            `line 1: this looks like an nginx upstream block`,
+		"--retry-on 5xx a:1":             `"5xx" must be a status`,
+		"--hedge 200 a:1":                "from 0 to 100",
+		"--sticky-cookie a;b a:1":        "must be a cookie name",
+		"--max-queue 5 a:1":              "needs --max-in-flight",
+		"--tls-ca " + nginx + " a:1":     "no certificate in PEM form",
+		"--listen :9 127.0.0.1:9":        "the proxy's own address",
+		"--worker 99 a:1":                "99",
+		"unix:app.sock":                  "needs its full path",
+		"--key path --policy atomic a:1": "ignores affinity keys",
+	} {
+		var out strings.Builder
+		err := run(t.Context(), append([]string{"proxy", "--check"}, strings.Fields(args)...), &out, io.Discard)
+		assert.Contains(t, fmt.Sprint(out.String(), err), want, args)
+	}
 }

@@ -12,13 +12,15 @@ import (
 
 const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
 
-// Group collects each member's figures, with the labels group and member.
+// Group collects the group's figures, with the label group, and each member's, with
+// the label member too.
 func Group[T any](name string, group *upstream.Group[T]) prometheus.Collector {
 	type stats = upstream.Stats
 	c := &collector[stats]{read: group.Stats, constant: prometheus.Labels{"group": name}}
 	c.label, c.labelOf = []string{"member"}, func(s stats) []string { return []string{s.ID} }
 	c.add("member_picks_total", counter, "Attempts sent to the member.", func(s stats) float64 { return float64(s.Picks) })
 	c.add("member_failures_total", counter, "Attempts that failed or could not reach it.", func(s stats) float64 { return float64(s.Failures) })
+	c.add("member_busy_total", counter, "Attempts that it declined for lack of room.", func(s stats) float64 { return float64(s.Busy) })
 	c.add("member_ejections_total", counter, "Times that it was ejected.", func(s stats) float64 { return float64(s.Ejections) })
 	c.add("member_in_flight", gauge, "Its open leases.", func(s stats) float64 { return float64(s.InFlight) })
 	c.add("member_latency_seconds", gauge, "A moving average of its time to answer.", func(s stats) float64 { return s.Latency.Seconds() })
@@ -28,13 +30,37 @@ func Group[T any](name string, group *upstream.Group[T]) prometheus.Collector {
 		}
 		return 0
 	})
+	return both{c, groupTotals(name, group.Totals)}
+}
+
+func groupTotals(name string, read func() upstream.Totals) prometheus.Collector {
+	type totals = upstream.Totals
+	c := single("group", name, read)
+	c.add("group_retries_total", counter, "Attempts made after a failed one.", func(t totals) float64 { return float64(t.Retries) })
+	c.add("group_rescues_total", counter, "Attempts made beside one on a hung member.", func(t totals) float64 { return float64(t.Rescues) })
+	c.add("group_hedges_total", counter, "Attempts made beside a slow one.", func(t totals) float64 { return float64(t.Hedges) })
+	c.add("group_budget_refusals_total", counter, "Extra attempts that a budget did not allow.", func(t totals) float64 { return float64(t.BudgetRefusals) })
+	c.add("group_queue_length", gauge, "Callers that wait for a member with room.", func(t totals) float64 { return float64(t.Queued) })
 	return c
+}
+
+// both is two collectors as one.
+type both [2]prometheus.Collector
+
+func (b both) Describe(out chan<- *prometheus.Desc) {
+	b[0].Describe(out)
+	b[1].Describe(out)
+}
+
+func (b both) Collect(out chan<- prometheus.Metric) {
+	b[0].Collect(out)
+	b[1].Collect(out)
 }
 
 // Snowflake collects a generator's figures, with the label generator.
 func Snowflake(name string, generator *snowflake.Generator) prometheus.Collector {
 	type stats = snowflake.Stats
-	c := single(name, generator.Stats)
+	c := single("generator", name, generator.Stats)
 	c.add("snowflake_ids_total", counter, "IDs handed out.", func(s stats) float64 { return float64(s.Issued) })
 	c.add("snowflake_waits_total", counter, "Sleeps for a spent tick or a rollback.", func(s stats) float64 { return float64(s.Waits) })
 	c.add("snowflake_rollbacks_total", counter, "Times that the clock went back.", func(s stats) float64 { return float64(s.Rollbacks) })
@@ -48,7 +74,7 @@ func Snowflake(name string, generator *snowflake.Generator) prometheus.Collector
 // Segment collects a generator's figures, with the label generator.
 func Segment(name string, generator *segment.Generator) prometheus.Collector {
 	type stats = segment.Stats
-	c := single(name, generator.Stats)
+	c := single("generator", name, generator.Stats)
 	c.add("segment_ids_total", counter, "IDs handed out.", func(s stats) float64 { return float64(s.Issued) })
 	c.add("segment_waits_total", counter, "Waits for a range.", func(s stats) float64 { return float64(s.Waits) })
 	c.add("segment_store_errors_total", counter, "Fetches that failed.", func(s stats) float64 { return float64(s.StoreErrors) })
@@ -71,10 +97,10 @@ type figure[S any] struct {
 	of   func(S) float64
 }
 
-func single[S any](name string, read func() S) *collector[S] {
+func single[S any](label, name string, read func() S) *collector[S] {
 	return &collector[S]{
 		read:     func() []S { return []S{read()} },
-		constant: prometheus.Labels{"generator": name},
+		constant: prometheus.Labels{label: name},
 		labelOf:  func(S) []string { return nil },
 	}
 }

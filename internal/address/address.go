@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"path"
 	"regexp"
 	"strconv"
 	"strings"
@@ -20,7 +21,7 @@ var (
 	numeric      = regexp.MustCompile(`^[0-9.]+$`)
 )
 
-// Parse reads "scheme://host:port", or "host:port" for HTTP. Every spelling of
+// Parse reads "scheme://host:port", "host:port" for HTTP, or "unix:/path". Every spelling of
 // one address gives the same URL.
 func Parse(text string) (*url.URL, error) {
 	u, err := parse(text)
@@ -40,6 +41,9 @@ func Member(u *url.URL) upstream.Member[*url.URL] {
 }
 
 func parse(text string) (*url.URL, error) {
+	if scheme, rest, _ := strings.Cut(text, ":"); strings.EqualFold(scheme, "unix") && strings.Trim(rest, "0123456789") != "" {
+		return parseSocket(rest) // but "unix:80" is a host and a port
+	}
 	scheme, rest, hasScheme := strings.Cut(text, "://")
 	if scheme = strings.ToLower(scheme); !hasScheme {
 		scheme, rest = "http", text
@@ -47,7 +51,7 @@ func parse(text string) (*url.URL, error) {
 	rest = strings.TrimSuffix(rest, "/")
 	switch {
 	case defaultPorts[scheme] == "":
-		return nil, errors.New("the scheme must be http, https or h2c")
+		return nil, errors.New("the scheme must be http, https or h2c, or unix for a socket")
 	case strings.ContainsAny(rest, "/?#@"):
 		return nil, errors.New("it must have no path, query or user name")
 	case strings.Count(rest, ":") > 1 && !strings.HasPrefix(rest, "["):
@@ -70,6 +74,20 @@ func parse(text string) (*url.URL, error) {
 		return nil, err
 	}
 	return &url.URL{Scheme: scheme, Host: net.JoinHostPort(host, strconv.FormatUint(port, 10))}, nil
+}
+
+// Linux has room for 107 bytes in a socket's path.
+const longestSocketPath = 107
+
+func parseSocket(text string) (*url.URL, error) {
+	name := strings.TrimPrefix(text, "//")
+	switch {
+	case !strings.HasPrefix(name, "/") || strings.HasSuffix(name, "/"):
+		return nil, errors.New("a socket needs its full path, as in unix:/run/app.sock")
+	case len(name) > longestSocketPath:
+		return nil, fmt.Errorf("a socket's path may have at most %d bytes", longestSocketPath)
+	}
+	return &url.URL{Scheme: "unix", Path: path.Clean(name)}, nil
 }
 
 func canonicalHost(host string) (string, error) {

@@ -13,13 +13,15 @@ type clientConn struct {
 	*net.TCPConn
 	headers headerWatch
 	hangUp  hangUpWatch
+	writes  writeWatch
 	open    *atomic.Int64
 	closing sync.Once
 }
 
-func newClientConn(conn *net.TCPConn, headerTimeout time.Duration, open *atomic.Int64) *clientConn {
+func newClientConn(conn *net.TCPConn, headerTimeout, writeTimeout time.Duration, open *atomic.Int64) *clientConn {
 	c := &clientConn{TCPConn: conn, open: open}
 	c.headers.start(headerTimeout, func() { _ = conn.Close() })
+	c.writes.start(writeTimeout, func() { _ = conn.Close() })
 	return c
 }
 
@@ -45,10 +47,17 @@ func (c *clientConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
+func (c *clientConn) Write(p []byte) (int, error) {
+	c.writes.edges.Add(1)
+	defer c.writes.edges.Add(1)
+	return c.TCPConn.Write(p)
+}
+
 func (c *clientConn) Close() error {
 	c.closing.Do(func() {
 		c.open.Add(-1)
 		c.headers.timer.Stop()
+		c.writes.stop()
 		c.hangUp.callOff()
 		c.hangUp.cancel()
 	})

@@ -3,6 +3,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -70,16 +71,25 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 
 	tasks, ctx := errgroup.WithContext(ctx)
+	// The status port outlasts the proxy's, so that /ready can say 503 during shutdown.
+	untilDrained, drained := context.WithCancel(context.Background())
+	defer drained()
 	if cfg.Status != "" {
-		status, err := listenApart(cfg.Status, proxy)
+		if err := refuseSamePort(cfg.Status, proxy.Addr().(*net.TCPAddr)); err != nil {
+			return err
+		}
+		status, err := net.Listen("tcp", cfg.Status)
 		if err != nil {
 			return err
 		}
 		cfg.Log.Info("serving the status page", "url", "http://"+status.Addr().String())
-		tasks.Go(func() error { return serve(ctx, status, rotahttp.StatusHandler(transport.Group()), cfg) })
+		tasks.Go(func() error { return serve(untilDrained, status, statusRoutes(ctx, transport), cfg) })
 	}
 	cfg.Log.Info("listening", "address", proxy.Addr().String(), "backends", len(transport.Group().Stats()))
-	tasks.Go(func() error { return serve(ctx, proxy, rotahttp.NewProxy(transport, cfg.Handler), cfg) })
+	tasks.Go(func() error {
+		defer drained()
+		return serve(ctx, proxy, rotahttp.NewProxy(transport, cfg.Handler), cfg)
+	})
 
 	for {
 		select {
@@ -96,13 +106,36 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 }
 
-func listenApart(address string, proxy net.Listener) (net.Listener, error) {
-	at, err := net.ResolveTCPAddr("tcp", address)
+// Check reports what Run would refuse, without listening or checking any backend. It
+// returns how many backends there are.
+func Check(ctx context.Context, cfg Config) (backends int, err error) {
+	own, err := net.ResolveTCPAddr("tcp", cfg.Listen)
 	if err != nil {
-		return nil, fmt.Errorf("the status address: %w", err)
+		return 0, fmt.Errorf("the listen address: %w", err)
 	}
-	if at.Port == proxy.Addr().(*net.TCPAddr).Port {
-		return nil, fmt.Errorf("the status page needs a port of its own, but %d is the proxy's", at.Port)
+	if cfg.Status != "" {
+		if err := refuseSamePort(cfg.Status, own); err != nil {
+			return 0, err
+		}
 	}
-	return net.Listen("tcp", address)
+	if own.IP == nil {
+		own.IP = net.IPv6unspecified
+	}
+	if err := refuseLoop(cfg.Backends, own.AddrPort()); err != nil {
+		return 0, err
+	}
+	cfg.Transport.Dial = func(context.Context, string, string) (net.Conn, error) { return nil, errors.ErrUnsupported }
+	transport, err := rotahttp.NewTransport(cfg.Backends, cfg.Transport)
+	if err != nil {
+		return 0, err
+	}
+	defer transport.Close()
+	if cfg.Source != nil {
+		watcher, err := discovery.Watch(ctx, transport.Group(), withoutLoops(cfg.Source, own.AddrPort()), discovery.Config{})
+		if err != nil {
+			return 0, err
+		}
+		defer watcher.Close()
+	}
+	return len(transport.Group().Members()), nil
 }

@@ -27,9 +27,9 @@ func defaultMaxConnections() int {
 // A clientListener limits the number of its connections, and their time to send headers.
 type clientListener struct {
 	*net.TCPListener
-	max           int
-	headerTimeout time.Duration
-	log           *slog.Logger
+	max                         int
+	headerTimeout, writeTimeout time.Duration
+	log                         *slog.Logger
 
 	open, lingering atomic.Int64
 	loggedAt        time.Time // used only by Accept
@@ -43,7 +43,7 @@ func (l *clientListener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		if l.open.Add(1) <= int64(l.max) {
-			return newClientConn(conn, l.headerTimeout, &l.open), nil
+			return newClientConn(conn, l.headerTimeout, l.writeTimeout, &l.open), nil
 		}
 		l.open.Add(-1)
 		l.refuse(conn)

@@ -57,7 +57,7 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, cfg
 	server.Protocols.SetUnencryptedHTTP2(true)
 	clients := &clientListener{
 		TCPListener: listener.(*net.TCPListener), max: cmp.Or(cfg.MaxConnections, defaultMaxConnections()),
-		headerTimeout: cfg.HeaderTimeout, log: cfg.Log,
+		headerTimeout: cfg.HeaderTimeout, writeTimeout: cfg.Handler.ClientTimeout, log: cfg.Log,
 	}
 	defer clients.refusals.Wait()
 	defer server.Close()

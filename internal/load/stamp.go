@@ -1,5 +1,5 @@
 // Package load measures what the members of a group are doing: their open
-// leases, their unanswered attempts and their latency. It takes no locks.
+// leases, their unanswered attempts and their latency. Nothing in it waits for a lock.
 //
 // Every time in this package is a duration since the start of one [Clock], and 0
 // means "never".

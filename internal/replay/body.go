@@ -17,21 +17,23 @@ type Body struct {
 	source io.ReadCloser
 	length int64 // 0 or less if unknown
 	limit  int
+	shared *Allowance // may be nil
 
 	mu       sync.Mutex
 	changed  sync.Cond // on mu; signals any change of the fields below
 	buffer   []byte    // what has been read, from offset dropped on
 	dropped  int64
+	charged  int   // taken from shared
 	err      error // from the source; io.EOF at its end
 	reading  bool  // a read of the source is in progress
 	readers  []*Reader
 	released bool // there will be no new readers
 }
 
-// New returns a body that keeps up to limit bytes of source. If length is above 0,
+// New returns a body that keeps up to limit bytes of source, as far as shared allows. If length is above 0,
 // a source of another length is an error.
-func New(source io.ReadCloser, length int64, limit int) *Body {
-	b := &Body{source: source, length: length, limit: limit}
+func New(source io.ReadCloser, length int64, limit int, shared *Allowance) *Body {
+	b := &Body{source: source, length: length, limit: limit, shared: shared}
 	b.changed.L = &b.mu
 	return b
 }
@@ -41,7 +43,7 @@ func New(source io.ReadCloser, length int64, limit int) *Body {
 func (b *Body) NewReader() *Reader {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.dropped > 0 || b.released {
+	if b.dropped > 0 || len(b.buffer) > b.limit || b.released {
 		return nil
 	}
 	r := &Reader{body: b}
@@ -71,6 +73,9 @@ func (b *Body) Fill(n int, wait time.Duration) (size int, err error) {
 	defer b.mu.Unlock()
 	for len(b.buffer) < n && b.err == nil && !expired {
 		if !b.reading {
+			if !b.makeRoom() {
+				break
+			}
 			go b.readSource(b.startRead())
 		}
 		b.changed.Wait()
@@ -91,40 +96,66 @@ func (b *Body) Release() {
 
 // closeSourceIfUnused needs b.mu.
 func (b *Body) closeSourceIfUnused() {
-	switch {
-	case !b.released || len(b.readers) > 0:
-	case errors.Is(b.err, io.EOF):
+	if !b.released || len(b.readers) > 0 {
+		return
+	}
+	b.refund()
+	if errors.Is(b.err, io.EOF) {
 		b.source.Close()
-	default:
+	} else {
 		go b.source.Close() // an HTTP server's request body blocks here until its client moves
 	}
 }
 
+const (
+	// The buffer starts at this size, which is outside the allowance, and doubles.
+	firstSize = 4 << 10
+	// streamSize is its size once nothing is kept any more.
+	streamSize = 32 << 10
+)
+
 // makeRoom reports whether the source may be read. It needs b.mu.
 func (b *Body) makeRoom() bool {
-	if len(b.buffer) <= b.limit {
+	if b.dropped == 0 && len(b.buffer) <= b.limit && (len(b.buffer) < cap(b.buffer) || b.grow()) {
 		return true
 	}
 	end := b.dropped + int64(len(b.buffer))
 	if slices.ContainsFunc(b.readers, func(r *Reader) bool { return r.offset < end }) {
 		return false
 	}
-	b.dropped, b.buffer = end, b.buffer[:0]
+	if b.dropped, b.buffer = end, b.buffer[:0]; cap(b.buffer) != streamSize {
+		b.buffer = make([]byte, 0, streamSize)
+	}
+	b.refund()
 	return true
 }
 
-// firstRead is the room made for a source of unknown length. It doubles from there.
-const firstRead = 4 << 10
+// grow makes the buffer larger, if the allowance has room. It needs b.mu.
+func (b *Body) grow() bool {
+	// One byte more than is due leaves room to find the end, or an excess.
+	size := max(min(2*len(b.buffer), b.limit+1), firstSize)
+	if b.length > 0 {
+		size = int(min(int64(size-1), b.length)) + 1
+	}
+	extra := max(size-firstSize, 0) - b.charged
+	if !b.shared.take(extra) {
+		return false
+	}
+	b.charged += extra
+	b.buffer = append(make([]byte, 0, size), b.buffer...)
+	return true
+}
+
+// refund needs b.mu.
+func (b *Body) refund() {
+	b.shared.take(-b.charged)
+	b.charged = 0
+}
 
 // startRead returns the memory for readSource. It needs b.mu.
 func (b *Body) startRead() []byte {
-	// One byte more than is due leaves room to find the end, or an excess.
-	size := min(max(2*len(b.buffer), firstRead), b.limit+1)
-	if b.length > 0 {
-		size = int(min(b.length-b.dropped, int64(b.limit))) + 1
-	}
-	b.buffer, b.reading = slices.Grow(b.buffer, size-len(b.buffer)), true
-	return b.buffer[len(b.buffer):min(cap(b.buffer), b.limit+1)]
+	b.reading = true
+	return b.buffer[len(b.buffer):cap(b.buffer)]
 }
 
 // readSource must be called without b.mu.

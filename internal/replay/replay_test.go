@@ -15,7 +15,7 @@ import (
 func TestBodyCanBeReadAgainUpToItsLimit(t *testing.T) {
 	for size, again := range map[int]bool{0: true, 10: true, 100: false} {
 		text := strings.Repeat("abc", size)[:size]
-		b := New(io.NopCloser(iotest.HalfReader(strings.NewReader(text))), 0, 10)
+		b := New(io.NopCloser(iotest.HalfReader(strings.NewReader(text))), 0, 10, nil)
 		require.NoError(t, iotest.TestReader(b.NewReader(), []byte(text)))
 		assert.Equal(t, again, b.NewReader() != nil)
 	}
@@ -23,8 +23,8 @@ func TestBodyCanBeReadAgainUpToItsLimit(t *testing.T) {
 
 func TestNothingIsDroppedThatAnOpenReaderNeeds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		text := strings.Repeat("abc", 100)
-		b := New(io.NopCloser(strings.NewReader(text)), 300, 10)
+		text := strings.Repeat("abc", 10_000)
+		b := New(io.NopCloser(strings.NewReader(text)), 30_000, 10, nil)
 		fast, slow := b.NewReader(), b.NewReader()
 		go func() { assert.NoError(t, iotest.TestReader(fast, []byte(text))) }()
 		synctest.Wait()
@@ -35,7 +35,7 @@ func TestNothingIsDroppedThatAnOpenReaderNeeds(t *testing.T) {
 func TestCloseEndsAReadOfAStalledSourceAndLosesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source, w := io.Pipe()
-		b := New(source, 0, 10)
+		b := New(source, 0, 10, nil)
 		first, second := b.NewReader(), b.NewReader()
 		b.Release()
 		time.AfterFunc(time.Second, func() { _ = first.Close() })
@@ -50,4 +50,22 @@ func TestCloseEndsAReadOfAStalledSourceAndLosesNothing(t *testing.T) {
 		_, err = io.WriteString(w, "more")
 		assert.ErrorIs(t, err, io.ErrClosedPipe, "the last reader closes the source")
 	})
+}
+
+func TestBodiesShareAnAllowance(t *testing.T) {
+	shared, text := &Allowance{Bytes: 30_000}, strings.Repeat("x", 30_000)
+	read := func() (*Body, *Reader) {
+		b := New(io.NopCloser(strings.NewReader(text)), 30_000, 1<<20, shared)
+		r := b.NewReader()
+		defer r.Close()
+		require.NoError(t, iotest.TestReader(r, []byte(text)))
+		return b, b.NewReader()
+	}
+	first, again := read()
+	require.NotNil(t, again)
+	_, refused := read()
+	assert.Nil(t, refused)
+	first.Release()
+	require.NoError(t, again.Close())
+	assert.Zero(t, shared.used.Load())
 }

@@ -132,11 +132,21 @@ func (c *conn) beginIdle() {
 	}
 }
 
+// awaitIdleRead gives up on a user's connection that ignores deadlines.
+func (c *conn) awaitIdleRead() error {
+	select {
+	case err := <-c.idleRead:
+		return err
+	case <-time.After(100 * time.Millisecond):
+		return errors.ErrUnsupported
+	}
+}
+
 // endIdle reports whether the backend has neither closed the connection nor sent
 // anything on it. Bytes that nobody asked for would be taken for the next response.
 func (c *conn) endIdle() (usable bool) {
 	if c.idleRead != nil {
-		return c.interrupted(func() error { return <-c.idleRead })
+		return c.interrupted(c.awaitIdleRead)
 	}
 	return c.peeker.quiet()
 }

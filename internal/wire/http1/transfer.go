@@ -54,13 +54,15 @@ func (t *transfer) awaitResponse() wire.Result {
 	t.reusable = reusable(response, t.conn.head, t.login)
 	t.idleLimit = min(t.idleLimit, statedIdleLimit(response.Header))
 	if t.upload != nil {
-		// A backend that keeps the connection reads the body, whatever it has answered.
-		t.upload.decide(!response.Close)
+		t.upload.decide(response.StatusCode < http.StatusMultipleChoices && !response.Close)
 	}
 	if response.Body == http.NoBody {
 		_ = t.end(io.EOF)
 	} else {
 		t.body, t.remaining, response.Body = response.Body, response.ContentLength, t
+		if !t.Buffered() { // the caller may cancel without reading
+			t.attachment.WatchContext()
+		}
 	}
 	return wire.Result{Response: response, Delivery: wire.Perhaps}
 }

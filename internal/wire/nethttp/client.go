@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
-	"net/textproto"
 	"os"
 	"strings"
 	"sync"
@@ -88,10 +87,9 @@ func (s *stream) roundTrip(ctx context.Context, reused bool) wire.Result {
 	r, interim := s.exchange.Request, s.exchange.Interim
 	s.trace.WroteHeaders = func() { s.wrote.Store(true) }
 	if interim != nil {
-		s.trace.Got1xxResponse = func(status int, header textproto.MIMEHeader) error {
-			interim.Interim(status, http.Header(header))
-			return nil
-		}
+		queue := &interimQueue{handler: interim}
+		defer queue.close()
+		s.trace.Got1xxResponse = queue.add
 	}
 	out := r.WithContext(httptrace.WithClientTrace(ctx, &s.trace))
 	if out.Header == nil {
@@ -121,13 +119,12 @@ func (s *stream) roundTrip(ctx context.Context, reused bool) wire.Result {
 		s.conn.socket.noteUnanswered(errors.Is(s.exchange.Cause(), os.ErrDeadlineExceeded))
 	}
 	result := wire.Result{Err: s.end(err), Delivery: wire.Perhaps}
-	// net/http tells a promise that nothing was processed from other errors only in
-	// their text. An abort can return while the headers are being written.
+	var reset streamError
 	switch text := err.Error(); {
-	case aborted:
-	case strings.Contains(text, "graceful shutdown GOAWAY"), strings.Contains(text, "client conn not usable"):
+	case aborted: // an abort can return while the headers are being written
+	case text == gracefulGoAwayText, text == notUsableText:
 		result.Delivery, result.Stale = wire.Refused, true
-	case strings.Contains(text, "REFUSED_STREAM"):
+	case errors.As(err, &reset) && reset.Code == refusedStream:
 		result.Delivery = wire.Refused
 	case s.wrote.Load():
 		result.Stale = reused && closed && silent
@@ -138,6 +135,23 @@ func (s *stream) roundTrip(ctx context.Context, reused bool) wire.Result {
 	}
 	return result
 }
+
+// net/http exports neither of these errors. Only their whole text may match, because
+// other errors quote the client's path or the backend's words.
+const (
+	gracefulGoAwayText = "http2: Transport received Server's graceful shutdown GOAWAY"
+	notUsableText      = "http2: client conn not usable"
+)
+
+// streamError has the fields of net/http's own, which errors.As then converts.
+type streamError struct {
+	StreamID, Code uint32
+	Cause          error
+}
+
+func (streamError) Error() string { return "stream error" }
+
+const refusedStream = 7 // RFC 9113, section 7
 
 // end frees the stream's place on its connection. It returns err, or what caused it.
 func (s *stream) end(err error) error {

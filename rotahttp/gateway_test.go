@@ -1,0 +1,178 @@
+package rotahttp_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/rotahttp"
+	"github.com/rota/rota/upstream"
+)
+
+func TestOnlyRepeatableRequestsAreRescuedFromAHungBackend(t *testing.T) {
+	for _, scheme := range []string{"http", "h2c"} {
+		hung := serveAs(t, scheme, stall)
+		r := newRig(t, members(hung, serve(t, echo)), config{Group: groupConfig{Ejection: upstream.Ejection{Base: time.Hour}}})
+		var posts []rawClient
+		for range 2 { // one goes to each backend
+			posts = append(posts, r.dial("POST / HTTP/1.1\r\nHost: x\r\n\r\n"))
+			eventually(t, func() bool { return int(r.total().Picks) == len(posts) })
+		}
+		var clients sync.WaitGroup
+		for i := 0; r.stat(0).State != upstream.Ejected; i++ {
+			require.Less(t, i, 500)
+			clients.Go(func() { assert.Equal(t, "body", r.do("PUT", "body").text) })
+			time.Sleep(20 * time.Millisecond)
+		}
+		clients.Wait()
+		r.awaitInFlight(1)
+		assert.EqualValues(t, hung.hits.Load()-1, r.Group().Totals().Rescues)
+		r.log.await(t, "attempts=2 rescued=true")
+		for _, post := range posts {
+			post.hangUp()
+		}
+	}
+}
+
+func TestHedgeWinsOnlyWithAGoodAnswer(t *testing.T) {
+	slowly := func(status int) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) { time.Sleep(300 * time.Millisecond); answer(status)(w, r) }
+	}
+	later := func(w http.ResponseWriter, r *http.Request) { time.Sleep(300 * time.Millisecond); slowly(202)(w, r) }
+	for _, c := range []struct {
+		first, second  http.HandlerFunc
+		want, failures int
+	}{{stall, answer(201), 201, 0}, {slowly(200), answer(500), 200, 1}, {slowly(200), stall, 200, 0}, {slowly(500), later, 202, 1}, {slowly(503), readThenHangUp, 503, 2}} {
+		var hedged atomic.Bool
+		onPut := func(handler http.HandlerFunc) *backend {
+			return serve(t, func(w http.ResponseWriter, r *http.Request) {
+				if r.Method == http.MethodPut {
+					handler(w, r)
+				}
+			})
+		}
+		cfg := config{Group: groupConfig{Hedge: upstream.Hedge{Ratio: 1, Delay: 10 * time.Millisecond}}}
+		cfg.WrapAttempt = func(next http.RoundTripper) http.RoundTripper {
+			return roundTripFunc(func(r *http.Request) (*http.Response, error) {
+				if attempt, _ := rotahttp.AttemptOf(r.Context()); attempt == (rotahttp.Attempt{Number: 2, Member: "1", Hedge: true}) {
+					hedged.Store(true)
+				}
+				return next.RoundTrip(r)
+			})
+		}
+		r := newRig(t, inOrder(onPut(c.first), onPut(c.second)), cfg)
+		for range 40 { // earns the budget
+			r.do("POST", "")
+		}
+		assert.Equal(t, fmt.Sprint("backend says ", c.want), r.do("PUT", "x").text)
+		assert.Equal(t, c.failures, r.failures())
+		assert.True(t, hedged.Load())
+	}
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestRetryRules(t *testing.T) {
+	listing := func(statuses ...int) config {
+		return config{Retry: func(r *http.Response) bool { return slices.Contains(statuses, r.StatusCode) }}
+	}
+	tenant := config{Busy: func(*http.Response) bool { return false }}
+	for i, c := range []struct {
+		cfg                         config
+		method                      string
+		size, first, want, busyHits int
+	}{
+		{config{}, "GET", 0, 429, 429, 1},
+		{tenant, "GET", 0, 429, 429, 0},
+		{listing(429), "POST", 10, 429, 200, 1},
+		{listing(500), "POST", 10, 500, 500, 0},
+		{listing(500, 404), "GET", 0, 404, 200, 0},
+		{listing(500), "GET", 0, 503, 503, 0},
+		{config{RetryBuffer: 1 << 20}, "PUT", 1 << 20, 503, 200, 0},
+		{config{RetryBuffer: 100}, "PUT", 101, 503, 503, 0},
+		{config{RetryBufferTotal: 10_000}, "PUT", 50_000, 503, 503, 0},
+	} {
+		r := newRig(t, inOrder(serve(t, answer(c.first)), serve(t, echo)), c.cfg)
+		got := r.do(c.method, payload(c.size))
+		assert.Equal(t, c.want, got.StatusCode, i)
+		assert.True(t, c.want != 200 || got.text == payload(c.size), i)
+		r.awaitInFlight(0)
+		assert.EqualValues(t, c.busyHits, r.stat(0).Busy, i)
+		assert.EqualValues(t, 1, r.Stats().Responses[fmt.Sprint(c.want/100, "xx")], i)
+	}
+
+	full := func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "3600")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}
+	r := newRig(t, members(serve(t, full), serve(t, full)), listing(429))
+	for range 30 {
+		assert.Equal(t, "3600", r.get().Header.Get("Retry-After"))
+	}
+	assert.Zero(t, r.total().Ejections)
+}
+
+func TestSilenceInABodyCanBeLimited(t *testing.T) {
+	r := newRig(t, members(serve(t, stallsInBody)), config{BodyTimeout: 50 * time.Millisecond})
+	r.dial(plainGet)
+	r.log.await(t, "silent for too long")
+	assert.Equal(t, 1, r.failures())
+}
+
+func stickily(cfg *rotahttp.HandlerConfig) {
+	cfg.StickyCookie, cfg.TrustedProxies = "s", []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
+}
+
+func TestSessionStaysUntilItsBackendIsUnfit(t *testing.T) {
+	list := members(serve(t, answer(200)), serve(t, answer(201)), serve(t, answer(202)))
+	one, other := newRig(t, list[:1], config{}, stickily), newRig(t, list, config{}, stickily)
+
+	// Clients keep this value, so it can never change.
+	const cookie = "s=v1.23dda44ebf752a10914b8330"
+	assert.Equal(t, cookie+"; Path=/; HttpOnly; SameSite=Lax", one.get().Header.Get("Set-Cookie"))
+	assert.Contains(t, one.get("X-Forwarded-Proto", "https").Header.Get("Set-Cookie"), "; Secure")
+	for range 6 {
+		got := other.get("Cookie", "a=b; s=v1.stale; "+cookie)
+		assert.Equal(t, 200, got.StatusCode)
+		assert.Empty(t, got.Header["Set-Cookie"])
+	}
+	for _, damaged := range []string{"s=", "s=v2.abc", cookie + "0"} {
+		assert.NotEmpty(t, other.get("Cookie", damaged).Header["Set-Cookie"], damaged)
+	}
+
+	require.NoError(t, other.Group().Drain("0"))
+	moved := other.get("Cookie", cookie)
+	next, _, _ := strings.Cut(moved.Header.Get("Set-Cookie"), ";")
+	require.NoError(t, other.Group().Resume("0"))
+	assert.NotEqual(t, 200, moved.StatusCode)
+	for range 6 {
+		assert.Equal(t, moved.StatusCode, other.get("Cookie", next).StatusCode)
+	}
+}
+
+func TestOneSessionsErrorsDoNotEjectItsBackend(t *testing.T) {
+	handler := func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Bad") != "" {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	}
+	r := newRig(t, members(serve(t, handler), serve(t, handler)), config{}, stickily)
+	bad, _, _ := strings.Cut(r.get().Header.Get("Set-Cookie"), ";")
+	good, _, _ := strings.Cut(r.get().Header.Get("Set-Cookie"), ";")
+	for range 50 {
+		r.get("Cookie", bad, "Bad", "yes")
+		r.get("Cookie", good)
+	}
+	assert.Zero(t, r.total().Ejections)
+}

@@ -1,0 +1,67 @@
+package rotahttp
+
+import (
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// Stats describe a transport's requests since it was made. A request counts once,
+// however many attempts it took.
+type Stats struct {
+	// Responses are counted by class: "1xx" to "5xx", and "error" for a request that
+	// got no response. A status above 599 counts as 5xx.
+	Responses map[string]uint64
+
+	// Latency is a histogram of the time until the response began or the request failed.
+	Latency        []Bucket
+	LatencySeconds float64 // the sum of those times
+	Requests       uint64
+}
+
+// A Bucket counts the requests that took at most a given time.
+type Bucket struct {
+	AtMost   time.Duration
+	Requests uint64
+}
+
+const bucketCount = 14
+
+// bucketBounds are those that OpenTelemetry advises for HTTP durations.
+func bucketBounds() [bucketCount]time.Duration {
+	const ms = time.Millisecond
+	return [...]time.Duration{5 * ms, 10 * ms, 25 * ms, 50 * ms, 75 * ms, 100 * ms, 250 * ms, 500 * ms, 750 * ms, 1000 * ms, 2500 * ms, 5000 * ms, 7500 * ms, 10_000 * ms}
+}
+
+type transportStats struct {
+	classes      [6]atomic.Uint64 // by a status's first digit, with errors at 0
+	microseconds atomic.Int64     // nanoseconds would overflow within a year on a busy gateway
+	buckets      [bucketCount + 1]atomic.Uint64
+}
+
+func (s *transportStats) record(r *http.Response, took time.Duration) {
+	class := 0
+	if r != nil {
+		class = min(max(r.StatusCode/100, 1), 5)
+	}
+	bounds := bucketBounds()
+	bucket, _ := slices.BinarySearch(bounds[:], took)
+	s.classes[class].Add(1)
+	s.buckets[bucket].Add(1)
+	s.microseconds.Add(took.Microseconds())
+}
+
+// Stats returns the transport's figures. Those of its backends and retries are in its group.
+func (t *Transport) Stats() Stats {
+	s := Stats{Responses: map[string]uint64{}, LatencySeconds: float64(t.stats.microseconds.Load()) / 1e6}
+	for i, class := range [...]string{"error", "1xx", "2xx", "3xx", "4xx", "5xx"} {
+		s.Responses[class] = t.stats.classes[i].Load()
+	}
+	for i, bound := range bucketBounds() {
+		s.Requests += t.stats.buckets[i].Load()
+		s.Latency = append(s.Latency, Bucket{bound, s.Requests})
+	}
+	s.Requests += t.stats.buckets[bucketCount].Load()
+	return s
+}

@@ -1,0 +1,75 @@
+package rotahttp
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/rota/rota/internal/wire"
+)
+
+// An Attempt describes one sending of a request to one backend.
+type Attempt struct {
+	Number int    // 1 for a request's first attempt
+	Member string // the backend's ID
+	Hedge  bool   // it runs beside an earlier attempt that is slow
+}
+
+// AttemptOf returns the attempt of a request that is passing [Config.WrapAttempt].
+func AttemptOf(ctx context.Context) (Attempt, bool) {
+	if s, ok := ctx.Value(sendingKey{}).(*sending); ok {
+		return s.Attempt, true
+	}
+	return Attempt{}, false
+}
+
+// A sending is how the two ends of the user's wrapper find each other.
+type sending struct {
+	Attempt
+	client   wire.Client
+	exchange *wire.Exchange
+	result   wire.Result // the latest from client
+}
+
+type sendingKey struct{}
+
+// do sends the prepared request, through the user's wrapper if there is one.
+func (a *attempt) do(wrapped http.RoundTripper) wire.Result {
+	if wrapped == nil {
+		return a.client.Do(&a.exchange)
+	}
+	s := &sending{Attempt: Attempt{a.number, a.lease.Node().ID(), a.hedge}, client: a.client, exchange: &a.exchange}
+	s.result.Fault = wire.RequestFault // if the wrapper fails before it sends
+	r := a.exchange.Request.WithContext(context.WithValue(a.caller, sendingKey{}, s))
+	if r.Header = r.Header.Clone(); r.Header == nil {
+		r.Header = http.Header{}
+	}
+	response, err := wrapped.RoundTrip(r)
+	if err != nil {
+		s.result.Response, s.result.Err = nil, err
+		return s.result
+	}
+	if response.Request == nil {
+		response.Request = r
+	}
+	if response.Body == nil {
+		response.Body = http.NoBody
+	}
+	return wire.Result{Response: response, Delivery: wire.Perhaps}
+}
+
+// attemptSender is the RoundTripper inside the user's wrapper.
+type attemptSender struct{}
+
+func (attemptSender) RoundTrip(r *http.Request) (*http.Response, error) {
+	s, ok := r.Context().Value(sendingKey{}).(*sending)
+	if !ok {
+		wire.CloseBody(r)
+		return nil, errors.New("WrapAttempt must keep the request's context")
+	}
+	earlier := s.result.Delivery // a wrapper may send more than once
+	s.exchange.Request = r
+	s.result = s.client.Do(s.exchange)
+	s.result.Delivery = max(s.result.Delivery, earlier)
+	return s.result.Response, s.result.Err
+}

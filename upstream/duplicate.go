@@ -1,0 +1,122 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/load"
+)
+
+const (
+	// The automatic delay aims at this part of the budget. The rest is for bursts, so
+	// that the budget is seldom spent when a really slow attempt needs it.
+	hedgeAim = 0.8
+	// Below this, a delay would measure the scheduler and not the member.
+	leastHedgeDelay = time.Millisecond
+)
+
+// A hedger decides when to hedge, and whether the group can afford it.
+type hedger struct {
+	fixedDelay time.Duration
+	budget     budget.Budget
+	latency    load.Quantile
+}
+
+func (h *hedger) init(cfg Hedge) {
+	h.fixedDelay, h.budget.Ratio, h.latency.Above = cfg.Delay, cfg.Ratio, hedgeAim*cfg.Ratio
+}
+
+func (h *hedger) sample(latency time.Duration) {
+	if h.budget.Ratio != 0 && h.fixedDelay == 0 {
+		h.latency.Add(latency)
+	}
+}
+
+// delay returns 0 if hedging is off, or the latency is not known yet.
+func (h *hedger) delay() time.Duration {
+	switch measured := h.latency.Get(); {
+	case h.budget.Ratio == 0:
+		return 0
+	case measured == 0:
+		return h.fixedDelay
+	default:
+		return max(measured, leastHedgeDelay)
+	}
+}
+
+// Duplicate waits until l's work should also be sent to another member, and then
+// leases one that is fit, untried and has room. l stays open. Run both, take the
+// first success, and finish the other with [Canceled]. Use it only for work that is
+// safe to run twice at once, and end ctx when l's own answer has come.
+//
+// A hedge is due after the delay of Config.Hedge, and spends that budget. A rescue is
+// due when l's member is found to hang, and spends the retry budget. The error is
+// the context's, or [ErrNoRetry] with the reason why there can be no duplicate.
+func (l Lease[T]) Duplicate(ctx context.Context) (second Lease[T], hedge bool, err error) {
+	a, open := l.edit(func(*attempt) {})
+	if !open {
+		return second, false, errFinished
+	}
+	g, n := l.slot.group, l.Node()
+	var hedgeDue <-chan time.Time
+	if delay := g.hedger.delay(); delay != 0 && !a.raced && !a.pinned {
+		hedgeDue = time.After(delay - g.waited(&a))
+	}
+	for {
+		changed := n.nextChange()
+		// A member that fails its checks may only be shutting down, and answer yet.
+		if n.status.Load().Silent || n.state() == Down && g.waited(&a) >= g.silenceLimit(n) {
+			second, err = l.duplicate(&g.retries, &g.totals.rescues)
+			return second, false, err
+		}
+		select {
+		case <-hedgeDue:
+			if second, err = l.duplicate(&g.hedger.budget, &g.totals.hedges); err == nil {
+				return second, true, nil
+			}
+		case <-changed:
+		case <-ctx.Done():
+			return second, false, ctx.Err()
+		}
+	}
+}
+
+func (g *Group[T]) waited(a *attempt) time.Duration {
+	if a.wait.SentAt == clockUnread {
+		return 0
+	}
+	return g.clock.Now() - a.wait.SentAt
+}
+
+// duplicate never waits: a group with no room has none to spare.
+func (l Lease[T]) duplicate(pays *budget.Budget, count *atomic.Uint64) (Lease[T], error) {
+	a, open := l.edit(func(*attempt) {})
+	if !open || !a.waiting() {
+		return Lease[T]{}, errFinished
+	}
+	g := l.slot.group
+	now, this := g.clock.Now(), a.past.then(l.listing.ID, true, 0)
+	switch err := this.exhausted(g.cfg.MaxAttempts); {
+	case err != nil:
+		return Lease[T]{}, err
+	case !g.gate.waiters.empty():
+		return Lease[T]{}, errNoneLeft
+	case !pays.Spend(&g.traffic, now):
+		g.totals.budgetRefusals.Add(1)
+		return Lease[T]{}, errNoBudget
+	}
+	second, err := g.place(&request[T]{key: a.key, past: this, duplicate: true}, now)
+	if err != nil {
+		pays.Refund(now)
+		return second, errors.Join(errNoneLeft, err)
+	}
+	count.Add(1)
+	// Each attempt's history has the other, so that a retry of either repeats neither.
+	later := a.past.then(second.listing.ID, true, 0)
+	later.later = true
+	l.edit(func(a *attempt) { a.past, a.raced = later, true })
+	return second, nil
+}
