@@ -22,7 +22,7 @@ func exampleTransport(cfg rotahttp.Config, handlers ...http.HandlerFunc) (transp
 		panic(err)
 	}
 	return transport, func() {
-		transport.Close()
+		_ = transport.Close()
 		for _, server := range servers {
 			server.Close()
 		}

@@ -40,7 +40,7 @@ func proxy(cfg rotaotel.Config, hedge upstream.Hedge, handlers ...http.HandlerFu
 		log.Fatal(err)
 	}
 	return rotaotel.Handler(rotahttp.NewProxy(transport, rotahttp.HandlerConfig{}), cfg), func() {
-		transport.Close()
+		_ = transport.Close()
 		for _, server := range servers {
 			server.Close()
 		}

@@ -287,7 +287,7 @@ func TestReadyFollowsChecksAndShutdown(t *testing.T) {
 func TestUnixSocketAndHost(t *testing.T) {
 	dir, err := os.MkdirTemp("", "rota") // a test's own directory can be too long for a socket
 	require.NoError(t, err)
-	defer os.RemoveAll(dir)
+	defer func() { assert.NoError(t, os.RemoveAll(dir)) }()
 	backend := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Host) }))
 	backend.Listener.Close()
 	backend.Listener, err = net.Listen("unix", dir+"/App.sock")
