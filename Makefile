@@ -1,4 +1,4 @@
-MODULES := . fleet rotaotel bench
+MODULES := . fleet rotagrpc rotaotel bench
 FUZZTIME := 1m
 SERVERS := redis-server=redis-server etcd=etcd-server mariadbd=mariadb-server \
 	/usr/lib/postgresql=postgresql /usr/share/java/zookeeper.jar=zookeeper
@@ -8,13 +8,22 @@ GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 # each runs a command in every module, and stops at the first failure.
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: test test-386 vet lint adopt pin fuzz stress bench
+KUBE_APISERVER := bin/kubernetes/bin/kube-apiserver
+
+.PHONY: kubernetes test test-386 vet lint adopt pin fuzz stress bench
 
 test:
 	@for need in $(SERVERS); do PATH=$$PATH:/usr/sbin; ls $${need%=*} >/dev/null 2>&1 || command -v $${need%=*} >/dev/null || \
 		echo "Some tests will be skipped: apt-get install $${need#*=}"; done
-	go test -race -timeout 30m ./... ./fleet/... ./rotaotel/... ./bench/report
+	@test -x $(KUBE_APISERVER) || command -v kube-apiserver >/dev/null || \
+		echo "The tests on a real kube-apiserver will be skipped: make kubernetes, which needs micromamba"
+	go test -race -timeout 30m ./... ./fleet/... ./rotagrpc/... ./rotaotel/... ./bench/report
 	go test -race -tags purego .
+
+kubernetes: $(KUBE_APISERVER)
+
+$(KUBE_APISERVER):
+	micromamba create -q -y -p $(CURDIR)/bin/kubernetes -c conda-forge kubernetes-server=1.34
 
 test-386:
 	GOARCH=386 go test ./...

@@ -8,10 +8,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/rota/rota/internal/address"
 	"github.com/rota/rota/upstream"
@@ -33,53 +30,6 @@ func DNS(target string, resolver *net.Resolver) Source[*url.URL] {
 			return nil, lookupError(err)
 		}
 		return distinct(members), nil
-	}
-}
-
-// SRV gives a member for each address of each SRV record of a name, with that
-// record's port, priority and weight. The target is a name such as
-// "_http._tcp.example.com", after "https://" or "h2c://" if it is not for HTTP.
-// A nil resolver means the system's.
-//
-// Weight 0 is the smallest share: a hundredth of weight 1.
-func SRV(target string, resolver *net.Resolver) Source[*url.URL] {
-	if !strings.Contains(target, "://") {
-		target = "http://" + target
-	}
-	return func(ctx context.Context) ([]upstream.Member[*url.URL], error) {
-		u, err := parseName(target)
-		if err != nil {
-			return nil, fmt.Errorf("discovery: %w", err)
-		}
-		_, records, err := orSystem(resolver).LookupSRV(ctx, "", "", u.Hostname())
-		if err != nil {
-			return nil, lookupError(err)
-		}
-		records = slices.DeleteFunc(records, func(r *net.SRV) bool { return r.Target == "." }) // "no such service"
-		scale := 1
-		if slices.ContainsFunc(records, func(r *net.SRV) bool { return r.Weight == 0 }) {
-			scale = 100
-		}
-
-		found := make([][]upstream.Member[*url.URL], len(records))
-		lookups, ctx := errgroup.WithContext(ctx)
-		lookups.SetLimit(16)
-		for i, record := range records {
-			lookups.Go(func() (err error) {
-				found[i], err = lookUp(ctx, resolver, u.Scheme, record.Target, strconv.Itoa(int(record.Port)))
-				for j := range found[i] {
-					found[i][j].Priority, found[i][j].Weight = int(record.Priority), max(int(record.Weight)*scale, 1)
-				}
-				if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
-					return nil // it went away between the two questions
-				}
-				return err
-			})
-		}
-		if err := lookups.Wait(); err != nil {
-			return nil, lookupError(err)
-		}
-		return distinct(slices.Concat(found...)), nil
 	}
 }
 

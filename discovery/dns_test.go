@@ -46,7 +46,14 @@ func TestSRVGivesPortsPrioritiesAndWeights(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"https://127.0.0.2:81 1/10", "https://127.0.0.2:82 100/10", "https://127.0.0.3:83 500/20"}, list)
 
+	dns.Set("a.test.", dnstest.IP("127.0.0.2"), dnstest.IP("::1"))
 	dns.Set("b.test.")
+	list, err = read(t, source)
+	require.NoError(t, err)
+	assert.Subset(t, list, []string{"https://127.0.0.2:82 100/10", "https://[::1]:82 100/10", "https://127.0.0.3:83 1000/20"},
+		"two addresses share a weight, and a target that fails keeps its address")
+
+	dns.Set("_api._tcp.test.", dnstest.SRV(20, 5, 83, "b.test."))
 	_, err = read(t, source)
-	assert.ErrorContains(t, err, "b.test.", "half an answer is no answer")
+	assert.ErrorContains(t, err, "b.test.")
 }

@@ -78,6 +78,10 @@ func parseMember(target string, options []string) (m upstream.Member[*url.URL], 
 			m.Priority = 1
 		case name == "drain" && !hasValue:
 			m.Draining = true
+		case name == "zone" && (value == "" || m.Zone != ""):
+			return m, errors.New("the zone must be given once, as zone=NAME")
+		case name == "zone":
+			m.Zone = value
 		case name == "weight" && weighed:
 			return m, errors.New("the weight is given twice")
 		case name == "weight":
@@ -87,7 +91,7 @@ func parseMember(target string, options []string) (m upstream.Member[*url.URL], 
 			}
 			m.Weight, m.Draining, weighed = int(weight), m.Draining || weight == 0, true
 		default:
-			return m, fmt.Errorf("unknown option %.40q; a line has one address, then any of weight=N, backup and drain", option)
+			return m, fmt.Errorf("unknown option %.40q; a line has one address, then any of weight=N, backup and drain, and zone=NAME", option)
 		}
 	}
 	return m, nil

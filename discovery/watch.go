@@ -1,5 +1,5 @@
-// Package discovery keeps a group's members in step with a file, with DNS, or
-// with a source of your own.
+// Package discovery keeps a group's members in step with a file, DNS, Kubernetes,
+// or a source of your own.
 package discovery
 
 import (
@@ -30,27 +30,53 @@ func Map[From, To any](source Source[From], convert func(From) To) Source[To] {
 		}
 		to := make([]upstream.Member[To], len(from))
 		for i, m := range from {
-			to[i] = upstream.Member[To]{ID: m.ID, Value: convert(m.Value), Weight: m.Weight, Priority: m.Priority, Draining: m.Draining}
+			to[i] = withValue(m, convert(m.Value))
 		}
 		return to, nil
 	}
 }
 
-// Config sets up [Watch].
+// fields must match upstream.Member, or the conversions in withValue do not compile.
+// So a new field cannot be left out by mistake.
+type fields[T any] struct {
+	ID       string
+	Value    T
+	Weight   int
+	Priority int
+	Draining bool
+	Zone     string
+}
+
+func withValue[From, To any](m upstream.Member[From], value To) upstream.Member[To] {
+	f := fields[From](m)
+	return upstream.Member[To](fields[To]{f.ID, value, f.Weight, f.Priority, f.Draining, f.Zone})
+}
+
+// Config sets up [Watch] or [Follow].
 type Config struct {
-	Interval time.Duration // between readings; 0 means 5 s
-	Timeout  time.Duration // for one reading; 0 means 10 s
+	Interval time.Duration // between readings, or the longest wait before a failed feed starts again; 0 means 5 s
+	Timeout  time.Duration // for one reading, or a feed's first list; 0 means 10 s
 
 	// Logger is told when readings begin to fail, fail differently, or recover.
 	// Nil means slog.Default().
 	Logger *slog.Logger
 }
 
+func (c Config) resolve() (Config, error) {
+	if c.Interval < 0 || c.Timeout < 0 {
+		return c, fmt.Errorf("discovery: Interval is %v and Timeout is %v, and neither may be negative", c.Interval, c.Timeout)
+	}
+	c.Interval = cmp.Or(c.Interval, 5*time.Second)
+	c.Timeout = cmp.Or(c.Timeout, 10*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return c, nil
+}
+
 // A Watcher updates a group from a source. A reading that fails, is empty or is
 // refused by the group leaves the last good list serving.
 type Watcher struct {
 	cfg    Config
-	update func(context.Context) error
+	update func(context.Context) error // nil for a feed
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -63,12 +89,10 @@ type Watcher struct {
 // Watch gives the group a first reading, and then one at every interval until the
 // watcher is closed. It fails if the first does. The context bounds only that one.
 func Watch[T any](ctx context.Context, group *upstream.Group[T], source Source[T], cfg Config) (*Watcher, error) {
-	if cfg.Interval < 0 || cfg.Timeout < 0 {
-		return nil, fmt.Errorf("discovery: Interval is %v and Timeout is %v, and neither may be negative", cfg.Interval, cfg.Timeout)
+	cfg, err := cfg.resolve()
+	if err != nil {
+		return nil, err
 	}
-	cfg.Interval = cmp.Or(cfg.Interval, 5*time.Second)
-	cfg.Timeout = cmp.Or(cfg.Timeout, 10*time.Second)
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	w := &Watcher{cfg: cfg, update: func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
 		defer cancel()
@@ -102,14 +126,25 @@ func (w *Watcher) poll() {
 	}
 }
 
-// Refresh takes a reading now, as on SIGHUP.
+// Refresh takes a reading now, as on SIGHUP. A feed is always current, so for one it
+// only reports whether the feed is failing.
 func (w *Watcher) Refresh() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.ctx.Err() != nil {
 		return errors.New("discovery: the watcher is closed")
 	}
-	err := w.update(w.ctx)
+	if w.update == nil {
+		if w.failure != "" {
+			return errors.New(w.failure)
+		}
+		return nil
+	}
+	return w.note(w.update(w.ctx))
+}
+
+// note logs a result if it is news, and returns it. It needs w.mu.
+func (w *Watcher) note(err error) error {
 	switch {
 	case w.ctx.Err() != nil:
 	case err != nil && err.Error() != w.failure:

@@ -18,6 +18,8 @@ var errDiscarded = fmt.Errorf("the attempt is no longer needed: %w", context.Can
 // An attempt is a request's turn with one backend.
 type attempt struct {
 	caller   context.Context
+	deadline time.Time // the caller's, from its context or grpc-timeout; may be zero
+	grpc     bool
 	lease    lease
 	upload   *upload // nil if the request has no body
 	exchange wire.Exchange
@@ -81,7 +83,7 @@ func (a *attempt) stopTimer(result wire.Result) wire.Result {
 // or another attempt has answered it.
 func (a *attempt) callerGone() bool {
 	cause := a.exchange.Cause()
-	return a.caller.Err() != nil || a.upload.broken() || errors.Is(cause, errClientStalled) || errors.Is(cause, errDiscarded)
+	return a.caller.Err() != nil || expired(a.deadline) || a.upload.broken() || errors.Is(cause, errClientStalled) || errors.Is(cause, errDiscarded)
 }
 
 func (a *attempt) record(f facts) {
@@ -91,7 +93,7 @@ func (a *attempt) record(f facts) {
 	}
 	a.err = fmt.Errorf("rotahttp: backend %s: %w", a.lease.Node().ID(), f.Err)
 	a.upload.close()
-	if a.outcome == upstream.Canceled && a.caller.Err() == nil && !errors.Is(f.Err, errDiscarded) {
+	if a.outcome == upstream.Canceled && a.caller.Err() == nil && !expired(a.deadline) && !errors.Is(f.Err, errDiscarded) {
 		a.lease.Exempt() // the backend owes no answer, so this is no sign of a hang
 	}
 }

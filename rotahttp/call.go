@@ -27,8 +27,9 @@ type call struct {
 	clientTimeout time.Duration // 0 is none
 	session       session
 
-	body                 requestBody
-	repeatable, longPoll bool
+	body                       requestBody
+	repeatable, longPoll, grpc bool
+	deadline                   time.Time // the caller's, from its context or grpc-timeout; may be zero
 
 	first      attempt  // here to share the call's allocation
 	current    *attempt // nil before the first
@@ -78,6 +79,7 @@ func (c *call) acquire() (lease, error) {
 		if !errors.Is(err, rota.ErrNoNodes) {
 			return l, err
 		}
+		c.session.member = "" // it is unfit
 	}
 	key := rota.NoKey
 	if c.cfg.Key != nil {
@@ -110,13 +112,16 @@ func (c *call) send(a *attempt) {
 	c.mu.Unlock()
 
 	f := facts{repeatable: c.repeatable}
-	a.caller, a.exchange.Interim = c.request.Context(), c.interim
+	a.caller, a.deadline, a.exchange.Interim = c.request.Context(), c.deadline, c.interim
 	if a.client, f.Err = c.backends.clientOf(a.lease); f.Err == nil {
 		a.startTimer(c.cfg.ResponseTimeout, c.clientTimeout, c.longPoll)
 		f.Result = a.stopTimer(c.deliver(a))
 	}
 	if a.response = f.Response; a.response != nil {
 		f.head = c.cfg.judgeResponse(a.response)
+		if a.grpc = c.grpc; c.grpc && f.head.outcome == upstream.Success {
+			f.head.outcome = grpcOutcome(a.response.Header)
+		}
 		f.bodyTruncated = c.repeatable && f.head == verdict{} && a.shortBodyBreaksOff()
 	}
 	if a.response == nil || f.head != (verdict{}) || f.bodyTruncated {

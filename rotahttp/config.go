@@ -31,6 +31,11 @@ type Config struct {
 	// TLS.ServerName if that is set, and otherwise the backend's address.
 	HealthPath string
 
+	// HealthGRPC turns on active checks with grpc.health.v1 instead, over HTTP/2. They
+	// ask about HealthService, or about the whole server if that is "".
+	HealthGRPC    bool
+	HealthService string
+
 	// Failed reports whether a response counts against its backend. One that does
 	// not is retried only if Retry says so. It must not read the body. Nil means any 5xx but
 	// 501 and 505, which are about the request.
@@ -136,13 +141,18 @@ func (c Config) resolve() (Config, error) {
 			return c, fmt.Errorf("rotahttp: policy %q ignores affinity keys; use %q or %q", *policy, upstream.Consistent, upstream.Hash)
 		}
 	}
-	if c.HealthPath == "" {
-		return c, nil
-	}
-	if c.Group.Check.Probe != nil {
-		return c, errors.New("rotahttp: set HealthPath or Group.Check.Probe, not both")
-	}
 	var err error
-	c.Group.Check.Probe, err = newProbe(c)
+	switch probe := &c.Group.Check.Probe; {
+	case c.HealthPath != "" && *probe != nil:
+		err = errors.New("rotahttp: set HealthPath or Group.Check.Probe, not both")
+	case c.HealthGRPC && (c.HealthPath != "" || *probe != nil):
+		err = errors.New("rotahttp: a gRPC health check cannot be combined with a health path or Group.Check.Probe")
+	case c.HealthService != "" && !c.HealthGRPC:
+		err = errors.New("rotahttp: a health service needs the gRPC health check to be on")
+	case c.HealthGRPC:
+		*probe = newGRPCProbe(c)
+	case c.HealthPath != "":
+		*probe, err = newPathProbe(c)
+	}
 	return c, err
 }

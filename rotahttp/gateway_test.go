@@ -2,6 +2,7 @@ package rotahttp_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -175,4 +176,22 @@ func TestOneSessionsErrorsDoNotEjectItsBackend(t *testing.T) {
 		r.get("Cookie", good)
 	}
 	assert.Zero(t, r.total().Ejections)
+}
+
+func TestWaitingForARescueDoesNotHoldBackAResend(t *testing.T) {
+	var puts atomic.Int64
+	r := newRig(t, members(serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut && puts.Add(1) == 1 {
+			_, _ = io.Copy(io.Discard, r.Body)
+			time.Sleep(150 * time.Millisecond)
+			panic(http.ErrAbortHandler)
+		}
+		echo(w, r)
+	})), config{})
+	r.get()
+	request, err := http.NewRequest(http.MethodPut, "http://service/", strings.NewReader(payload(1<<20)))
+	require.NoError(t, err)
+	response, err := (&http.Client{Transport: r, Timeout: 20 * time.Second}).Do(request)
+	require.NoError(t, err)
+	assert.Len(t, readAll(t, response).text, 1<<20)
 }

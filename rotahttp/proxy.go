@@ -23,7 +23,7 @@ import (
 //
 // Its own errors are 503 if there is no backend to try, 504 after a timeout, 408
 // for a stalled upload, 508 for a loop, and otherwise 502. They carry the request
-// ID, and the cause goes only to the log.
+// ID, and the cause goes only to the log. A gRPC client gets them as a gRPC status.
 func NewProxy(t *Transport, cfg HandlerConfig) http.Handler {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.ClientTimeout = cmp.Or(max(cfg.ClientTimeout, 0), 5*time.Minute)
@@ -78,7 +78,7 @@ func (p *proxy) serve(x *exchange, r *http.Request) {
 	out := p.outbound(x, r, c.body())
 	c.filterTrailer(out, !trust(p.cfg.TrustedProxies).includes(x.peer))
 	call := p.transport.newCall(out)
-	if call.interim = c; !isGRPC(r.Header) {
+	if call.interim = c; !call.grpc {
 		call.clientTimeout = p.cfg.ClientTimeout
 	}
 	if p.sticky != nil {
@@ -87,12 +87,15 @@ func (p *proxy) serve(x *exchange, r *http.Request) {
 	response, err := p.transport.run(call)
 	x.attempts, x.hedged, x.rescued = call.attempts, call.hedged, call.rescued
 	if err != nil {
+		if expired(call.deadline) {
+			err = fmt.Errorf("the caller's deadline has passed: %w: %w", context.DeadlineExceeded, err)
+		}
 		p.fail(x, c, err)
 		return
 	}
 	defer response.Body.Close()
 	x.backend = cmp.Or(call.answeredBy.Value().Host, call.answeredBy.Value().Path)
-	if id := call.answeredBy.Node().ID(); p.sticky != nil && id != call.session.member {
+	if id := call.answeredBy.Node().ID(); p.sticky != nil && call.session.movesTo(id, response) {
 		p.sticky.setCookie(response, id, p.clientUsesHTTPS(x, r))
 	}
 	delete(response.Header, idHeader)
@@ -110,18 +113,20 @@ func (p *proxy) serve(x *exchange, r *http.Request) {
 	defer buffers.Put(buffer)
 	if err := c.relay(response, *buffer, call.clientTimeout); err != nil {
 		p.log(x, "response cut off", response.StatusCode, err)
-		c.abort()
+		switch {
+		case !isGRPC(response.Header) || response.ContentLength >= 0:
+			c.abort()
+		case expired(call.deadline):
+			setGRPCStatus(c.writer.Header(), http.TrailerPrefix, http.StatusGatewayTimeout, x.id)
+		default:
+			setGRPCStatus(c.writer.Header(), http.TrailerPrefix, http.StatusBadGateway, x.id)
+		}
 	}
 }
 
 func (p *proxy) clientUsesHTTPS(x *exchange, r *http.Request) bool {
 	first, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ",")
 	return r.TLS != nil || trust(p.cfg.TrustedProxies).includes(x.peer) && strings.EqualFold(strings.TrimSpace(first), "https")
-}
-
-func isGRPC(header http.Header) bool {
-	types := header["Content-Type"]
-	return len(types) > 0 && strings.HasPrefix(types[0], "application/grpc")
 }
 
 // statusClientGone is only ever logged, as it is by nginx.
@@ -139,7 +144,14 @@ func (p *proxy) fail(x *exchange, c *clientSide, err error) {
 		c.writer.Header().Set("Allow", "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS")
 		c.closeAfterResponse() // the bytes that follow a CONNECT are not a request
 	}
-	http.Error(c.writer, fmt.Sprintf("%d %s\nRequest ID: %s", status, http.StatusText(status), x.id), status)
+	if isGRPC(c.request.Header) {
+		c.writer.Header().Set("Content-Type", grpcContentType)
+		setGRPCStatus(c.writer.Header(), "", status, x.id)
+		c.writer.WriteHeader(http.StatusOK)
+		x.writer.status = status // for the access log
+	} else {
+		http.Error(c.writer, fmt.Sprintf("%d %s\nRequest ID: %s", status, http.StatusText(status), x.id), status)
+	}
 	if x.clientGone() {
 		x.writer.status = statusClientGone
 	}

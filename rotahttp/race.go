@@ -111,13 +111,17 @@ func (c *call) startDuplicates(a *attempt) {
 // runDuplicate waits until a duplicate is due, and sends it. It reports whether the
 // duplicate failed while the attempt still waits, so that another is worth having.
 func (c *call) runDuplicate(ctx context.Context, a *attempt) (again bool) {
-	upload, ok := c.body.open()
-	if !ok {
+	if !c.body.canOpen() {
 		return false
 	}
 	l, hedge, err := a.lease.Duplicate(ctx)
-	d, r := &attempt{lease: l, upload: upload, hedge: hedge}, &a.race
-	if err != nil || !r.enter(d) {
+	if err != nil {
+		return false
+	}
+	// Only now: an open reader would hold back a resend of the first attempt.
+	d, r := &attempt{lease: l, hedge: hedge}, &a.race
+	var opened bool
+	if d.upload, opened = c.body.open(); !opened || !r.enter(d) {
 		d.discard()
 		return false
 	}

@@ -49,7 +49,8 @@ func (c *clientSide) relay(r *http.Response, buffer []byte, stallLimit time.Dura
 
 func (c *clientSide) copyBody(r *http.Response, buffer []byte, stallLimit time.Duration) error {
 	var to io.Writer = c.writer
-	if !wire.IsBuffered(r.Body) {
+	// An empty response must not be flushed early: gRPC needs its head to end the stream.
+	if !wire.IsBuffered(r.Body) && r.ContentLength != 0 {
 		stream := newStreamWriter(c.writer, r.ContentLength < 0, stallLimit)
 		defer stream.close()
 		to = stream

@@ -74,6 +74,17 @@ func (b *requestBody) open() (u *upload, ok bool) {
 	return &upload{source: b.source, reader: reader, trailer: b.trailerNames.Clone(), callersTrailer: r.Trailer}, true
 }
 
+// canOpen reports whether open is likely to succeed.
+func (b *requestBody) canOpen() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.source == nil || b.request.GetBody != nil {
+		return true
+	}
+	reader := b.source.NewReader()
+	return reader != nil && reader.Close() == nil
+}
+
 // release closes the body, as soon as the last upload has finished with it.
 func (b *requestBody) release() {
 	b.mu.Lock()

@@ -34,6 +34,9 @@ func (a *attempt) handOver(silenceLimit time.Duration) *http.Response {
 			b.silence.Stop()
 		}
 	}
+	if b.deadline = a.deadline; a.grpc && a.outcome == upstream.Success {
+		b.grpcResponse = r
+	}
 	r.Body = b
 	if conn, ok := b.body.(io.ReadWriteCloser); ok && r.StatusCode == http.StatusSwitchingProtocols {
 		r.Body = tunnel{b, conn}
@@ -53,14 +56,16 @@ const longPause = 250 * time.Millisecond
 
 // A responseBody ends its lease, and times who kept whom waiting.
 type responseBody struct {
-	body     io.ReadCloser
-	lease    lease
-	outcome  upstream.Outcome // going by the head
-	caller   context.Context
-	upload   *upload
-	timer    *waitTimer
-	buffered bool // it cannot block, so nothing is timed
-	sized    bool
+	body         io.ReadCloser
+	lease        lease
+	outcome      upstream.Outcome // going by the head
+	caller       context.Context
+	deadline     time.Time
+	grpcResponse *http.Response // if its trailer has the outcome
+	upload       *upload
+	timer        *waitTimer
+	buffered     bool // it cannot block, so nothing is timed
+	sized        bool
 
 	silence      *time.Timer // runs during a Read; nil if there is no limit
 	silenceLimit time.Duration
@@ -76,12 +81,14 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
 	switch {
 	case err == nil:
+	case errors.Is(err, io.EOF) && b.grpcResponse != nil:
+		b.lease.Done(grpcOutcome(b.grpcResponse.Trailer))
 	case errors.Is(err, io.EOF):
 		b.lease.Done(b.outcome)
 	case errors.Is(err, errBodyTimeout):
 		b.lease.Done(upstream.Failure)
 	default:
-		b.cutShort(b.caller.Err() != nil || b.upload.broken())
+		b.cutShort(b.caller.Err() != nil || expired(b.deadline) || b.upload.broken())
 	}
 	b.setReading(false)
 	return n, err

@@ -21,6 +21,12 @@ type session struct {
 	client rota.Key // so that one client's failures count against the backend once
 }
 
+// movesTo reports whether the backend that gave a response gets the session. One that
+// only failed the request a second time does not.
+func (s session) movesTo(id string, r *http.Response) bool {
+	return s.member == "" || id != s.member && r.StatusCode < http.StatusInternalServerError && !tooManyRequests(r)
+}
+
 // cookieValue is a stored format: clients keep it, and every gateway must read it.
 // Version 1 is "v1." and the first 12 bytes of a SHA-256 of the member's ID, in hex.
 func cookieValue(id string) string {

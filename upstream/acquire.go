@@ -38,6 +38,21 @@ func (g *Group[T]) TryAcquire(key rota.Key) (Lease[T], error) {
 	return lease, err
 }
 
+// TryAcquireOther is [Group.TryAcquire] for a retry that something else has decided on,
+// such as a gRPC retry policy. It leases a fit member whose ID is not in tried, or
+// returns [rota.ErrNoNodes]. It applies neither MaxAttempts nor the retry budget.
+func (g *Group[T]) TryAcquireOther(key rota.Key, tried []string) (Lease[T], error) {
+	r := request[T]{key: key, onlyFit: true}
+	for _, id := range tried {
+		r.past = r.past.then(id, true, 0)
+	}
+	lease, err := g.try(&r)
+	if err == nil && r.past != nil {
+		g.totals.retries.Add(1)
+	}
+	return lease, err
+}
+
 // AcquireMember leases one named member, as for a sticky session. It waits as
 // [Group.Acquire] does while that member is full. If the member is unknown or unfit,
 // it returns [rota.ErrNoNodes].
@@ -88,7 +103,8 @@ type request[T any] struct {
 	first *Node[T]     // what it chose
 
 	pinned    bool // only first will do
-	duplicate bool // only a fit member will do
+	onlyFit   bool // no last resort will do
+	duplicate bool // it races an earlier attempt
 }
 
 // try leases a member without waiting.
@@ -209,7 +225,7 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 		return lease, false
 	}
 	number += n.seed // so that members do not all reach a round number together
-	if now == clockUnread && (number%clockEvery == 0 || state != Healthy || !n.meter.Rapid()) {
+	if now == clockUnread && (number%clockEvery == 0 || state != Healthy || g.traffic.Exact || !n.meter.Rapid()) {
 		now = g.clock.Now()
 	}
 	g.traffic.Attempt(number, now)

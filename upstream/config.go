@@ -34,6 +34,11 @@ type Config[T any] struct {
 	Ejection Ejection
 	Check    Check[T]
 
+	// Zone is the caller's own. Work then stays in that zone as far as its members can
+	// carry it, assuming that every zone has equally busy callers. "" ignores zones,
+	// and so does a list in which a member has none.
+	Zone string
+
 	// SlowStart is how long a member that is added, or comes back, takes to go
 	// from a tenth of its weight to all of it. 0 means no time.
 	SlowStart time.Duration

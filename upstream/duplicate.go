@@ -66,13 +66,18 @@ func (l Lease[T]) Duplicate(ctx context.Context) (second Lease[T], hedge bool, e
 		hedgeDue = time.After(delay - g.waited(&a))
 	}
 	for {
+		var again <-chan time.Time
 		changed := n.nextChange()
 		// A member that fails its checks may only be shutting down, and answer yet.
 		if n.status.Load().Silent || n.state() == Down && g.waited(&a) >= g.silenceLimit(n) {
 			second, err = l.duplicate(&g.retries, &g.totals.rescues)
-			return second, false, err
+			if !errors.Is(err, errNoBudget) && !errors.Is(err, ErrFull) {
+				return second, false, err
+			}
+			again = time.After(g.silenceLimit(n)) // there may be budget or room by then
 		}
 		select {
+		case <-again:
 		case <-hedgeDue:
 			if second, err = l.duplicate(&g.hedger.budget, &g.totals.hedges); err == nil {
 				return second, true, nil
@@ -102,13 +107,11 @@ func (l Lease[T]) duplicate(pays *budget.Budget, count *atomic.Uint64) (Lease[T]
 	switch err := this.exhausted(g.cfg.MaxAttempts); {
 	case err != nil:
 		return Lease[T]{}, err
-	case !g.gate.waiters.empty():
-		return Lease[T]{}, errNoneLeft
 	case !pays.Spend(&g.traffic, now):
 		g.totals.budgetRefusals.Add(1)
 		return Lease[T]{}, errNoBudget
 	}
-	second, err := g.place(&request[T]{key: a.key, past: this, duplicate: true}, now)
+	second, err := g.place(&request[T]{key: a.key, past: this, onlyFit: true, duplicate: true}, now)
 	if err != nil {
 		pays.Refund(now)
 		return second, errors.Join(errNoneLeft, err)

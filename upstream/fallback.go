@@ -50,7 +50,7 @@ func (r *router[T]) fallback(v *view[T], req *request[T], gate *gate[T], now tim
 		if s.standard >= fit && s.sawFull {
 			return nil, s.standard, ErrFull
 		}
-		if s.standard >= fit && (req.duplicate || s.sawAny && req.past != nil && req.past.arrived) {
+		if s.standard >= fit && (req.onlyFit || s.sawAny && req.past != nil && req.past.arrived) {
 			break
 		}
 	}
@@ -61,7 +61,7 @@ func (r *router[T]) fallback(v *view[T], req *request[T], gate *gate[T], now tim
 func (r *router[T]) fallbackAmong(nodes []*Node[T], lowest standard, v *view[T], req *request[T], gate *gate[T], now time.Duration) (*Node[T], standard) {
 	entriesOf := func(t *tier[T]) (entries []entry[T]) {
 		for _, n := range nodes {
-			if m := n.listing.Load(); m.Priority == t.priority {
+			if m := n.listing.Load(); t.offers(m, r.zone) {
 				entries = append(entries, entry[T]{n, n.seed, m.Weight})
 			}
 		}

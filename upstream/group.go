@@ -67,6 +67,7 @@ func New[T any](members []Member[T], cfg Config[T]) (*Group[T], error) {
 	g.router.init(cfg, &g.clock)
 	g.gate.init(cfg)
 	g.hedger.init(cfg.Hedge)
+	g.traffic.Exact = cfg.Hedge.Ratio != 0
 	g.roster.init()
 	g.health.init(cfg)
 	g.checker.init(cfg.Check, &g.clock)

@@ -10,9 +10,10 @@ import (
 type Member[T any] struct {
 	ID       string // identity: load and health follow it across updates
 	Value    T
-	Weight   int  // 0 means 1; to stop traffic, set Draining
-	Priority int  // 0 first; higher numbers are backups
-	Draining bool // finishes its work, takes no more
+	Weight   int    // 0 means 1; to stop traffic, set Draining
+	Priority int    // 0 first; higher numbers are backups
+	Draining bool   // finishes its work, takes no more
+	Zone     string // where it runs; see Config.Zone
 }
 
 // normalize returns a checked copy of members, sorted by ID.

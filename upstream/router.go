@@ -22,6 +22,7 @@ type router[T any] struct {
 	policy    policyTraits
 	newPicker func() rota.Picker[*Node[T]]
 	slowStart time.Duration
+	zone      string
 	clock     *load.Clock
 
 	backupTriedAt load.Stamp // see tryBackupTier
@@ -42,11 +43,14 @@ type view[T any] struct {
 	timeless bool       // a first choice does not depend on the time
 }
 
-// A tier is the members of one priority that are not draining.
+// A tier is the members of one priority that are not draining, or with zones those of
+// one priority and zone. The caller's own zone comes first.
 type tier[T any] struct {
 	priority int
+	zone     string                // "" if zones are ignored
+	remote   bool                  // the zone is not the caller's
 	picker   rota.Picker[*Node[T]] // passed from view to view, with its cursor
-	all      []entry[T]            // for the fallback
+	all      []entry[T]            // for the fallback; in a remote tier, those of every remote zone
 	fit      []entry[T]            // what the picker was given
 	weight   float64               // of fit
 	reach    float64               // the share of first choices for this tier and those before it
@@ -68,7 +72,7 @@ const (
 )
 
 func (r *router[T]) init(cfg Config[T], clock *load.Clock) {
-	r.slowStart, r.clock = cfg.SlowStart, clock
+	r.slowStart, r.zone, r.clock = cfg.SlowStart, cfg.Zone, clock
 	r.policy, r.newPicker = cfg.Policy.traits(), cfg.NewPicker
 	if r.newPicker == nil {
 		construct := policyRowOf[T](cfg.Policy).newPicker
@@ -131,33 +135,24 @@ func (r *router[T]) rebuild() {
 	if old == nil {
 		return
 	}
-	tiers, total := map[int]*tier[T]{}, map[int]float64{}
+	byPriority := map[int][]*listing[T]{}
+	var weight, reach float64
 	for _, m := range r.members {
-		n := m.node
-		if m.draining {
-			continue
-		}
-		t := tiers[m.Priority]
-		if t == nil {
-			t = &tier[T]{priority: m.Priority}
-			tiers[m.Priority] = t
-		}
-		e := entry[T]{n, n.seed, m.Weight}
-		t.all = append(t.all, e)
-		total[m.Priority] += float64(m.Weight)
-		if n.state().fit() {
-			t.fit, t.weight = append(t.fit, e), t.weight+float64(m.Weight)
+		if !m.draining {
+			byPriority[m.Priority] = append(byPriority[m.Priority], m)
+			weight += float64(m.Weight)
 		}
 	}
-
 	v := new(view[T])
-	var reach, weight float64
-	for _, priority := range slices.Sorted(maps.Keys(tiers)) {
-		t := tiers[priority]
-		r.updatePicker(t, old)
-		reach = min(reach+headroom*t.weight/total[priority], 1)
-		t.reach, weight = reach, weight+total[priority]
-		v.tiers = append(v.tiers, t)
+	for _, priority := range slices.Sorted(maps.Keys(byPriority)) {
+		level := newLevel(byPriority[priority], r.zone)
+		from := reach
+		reach = min(reach+headroom*level.fitWeight/level.weight, 1)
+		level.divide(from, reach)
+		for _, t := range level.tiers {
+			r.updatePicker(t, old)
+		}
+		v.tiers = append(v.tiers, level.tiers...)
 	}
 	v.cheap = weight <= cheapWeight && !r.policy.slowRebuild
 	v.timeless = len(v.tiers) == 1 && r.slowStart == 0 && !r.policy.usesPeak
@@ -165,11 +160,11 @@ func (r *router[T]) rebuild() {
 	r.view.Store(v)
 }
 
-// updatePicker gives t the picker of its priority, and updates that only if the
+// updatePicker gives t the picker of its priority and zone, and updates that only if the
 // fit members differ.
 func (r *router[T]) updatePicker(t *tier[T], old *view[T]) {
 	var had []entry[T]
-	if i := slices.IndexFunc(old.tiers, func(o *tier[T]) bool { return o.priority == t.priority }); i >= 0 {
+	if i := slices.IndexFunc(old.tiers, func(o *tier[T]) bool { return o.priority == t.priority && o.zone == t.zone }); i >= 0 {
 		t.picker, had = old.tiers[i].picker, old.tiers[i].fit
 	} else {
 		t.picker = r.newPicker()

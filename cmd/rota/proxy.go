@@ -14,7 +14,7 @@ import (
 )
 
 const proxyHelp = `Usage: rota proxy [flags] URL...
-       rota proxy [flags] --backends FILE | --dns NAME:PORT | --srv NAME
+       rota proxy [flags] --backends FILE | --dns NAME:PORT | --srv NAME | --kubernetes NAMESPACE/SERVICE[:PORT]
 
 A reverse proxy that retries what is safe to retry and avoids failing backends.
 SIGHUP reads the backends again. SIGTERM finishes the requests in flight, then exits.
@@ -26,7 +26,7 @@ Examples:
   rota proxy --backends backends.txt --key cookie:session
 
 A backends file has one on each line:
-  http://10.0.0.1:8080 weight=3
+  http://10.0.0.1:8080 weight=3 zone=eu-1a
   10.0.0.2:8080 backup    # or drain
   unix:/run/app.sock
 `

@@ -80,6 +80,10 @@ func (f *proxyFlags) balancingFlags(flags *flag.FlagSet) {
 	flags.Func("policy", "`name` of the policy: "+policyNames()+" (default weighted, or consistent with --key)", setPolicy(&group.Policy))
 	flags.Func("key", "affinity `key`: header:NAME, cookie:NAME, query:NAME, path or client", setKey(&f.cfg.Transport))
 	flags.Func("sticky-cookie", "`name` of a cookie that the proxy sets to keep each client on one backend", setCookieName(&f.cfg.Handler.StickyCookie))
+	flags.Func("zone", "`name` of the proxy's own zone, in which work stays as far as its backends can carry it", func(name string) error {
+		group.Zone = strings.ToLower(name) // as in the backends file
+		return nil
+	})
 	countFlag(flags, &group.MaxInFlight, "max-in-flight", "requests at once on each backend; more wait (default no limit)")
 	countFlag(flags, &group.MaxQueue, "max-queue", "requests that may wait under --max-in-flight; more get a 503 (default no limit)")
 	durationFlag(flags, &group.SlowStart, "slow-start", 0, "over which a new or returning backend reaches its full share")
@@ -101,6 +105,8 @@ func (f *proxyFlags) connectionFlags(flags *flag.FlagSet) {
 func (f *proxyFlags) healthFlags(flags *flag.FlagSet) {
 	check := &f.cfg.Transport.Group.Check
 	flags.StringVar(&f.cfg.Transport.HealthPath, "health-path", "", "`path` to check on each backend (default off)")
+	flags.BoolVar(&f.cfg.Transport.HealthGRPC, "health-grpc", false, "check each backend with grpc.health.v1")
+	flags.StringVar(&f.cfg.Transport.HealthService, "health-service", "", "`name` of the service that --health-grpc asks about (default the whole server)")
 	durationFlag(flags, &check.Interval, "health-interval", 2*time.Second, "between checks")
 	durationFlag(flags, &check.Timeout, "health-timeout", 0, "for one check (default the interval)")
 	countFlag(flags, &check.Fall, "health-fall", "failed checks in a row that take a backend down (default 3)")
@@ -128,8 +134,8 @@ func (f *proxyFlags) apply(urls []string) error {
 	switch {
 	case t.Group.MaxQueue != 0 && t.Group.MaxInFlight == 0:
 		return errors.New("--max-queue needs --max-in-flight, since no request waits without it")
-	case t.HealthPath == "" && given(f.FlagSet, "health-interval", "health-timeout", "health-fall", "health-rise"):
-		return errors.New("the timing of health checks needs --health-path")
+	case t.HealthPath == "" && !t.HealthGRPC && given(f.FlagSet, "health-interval", "health-timeout", "health-fall", "health-rise"):
+		return errors.New("the timing of health checks needs --health-path or --health-grpc")
 	case t.DisableRescue && t.Group.Hedge.Ratio != 0:
 		return errors.New("--no-rescue forbids sending a request twice at once, which --hedge does")
 	}

@@ -18,6 +18,9 @@ const (
 
 // Traffic counts a group's first attempts. The zero value is ready to use.
 type Traffic struct {
+	// Exact counts every attempt. A budget with no PerSecond needs that at a low rate.
+	Exact bool
+
 	attempts window
 	extras   window // the attempts that were not first ones
 }
@@ -25,7 +28,9 @@ type Traffic struct {
 // Attempt counts an attempt of any kind. The number must rise by one with each
 // attempt on the same member.
 func (t *Traffic) Attempt(number uint64, now time.Duration) {
-	if number%batch == 0 {
+	if t.Exact {
+		t.attempts.add(1, now)
+	} else if number%batch == 0 {
 		t.attempts.add(batch, now)
 	}
 }

@@ -24,6 +24,7 @@ type Config struct {
 
 	Backends []upstream.Member[*url.URL]
 	Source   discovery.Source[*url.URL] // in place of Backends
+	Feed     discovery.Feed[*url.URL]   // likewise
 	Interval time.Duration              // between its readings
 	Reload   <-chan os.Signal           // asks for one now
 
@@ -60,12 +61,12 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer transport.Close()
+	watcher, err := discover(ctx, transport.Group(), cfg, own)
+	if err != nil {
+		return err
+	}
 	reload := func() error { return nil }
-	if cfg.Source != nil {
-		watcher, err := discovery.Watch(ctx, transport.Group(), withoutLoops(cfg.Source, own), discovery.Config{Interval: cfg.Interval, Logger: cfg.Log})
-		if err != nil {
-			return err
-		}
+	if watcher != nil {
 		defer watcher.Close()
 		reload = watcher.Refresh
 	}
@@ -130,11 +131,11 @@ func Check(ctx context.Context, cfg Config) (backends int, err error) {
 		return 0, err
 	}
 	defer transport.Close()
-	if cfg.Source != nil {
-		watcher, err := discovery.Watch(ctx, transport.Group(), withoutLoops(cfg.Source, own.AddrPort()), discovery.Config{})
-		if err != nil {
-			return 0, err
-		}
+	watcher, err := discover(ctx, transport.Group(), cfg, own.AddrPort())
+	if err != nil {
+		return 0, err
+	}
+	if watcher != nil {
 		defer watcher.Close()
 	}
 	return len(transport.Group().Members()), nil

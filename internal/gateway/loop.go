@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -37,13 +38,27 @@ func reaches(addr, own netip.Addr) bool {
 	})
 }
 
-// withoutLoops makes a reading fail if it names the proxy itself.
-func withoutLoops(source discovery.Source[*url.URL], own netip.AddrPort) discovery.Source[*url.URL] {
-	return func(ctx context.Context) ([]upstream.Member[*url.URL], error) {
-		backends, err := source(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return backends, refuseLoop(backends, own)
+// discover starts the source or the feed, and refuses any list that names the proxy
+// itself. With a fixed list it returns nil.
+func discover(ctx context.Context, group *upstream.Group[*url.URL], cfg Config, own netip.AddrPort) (*discovery.Watcher, error) {
+	type list = []upstream.Member[*url.URL]
+	settings := discovery.Config{Interval: cfg.Interval, Logger: cfg.Log}
+	switch {
+	case cfg.Source != nil:
+		return discovery.Watch(ctx, group, func(ctx context.Context) (list, error) {
+			backends, err := cfg.Source(ctx)
+			return backends, cmp.Or(err, refuseLoop(backends, own))
+		}, settings)
+	case cfg.Feed != nil:
+		return discovery.Follow(ctx, group, func(ctx context.Context, publish func(list) error) error {
+			return cfg.Feed(ctx, func(backends list) error {
+				if err := refuseLoop(backends, own); err != nil {
+					return err
+				}
+				return publish(backends)
+			})
+		}, settings)
+	default:
+		return nil, nil
 	}
 }

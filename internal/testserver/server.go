@@ -66,9 +66,15 @@ func freePort(t testing.TB) int {
 	return 0
 }
 
-// find returns the path of a program, from PATH or else the patterns. Without it
-// the test is skipped, or under CI fails.
+// find is findOr for a program that Debian has.
 func find(t testing.TB, debianPackage, name string, patterns ...string) string {
+	t.Helper()
+	return findOr(t, "apt-get install "+debianPackage, name, patterns...)
+}
+
+// findOr returns the path of a program, from PATH or else the patterns. Without it
+// the test is skipped, or under CI fails, with the command that installs it.
+func findOr(t testing.TB, install, name string, patterns ...string) string {
 	t.Helper()
 	if path, err := exec.LookPath(name); err == nil {
 		return path
@@ -78,7 +84,7 @@ func find(t testing.TB, debianPackage, name string, patterns ...string) string {
 			return paths[len(paths)-1]
 		}
 	}
-	missing := fmt.Sprintf("%s is missing: apt-get install %s", name, debianPackage)
+	missing := fmt.Sprintf("%s is missing: %s", name, install)
 	if os.Getenv("CI") != "" {
 		t.Fatal(missing)
 	}

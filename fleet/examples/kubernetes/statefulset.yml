@@ -1,5 +1,17 @@
 # Each pod takes its ordinal as its worker, and keeps that worker's ceiling on its
 # own volume. Give every other StatefulSet a datacenter number of its own.
+#
+# This needs Kubernetes 1.28 or later, which gives each pod its ordinal as a label.
+apiVersion: v1
+kind: Service
+metadata:
+  name: gateway
+spec:
+  clusterIP: None # a StatefulSet needs a headless Service
+  selector: {app: gateway}
+  ports:
+    - {name: http, port: 8080}
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:

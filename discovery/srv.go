@@ -1,0 +1,119 @@
+package discovery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rota/rota/upstream"
+)
+
+// SRV gives a member for each address of each SRV record of a name, with that
+// record's port and priority. A record's weight is shared among its addresses. The
+// target is a name such as "_http._tcp.example.com", after "https://" or "h2c://" if
+// it is not for HTTP. A nil resolver means the system's.
+//
+// Weight 0 is the smallest share: a hundredth of weight 1. A record whose addresses
+// cannot be looked up keeps those that it last had. The reading fails only if that
+// happens to every record.
+func SRV(target string, resolver *net.Resolver) Source[*url.URL] {
+	if !strings.Contains(target, "://") {
+		target = "http://" + target
+	}
+	return (&srvSource{target: target, resolver: orSystem(resolver)}).read
+}
+
+type srvSource struct {
+	target   string
+	resolver *net.Resolver
+
+	mu   sync.Mutex                               // held for a whole reading
+	last map[endpoint][]upstream.Member[*url.URL] // guarded by mu
+}
+
+type endpoint struct {
+	host string
+	port uint16
+}
+
+// targetTimeout keeps one silent name server from using up the whole reading's time.
+const targetTimeout = 3 * time.Second
+
+func (s *srvSource) read(ctx context.Context) ([]upstream.Member[*url.URL], error) {
+	u, err := parseName(s.target)
+	if err != nil {
+		return nil, fmt.Errorf("discovery: %w", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, records, err := s.resolver.LookupSRV(ctx, "", "", u.Hostname())
+	if err != nil {
+		return nil, lookupError(err)
+	}
+	records = slices.DeleteFunc(records, func(r *net.SRV) bool { return r.Target == "." }) // "no such service"
+
+	found, errs := make([][]upstream.Member[*url.URL], len(records)), make([]error, len(records))
+	var lookups errgroup.Group
+	lookups.SetLimit(16)
+	for i, r := range records {
+		lookups.Go(func() error {
+			found[i], errs[i] = s.addressesOf(ctx, u.Scheme, r)
+			return nil
+		})
+	}
+	_ = lookups.Wait() // each error is in errs
+	if len(records) > 0 && !slices.Contains(errs, nil) {
+		return nil, lookupError(slices.MinFunc(errs, func(a, b error) int { return cmp.Compare(a.Error(), b.Error()) }))
+	}
+	s.last = map[endpoint][]upstream.Member[*url.URL]{}
+	for i, r := range records {
+		s.last[endpoint{r.Target, r.Port}] = found[i]
+	}
+	return distinct(weigh(records, found)), nil
+}
+
+// addressesOf returns a record's last addresses with an error. It needs s.mu.
+func (s *srvSource) addressesOf(ctx context.Context, scheme string, r *net.SRV) ([]upstream.Member[*url.URL], error) {
+	ctx, cancel := context.WithTimeout(ctx, targetTimeout)
+	defer cancel()
+	members, err := lookUp(ctx, s.resolver, scheme, r.Target, strconv.Itoa(int(r.Port)))
+	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
+		return nil, nil // it went away between the two questions
+	}
+	if err != nil {
+		return s.last[endpoint{r.Target, r.Port}], err
+	}
+	return distinct(members), nil
+}
+
+// maxParts keeps the largest weight, 65535 × 100 × maxParts, within 31 bits.
+const maxParts = 300
+
+// weigh shares each record's weight among its addresses (RFC 2782).
+func weigh(records []*net.SRV, addresses [][]upstream.Member[*url.URL]) (members []upstream.Member[*url.URL]) {
+	scale, parts := 1, 1
+	if slices.ContainsFunc(records, func(r *net.SRV) bool { return r.Weight == 0 }) {
+		scale = 100
+	}
+	// The least number of parts that every record's addresses share evenly.
+	for parts < maxParts && slices.ContainsFunc(addresses, func(a []upstream.Member[*url.URL]) bool { return parts%max(len(a), 1) != 0 }) {
+		parts++
+	}
+	for i, r := range records {
+		for _, m := range addresses[i] {
+			m.Priority, m.Weight = int(r.Priority), max(max(int(r.Weight)*scale, 1)*parts/len(addresses[i]), 1)
+			members = append(members, m)
+		}
+	}
+	return members
+}

@@ -1,0 +1,74 @@
+package rotagrpc
+
+import (
+	"context"
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+)
+
+// A call is what the attempts of one RPC share. It is their context too.
+type call struct {
+	context.Context
+	settings *settings
+	stream   bool
+
+	mu      sync.Mutex // guards the rest
+	lease   lease      // of the latest attempt
+	tried   []string   // the members of the attempts that have failed
+	dequeue func()     // set while the call waits for a member with room
+}
+
+type callKey struct{}
+
+func (c *call) Value(key any) any {
+	if key == (callKey{}) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+func (s *settings) interceptUnary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	return invoke(&call{Context: ctx, settings: s}, method, request, reply, conn, opts...)
+}
+
+func (s *settings) interceptStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	c := &call{Context: ctx, settings: s, stream: true}
+	opened, err := open(c, desc, conn, method, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return &stream{ClientStream: opened, call: c}, nil
+}
+
+// A stream tells the group when its server has begun to answer. Until then no answer
+// is due, since a stream may rightly be quiet for any time.
+type stream struct {
+	grpc.ClientStream
+	call     *call
+	answered sync.Once
+}
+
+func (s *stream) Header() (metadata.MD, error) {
+	header, err := s.ClientStream.Header()
+	if header != nil {
+		s.answered.Do(s.responded)
+	}
+	return header, err
+}
+
+func (s *stream) RecvMsg(message any) error {
+	err := s.ClientStream.RecvMsg(message)
+	if err == nil {
+		s.answered.Do(s.responded)
+	}
+	return err
+}
+
+func (s *stream) responded() {
+	s.call.mu.Lock()
+	l := s.call.lease
+	s.call.mu.Unlock()
+	l.Responded()
+}

@@ -1,0 +1,167 @@
+package rotagrpc_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials/insecure"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/discovery"
+	"github.com/rota/rota/rotagrpc"
+	"github.com/rota/rota/upstream"
+)
+
+var well = taking(2 * time.Millisecond)
+
+func TestFaultyServerLosesFewCalls(t *testing.T) {
+	for name, fault := range map[string]behaviour{"unavailable": failing(codes.Unavailable), "exhausted": failing(codes.ResourceExhausted), "hangs": taking(time.Hour)} {
+		for _, policy := range []upstream.Policy{upstream.Weighted, upstream.PeakEWMA} {
+			t.Run(name+"/"+string(policy), func(t *testing.T) {
+				var cfg rotagrpc.Config
+				cfg.Group.Policy = policy
+				lost, _ := dialAll(t, serve(t, fault, well, well, well), rotagrpc.DialOptions(cfg)...).load(200)
+				assert.Less(t, lost, int64(30), "round robin would lose 50")
+			})
+		}
+	}
+}
+
+func TestCallersOwnTroubleAndQuietStreamsBlameNobody(t *testing.T) {
+	servers := serve(t, well, well)
+	var cfg rotagrpc.Config
+	cfg.Group.Policy, cfg.Group.Ejection.Silence = upstream.Hash, 20*time.Millisecond
+	cfg.Key = func(_ context.Context, method string) rota.Key { // streams go to one server, and calls to the other
+		for n := uint64(0); ; n++ {
+			if hash, _ := rota.IntKey(n).Hash(); (hash%2 == 0) == strings.HasSuffix(method, "Watch") {
+				return rota.IntKey(n)
+			}
+		}
+	}
+	c := balanced(t, cfg, servers)
+	for range 20 {
+		_, err := c.Watch(t.Context(), &health.HealthCheckRequest{})
+		require.NoError(t, err)
+		require.NoError(t, c.call(time.Minute))
+		assert.Equal(t, codes.ResourceExhausted, status.Code(c.call(time.Minute, grpc.MaxCallRecvMsgSize(1))))
+		_, err = c.Check(t.Context(), &health.HealthCheckRequest{Service: strings.Repeat("x", 2<<10)})
+		assert.Equal(t, codes.ResourceExhausted, status.Code(err))
+		_, err = c.Check(t.Context(), &health.HealthCheckRequest{Service: "not UTF-8: \xff"})
+		assert.Equal(t, codes.Internal, status.Code(err))
+		_ = c.call(time.Millisecond)
+	}
+	stats := c.group.Stats()
+	assert.Zero(t, blame(stats))
+	assert.ElementsMatch(t, []int{0, 20}, []int{stats[0].InFlight, stats[1].InFlight})
+}
+
+func TestRetryGoesToAnUntriedServerWhereThereIsOne(t *testing.T) {
+	cfg := rotagrpc.Config{ServiceConfig: `{"methodConfig":[{"name":[{}],"retryPolicy":{"maxAttempts":3,
+		"initialBackoff":"0.001s","maxBackoff":"0.001s","backoffMultiplier":1,"retryableStatusCodes":["UNAVAILABLE"]}}]}`}
+	cfg.Key, cfg.Group.Ejection.Disabled = func(context.Context, string) rota.Key { return rota.NoKey }, true
+	down := failing(codes.Unavailable)
+	c := balanced(t, cfg, serve(t, down, down, well))
+	for range 40 {
+		require.NoError(t, c.call(time.Minute))
+	}
+	only := serve(t, down)
+	require.Error(t, balanced(t, cfg, only).call(time.Minute))
+	assert.EqualValues(t, 3, only[0].hits.Load())
+}
+
+func TestCallsWaitForRoomUpToMaxQueue(t *testing.T) {
+	release := make(chan struct{})
+	var cfg rotagrpc.Config
+	cfg.Group.MaxInFlight, cfg.Group.MaxQueue = 1, 3
+	servers := serve(t, func(context.Context) error { <-release; return nil })
+	c, results := balanced(t, cfg, servers), make(chan error, 5)
+	for range 5 {
+		go func() { results <- c.call(time.Minute) }()
+	}
+	assert.Equal(t, codes.ResourceExhausted, status.Code(<-results))
+	assert.LessOrEqual(t, servers[0].hits.Load(), int64(1))
+	close(release)
+	for range 4 {
+		assert.NoError(t, <-results)
+	}
+}
+
+func TestGroupOutlastsAnIdleClient(t *testing.T) {
+	c := balanced(t, rotagrpc.Config{}, serve(t, well), grpc.WithIdleTimeout(300*time.Millisecond))
+	require.NoError(t, c.call(time.Minute))
+	eventually(t, func() bool { return c.conn.GetState() == connectivity.Idle })
+	require.NoError(t, c.call(time.Minute))
+	assert.Len(t, c.group.Stats(), 1)
+}
+
+func TestResolverFollowsAFeedWithItsWeightsAndZones(t *testing.T) {
+	type list = []upstream.Member[*url.URL]
+	servers, lists := serve(t, well, well, well), make(chan list, 1)
+	member := func(i, weight int, zone string) upstream.Member[*url.URL] {
+		return upstream.Member[*url.URL]{Value: &url.URL{Host: servers[i].address}, Weight: weight, Zone: zone}
+	}
+	feed := func(ctx context.Context, publish func(list) error) error {
+		for {
+			select {
+			case members := <-lists:
+				assert.NoError(t, publish(members))
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+	var cfg rotagrpc.Config
+	cfg.Group.Zone = "a"
+	b := newBalancer(t, cfg)
+	c := dial(t, "rota:///service", append(b.DialOptions(), grpc.WithResolvers(rotagrpc.Resolver(feed)))...)
+	lists <- nil
+	assert.Equal(t, codes.Unavailable, status.Code(c.call(time.Minute)))
+
+	var waiting sync.WaitGroup
+	waiting.Go(func() { assert.NoError(t, c.call(time.Minute, grpc.WaitForReady(true))) })
+	lists <- list{member(0, 1, "a"), member(1, 3, "a"), member(2, 4, "b")}
+	waiting.Wait()
+	eventually(t, func() bool { return !strings.Contains(fmt.Sprint(b.Group().Stats()), "draining set to drain") })
+	time.Sleep(100 * time.Millisecond)
+	for _, s := range servers {
+		s.hits.Store(0)
+	}
+	for range 40 {
+		require.NoError(t, c.call(time.Minute))
+	}
+	assert.Equal(t, []int64{10, 30, 0}, []int64{servers[0].hits.Load(), servers[1].hits.Load(), servers[2].hits.Load()})
+}
+
+func TestBadConfigNamesTheCause(t *testing.T) {
+	_, err := rotagrpc.New(rotagrpc.Config{ServiceConfig: "[]"})
+	require.ErrorContains(t, err, "must be a JSON object")
+	var cfg rotagrpc.Config
+	cfg.Group.Policy = "best"
+	assert.ErrorContains(t, dialAll(t, serve(t, well), rotagrpc.DialOptions(cfg)...).call(time.Minute), `unknown policy "best"`)
+}
+
+func Example() {
+	servers := discovery.Poll(discovery.DNS("api.default.svc:9000", nil), 5*time.Second)
+	conn, err := grpc.NewClient("rota:///api", append(rotagrpc.DialOptions(rotagrpc.Config{}),
+		grpc.WithResolvers(rotagrpc.Resolver(servers)),
+		grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Close()
+	fmt.Println(conn.GetState()) // it connects at its first call
+	// Output: IDLE
+}

@@ -1,0 +1,55 @@
+package upstream_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/upstream"
+)
+
+// inZones makes a member for each letter, with the letter as its zone and value.
+func inZones(letters string) []member {
+	list := numbered(len(letters))
+	for i := range list {
+		list[i].Zone, list[i].Value = strings.TrimSpace(letters[i:i+1]), letters[i:i+1]
+	}
+	return list
+}
+
+func TestWorkStaysInItsZoneAsFarAsTheZoneCanCarryIt(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		cfg.Zone = "a"
+		for zones, want := range map[string]map[string]float64{
+			"aabbcc":    {"a": 1},
+			"abbbbb":    {"a": 1. / 3, "b": 2. / 3},
+			"bbcccc":    {"b": 1. / 3, "c": 2. / 3},
+			"abbbccccc": {"a": 1. / 3, "c": 2. / 3},
+			"aaab ":     {"a": 0.6, "b": 0.2, " ": 0.2},
+		} {
+			g := open(t, inZones(zones), cfg)
+			got := g.shares(4000)
+			assert.Len(t, got, len(want), zones)
+			for zone, share := range want {
+				assert.InDelta(t, share, float64(got[zone])/4000, 0.04, zones)
+			}
+			assert.Zero(t, testing.AllocsPerRun(200, func() { g.acquire(rota.NoKey).Done(upstream.Success) }))
+		}
+	})
+}
+
+func TestOtherZonesTakeOverFromOneThatFailsOrHangs(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		cfg.Zone, cfg.Ejection.Base = "a", time.Hour
+		for _, fault := range []behaviour{{ms, upstream.Failure}, hung} {
+			g := open(t, inZones("aabbcc"), cfg)
+			g.traffic(500, 10*ms, quick, map[string]behaviour{"a": fault})
+			got := g.shares(2000)
+			assert.Zero(t, got["a"])
+			assert.InDelta(t, 1000, got["b"], 120)
+		}
+	}, upstream.Weighted, upstream.LeastLoaded, upstream.Consistent)
+}
