@@ -61,9 +61,7 @@ func lookUp(ctx context.Context, resolver *net.Resolver, scheme, host, port stri
 
 // distinct keeps one member for each address, whatever order DNS gave them in.
 func distinct(members []upstream.Member[*url.URL]) []upstream.Member[*url.URL] {
-	slices.SortFunc(members, func(a, b upstream.Member[*url.URL]) int {
-		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Priority, b.Priority), cmp.Compare(b.Weight, a.Weight))
-	})
+	slices.SortFunc(members, func(a, b upstream.Member[*url.URL]) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.CompactFunc(members, func(a, b upstream.Member[*url.URL]) bool { return a.ID == b.ID })
 }
 

@@ -57,3 +57,13 @@ func TestSRVGivesPortsPrioritiesAndWeights(t *testing.T) {
 	_, err = read(t, source)
 	assert.ErrorContains(t, err, "b.test.")
 }
+
+func TestSRVRecordsForOneAddressAddTheirWeights(t *testing.T) {
+	dns := dnstest.Start(t)
+	dns.Set("a.test.", dnstest.IP("127.0.0.2"))
+	dns.Set("alias.test.", dnstest.IP("127.0.0.2"))
+	dns.Set("_api._tcp.test.", dnstest.SRV(20, 9, 80, "a.test."), dnstest.SRV(10, 1, 80, "a.test."), dnstest.SRV(10, 2, 80, "alias.test."))
+	list, err := read(t, discovery.SRV("_api._tcp.test.", dns.Resolver()))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"http://127.0.0.2:80 3/10"}, list)
+}

@@ -17,17 +17,14 @@ import (
 type Feed[T any] func(ctx context.Context, publish func([]upstream.Member[T]) error) error
 
 // Poll returns a feed that reads a source at an interval, which must be above 0. It
-// fails when a reading fails or is empty.
+// fails when a reading fails, is empty or takes over 10 s.
 func Poll[T any](source Source[T], interval time.Duration) Feed[T] {
 	return func(ctx context.Context, publish func([]upstream.Member[T]) error) error {
 		if interval <= 0 {
 			return fmt.Errorf("discovery: the interval is %v, must be above 0", interval)
 		}
 		for {
-			members, err := source(ctx)
-			if err == nil && len(members) == 0 {
-				err = ErrEmpty
-			}
+			members, err := source.read(ctx, defaultTimeout)
 			if err == nil {
 				err = publish(members)
 			}

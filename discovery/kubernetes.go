@@ -63,12 +63,13 @@ type sliceWatch struct {
 func (w *sliceWatch) run(ctx context.Context) error {
 	for {
 		began := time.Now()
-		if w.version == "" {
+		listed := w.version == ""
+		if listed {
 			if err := w.list(ctx); err != nil {
 				return err
 			}
 		}
-		err := w.watch(ctx)
+		err := w.watch(ctx, listed)
 		if status, ok := errors.AsType[*apiStatus](err); ok && status.Code == http.StatusGone {
 			w.version = "" // the server no longer has the changes since then
 		} else if err != nil {
@@ -108,11 +109,12 @@ func (w *sliceWatch) list(ctx context.Context) error {
 	for _, slice := range list.Items {
 		w.slices[slice.Metadata.Name] = slice
 	}
-	return w.update()
+	return nil
 }
 
-// watch applies changes until the stream ends, which is no error.
-func (w *sliceWatch) watch(ctx context.Context) error {
+// watch applies changes until the stream ends, which is no error. A new list is
+// published only once its watch is open, so that a missing permission shows at the start.
+func (w *sliceWatch) watch(ctx context.Context, newList bool) error {
 	// The server ends the watch after 5 to 10 minutes. If it does not, the connection is dead.
 	seconds := 300 + rand.IntN(300)
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+listTimeout)
@@ -124,6 +126,11 @@ func (w *sliceWatch) watch(ctx context.Context) error {
 		return err
 	}
 	defer body.Close()
+	if newList {
+		if err := w.update(); err != nil {
+			return err
+		}
+	}
 	for events := json.NewDecoder(body); ; {
 		var event struct {
 			Type   string

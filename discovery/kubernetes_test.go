@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -27,10 +28,11 @@ import (
 // A fakeAPI lists what it is given, and passes events to the open watch.
 type fakeAPI struct {
 	*httptest.Server
-	list   atomic.Value // the items, as JSON
-	token  atomic.Value // the last that it saw
-	away   atomic.Bool
-	events chan string // "" ends the watch
+	list    atomic.Value // the items, as JSON
+	token   atomic.Value // the last that it saw
+	away    atomic.Bool
+	noWatch atomic.Bool // that verb is forbidden
+	events  chan string // "" ends the watch
 }
 
 func newFakeAPI(t *testing.T, items ...string) *fakeAPI {
@@ -45,6 +47,8 @@ func newFakeAPI(t *testing.T, items ...string) *fakeAPI {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		case r.FormValue("watch") == "":
 			fmt.Fprintf(w, `{"metadata":{"resourceVersion":"1"},"items":[%s]}`, f.list.Load())
+		case f.noWatch.Load():
+			w.WriteHeader(http.StatusForbidden)
 		default:
 			f.stream(r.Context(), w)
 		}
@@ -134,6 +138,20 @@ func TestSlicesBecomeMembers(t *testing.T) {
 			assert.Equal(t, c.want, members())
 		}
 	}
+}
+
+func TestMissingWatchPermissionFailsAtTheStart(t *testing.T) {
+	api := newFakeAPI(t, slice("a", "IPv4", web, pod("10.0.0.1")))
+	api.noWatch.Store(true)
+	_, err := follow(t, api.config())
+	assert.ErrorContains(t, err, "needs a Role")
+}
+
+func TestPollGivesUpOnAReadingThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hangs := func(ctx context.Context) ([]upstream.Member[int], error) { <-ctx.Done(); return nil, ctx.Err() }
+		assert.ErrorIs(t, discovery.Poll(hangs, time.Second)(t.Context(), nil), context.DeadlineExceeded)
+	})
 }
 
 func TestWatchSurvivesExpiryAnOutageAndANewToken(t *testing.T) {

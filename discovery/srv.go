@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/url"
 	"slices"
@@ -79,7 +80,7 @@ func (s *srvSource) read(ctx context.Context) ([]upstream.Member[*url.URL], erro
 	for i, r := range records {
 		s.last[endpoint{r.Target, r.Port}] = found[i]
 	}
-	return distinct(weigh(records, found)), nil
+	return merge(weigh(records, found)), nil
 }
 
 // addressesOf returns a record's last addresses with an error. It needs s.mu.
@@ -116,4 +117,21 @@ func weigh(records []*net.SRV, addresses [][]upstream.Member[*url.URL]) (members
 		}
 	}
 	return members
+}
+
+// merge gives an address that several records name its best priority, and the sum of
+// its weights at that priority.
+func merge(members []upstream.Member[*url.URL]) (merged []upstream.Member[*url.URL]) {
+	slices.SortFunc(members, func(a, b upstream.Member[*url.URL]) int {
+		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Priority, b.Priority))
+	})
+	for _, m := range members {
+		switch last := len(merged) - 1; {
+		case last < 0 || merged[last].ID != m.ID:
+			merged = append(merged, m)
+		case merged[last].Priority == m.Priority:
+			merged[last].Weight += min(m.Weight, math.MaxInt32-merged[last].Weight)
+		}
+	}
+	return merged
 }

@@ -21,6 +21,19 @@ var ErrEmpty = errors.New("discovery: the list is empty")
 // A Source reads the whole list of members. It must return when ctx ends.
 type Source[T any] func(ctx context.Context) ([]upstream.Member[T], error)
 
+const defaultTimeout = 10 * time.Second
+
+// read takes one reading, and refuses an empty one.
+func (s Source[T]) read(ctx context.Context, timeout time.Duration) ([]upstream.Member[T], error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	members, err := s(ctx)
+	if err == nil && len(members) == 0 {
+		return nil, ErrEmpty
+	}
+	return members, err
+}
+
 // Map converts the values of a source, for a group that is not one of URLs.
 func Map[From, To any](source Source[From], convert func(From) To) Source[To] {
 	return func(ctx context.Context) ([]upstream.Member[To], error) {
@@ -67,7 +80,7 @@ func (c Config) resolve() (Config, error) {
 		return c, fmt.Errorf("discovery: Interval is %v and Timeout is %v, and neither may be negative", c.Interval, c.Timeout)
 	}
 	c.Interval = cmp.Or(c.Interval, 5*time.Second)
-	c.Timeout = cmp.Or(c.Timeout, 10*time.Second)
+	c.Timeout = cmp.Or(c.Timeout, defaultTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c, nil
 }
@@ -94,14 +107,9 @@ func Watch[T any](ctx context.Context, group *upstream.Group[T], source Source[T
 		return nil, err
 	}
 	w := &Watcher{cfg: cfg, update: func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
-		defer cancel()
-		members, err := source(ctx)
+		members, err := source.read(ctx, cfg.Timeout)
 		if err != nil {
 			return err
-		}
-		if len(members) == 0 {
-			return ErrEmpty
 		}
 		return group.Update(members)
 	}}

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/balancer"
 	"google.golang.org/grpc/balancer/endpointsharding"
 	"google.golang.org/grpc/balancer/pickfirst"
@@ -34,21 +36,33 @@ type channelBalancer struct {
 	balancer.ClientConn // the client
 	balancer.Balancer   // the connections
 
-	group   atomic.Pointer[group] // nil until the first call brings the settings; written under mu
-	blocked atomic.Bool           // a call has found every member full
-	queued  atomic.Int64          // how many such calls wait
+	group atomic.Pointer[group] // nil until the first call brings the settings; written under mu
 
 	mu       sync.Mutex // guards the rest
 	settings *settings
+	client   *grpc.ClientConn
 	members  []upstream.Member[resolver.Endpoint]
-	refusal  error // of members, by the group
 	state    balancer.State
+	started  time.Time // when the first connection was ready
+	startEnd *time.Timer
+	warning  string // the latest, so that it is logged once
 	closed   bool
 }
+
+// startWait is how long the first calls may wait for a preferred server, once another
+// is ready. It covers the difference between handshakes within one region.
+const startWait = 100 * time.Millisecond
 
 func (b *channelBalancer) UpdateClientConnState(state balancer.ClientConnState) error {
 	// The connections would refuse our BalancerConfig.
 	return b.Balancer.UpdateClientConnState(balancer.ClientConnState{ResolverState: pickfirst.EnableHealthListener(state.ResolverState)})
+}
+
+func (b *channelBalancer) ResolverError(err error) {
+	b.mu.Lock()
+	b.warn("keeping the last good list of servers", err)
+	b.mu.Unlock()
+	b.Balancer.ResolverError(err)
 }
 
 // UpdateState is called after any change to the endpoints or their connections.
@@ -57,26 +71,61 @@ func (b *channelBalancer) UpdateState(state balancer.State) {
 	var members []upstream.Member[resolver.Endpoint]
 	for _, child := range endpointsharding.ChildStatesFromPicker(state.Picker) {
 		m := memberOf(child.Endpoint)
-		if child.State.ConnectivityState == connectivity.Ready {
+		p.ranked = p.ranked || m.Priority != 0 || m.Zone != ""
+		switch child.State.ConnectivityState {
+		case connectivity.Ready:
 			p.ready[m.ID] = child.State.Picker
-		} else {
+		case connectivity.Connecting, connectivity.Idle:
+			p.connecting = p.connecting || !m.Draining
+			fallthrough
+		default:
 			m.Draining = true // which keeps its history
 		}
 		members = append(members, m)
 	}
-	if len(p.ready) > 0 { // otherwise their own picker knows whether to wait or to fail
-		state.Picker = p
-	}
+	// A fixed order keeps the text of a refusal the same.
+	slices.SortFunc(members, func(a, b upstream.Member[resolver.Endpoint]) int { return strings.Compare(a.ID, b.ID) })
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
 		return
 	}
+	if len(p.ready) > 0 { // otherwise their own picker knows whether to wait or to fail
+		if b.started.IsZero() {
+			b.started = time.Now()
+			b.startEnd = time.AfterFunc(startWait, b.pickAgain)
+		}
+		state.Picker, p.started = p, b.started
+	}
 	b.members, b.state = members, state
 	if g := b.group.Load(); g != nil {
-		b.refusal = g.Update(members)
+		b.updateGroup(g)
 	}
 	b.ClientConn.UpdateState(state)
+}
+
+// updateGroup needs b.mu. The old list cannot keep serving after a refusal, because its
+// connections have gone. So the new one serves without what the group refused.
+func (b *channelBalancer) updateGroup(g *group) {
+	err := g.Update(b.members)
+	if err == nil || errors.Is(err, upstream.ErrClosed) {
+		return
+	}
+	b.warn("giving every server the same weight", err)
+	for i, m := range b.members {
+		b.members[i].Weight, b.members[i].Priority = 1, max(m.Priority, 0)
+	}
+	if err := g.Update(b.members); err != nil {
+		b.warn("the list of servers is refused", err)
+	}
+}
+
+// warn needs b.mu. Before the first call there is no logger, and that call gets the error.
+func (b *channelBalancer) warn(message string, err error) {
+	if b.settings != nil && b.warning != err.Error() {
+		b.warning = err.Error()
+		b.settings.Logger.Warn(message, "target", b.Target(), "error", err)
+	}
 }
 
 func memberOf(endpoint resolver.Endpoint) upstream.Member[resolver.Endpoint] {
@@ -95,12 +144,13 @@ func memberOf(endpoint resolver.Endpoint) upstream.Member[resolver.Endpoint] {
 var errTwoClients = errors.New("rotagrpc: one Balancer's options were given to two clients; make one for each")
 
 // groupFor returns the group, which the first call makes or brings.
-func (b *channelBalancer) groupFor(s *settings) (g *group, err error) {
+func (b *channelBalancer) groupFor(c *call) (g *group, err error) {
 	if g = b.group.Load(); g != nil {
 		return g, nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	s := c.settings
 	switch g = b.group.Load(); {
 	case g != nil:
 		return g, nil
@@ -119,42 +169,40 @@ func (b *channelBalancer) groupFor(s *settings) (g *group, err error) {
 	default:
 		return nil, errTwoClients
 	}
-	b.settings, b.refusal = s, g.Update(b.members)
+	b.settings, b.client = s, c.client
+	b.updateGroup(g)
 	b.group.Store(g)
+	s.groups.Store(c.client, g)
 	return g, nil
 }
 
-// wakeBlocked is called when there may be room. grpc-go lets a waiting call pick
-// again only when it is given a picker.
-func (b *channelBalancer) wakeBlocked() {
-	if b.blocked.Load() && b.blocked.Swap(false) {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if !b.closed {
-			b.ClientConn.UpdateState(b.state)
-		}
-	}
-}
-
-// explain adds why the group has refused the endpoints, if it has.
-func (b *channelBalancer) explain(err error) error {
+// pickAgain wakes the calls that wait inside grpc-go, which picks again only when it
+// is given a picker.
+func (b *channelBalancer) pickAgain() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return errors.Join(err, b.refusal)
+	if !b.closed && b.state.Picker != nil {
+		b.ClientConn.UpdateState(b.state)
+	}
 }
 
 func (b *channelBalancer) Close() {
 	b.Balancer.Close()
 	b.mu.Lock()
 	b.closed = true
+	if b.startEnd != nil {
+		b.startEnd.Stop()
+	}
 	g, s := b.group.Load(), b.settings
 	b.mu.Unlock()
-	switch {
-	case g == nil:
-	case g == s.shared:
+	if g == nil {
+		return
+	}
+	s.groups.CompareAndDelete(b.client, g)
+	if g == s.shared {
 		_ = g.Update(nil) // its owner may have closed it already
 		s.user.Store(nil)
-	default:
+	} else {
 		_ = g.Close()
 	}
 }

@@ -12,12 +12,16 @@ import (
 type call struct {
 	context.Context
 	settings *settings
+	client   *grpc.ClientConn
 	stream   bool
 
-	mu      sync.Mutex // guards the rest
-	lease   lease      // of the latest attempt
-	tried   []string   // the members of the attempts that have failed
-	dequeue func()     // set while the call waits for a member with room
+	mu    sync.Mutex // guards the rest
+	lease lease      // of the latest attempt
+	tried []string   // the members of the attempts that have failed
+
+	queued    bool  // a goroutine is waiting in the group's queue for the call
+	queueFull bool  // the queue has refused it
+	reserved  lease // what the queue gave it, for its next pick
 }
 
 type callKey struct{}
@@ -30,11 +34,20 @@ func (c *call) Value(key any) any {
 }
 
 func (s *settings) interceptUnary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	return invoke(&call{Context: ctx, settings: s}, method, request, reply, conn, opts...)
+	c := &call{Context: ctx, settings: s, client: conn}
+	if err := c.awaitRoom(method); err != nil {
+		return err
+	}
+	defer c.dropReserved()
+	return invoke(c, method, request, reply, conn, opts...)
 }
 
 func (s *settings) interceptStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-	c := &call{Context: ctx, settings: s, stream: true}
+	c := &call{Context: ctx, settings: s, client: conn, stream: true}
+	if err := c.awaitRoom(method); err != nil {
+		return nil, err
+	}
+	defer c.dropReserved()
 	opened, err := open(c, desc, conn, method, opts...)
 	if err != nil {
 		return nil, err

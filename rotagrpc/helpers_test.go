@@ -94,15 +94,24 @@ func dial(t testing.TB, target string, options ...grpc.DialOption) client {
 	return client{HealthClient: health.NewHealthClient(conn), conn: conn}
 }
 
-// dialAll returns once the connections have had time to be made.
-func dialAll(t testing.TB, servers []*server, options ...grpc.DialOption) client {
+// listing is a resolver for the scheme "test" with a fixed list.
+func listing(members ...upstream.Member[string]) grpc.DialOption {
 	var state resolver.State
-	for _, s := range servers {
-		state.Endpoints = append(state.Endpoints, rotagrpc.Endpoint(upstream.Member[string]{Value: s.address}))
+	for _, m := range members {
+		state.Endpoints = append(state.Endpoints, rotagrpc.Endpoint(m))
 	}
 	fixed := manual.NewBuilderWithScheme("test")
 	fixed.InitialState(state)
-	c := dial(t, "test:///service", append(options, grpc.WithResolvers(fixed))...)
+	return grpc.WithResolvers(fixed)
+}
+
+// dialAll returns once the connections have had time to be made.
+func dialAll(t testing.TB, servers []*server, options ...grpc.DialOption) client {
+	members := make([]upstream.Member[string], len(servers))
+	for i, s := range servers {
+		members[i].Value = s.address
+	}
+	c := dial(t, "test:///service", append(options, listing(members...))...)
 	c.conn.Connect()
 	eventually(t, func() bool { return c.conn.GetState() == connectivity.Ready })
 	time.Sleep(100 * time.Millisecond)

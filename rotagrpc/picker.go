@@ -1,9 +1,8 @@
 package rotagrpc
 
 import (
-	"context"
 	"errors"
-	"sync"
+	"time"
 
 	"google.golang.org/grpc/balancer"
 	"google.golang.org/grpc/codes"
@@ -18,6 +17,10 @@ type picker struct {
 	balancer *channelBalancer
 	ready    map[string]balancer.Picker // by member ID
 	plain    balancer.Picker            // round robin, for a client without our dial options
+
+	started    time.Time // when the client's first connection was ready
+	connecting bool      // a server that takes work is being connected to
+	ranked     bool      // the servers have priorities or zones
 }
 
 // Pick never blocks. It returns ErrNoSubConnAvailable to make grpc-go wait for the next picker.
@@ -35,51 +38,47 @@ func (p *picker) Pick(info balancer.PickInfo) (balancer.PickResult, error) {
 		result, err = child.Pick(info)
 	}
 	if err != nil {
-		l.Exempt()
-		l.Done(upstream.Canceled)
+		giveBack(l)
 		return result, err
 	}
 	if c.stream {
 		l.Exempt()
 	}
-	result.Done = func(done balancer.DoneInfo) {
-		defer p.balancer.wakeBlocked()
-		c.finish(l, done)
-	}
+	result.Done = func(done balancer.DoneInfo) { c.finish(l, done) }
 	return result, nil
 }
 
 func (p *picker) acquire(c *call, info balancer.PickInfo) (lease, error) {
-	b := p.balancer
-	g, err := b.groupFor(c.settings)
-	if errors.Is(err, upstream.ErrClosed) {
+	g, err := p.balancer.groupFor(c)
+	switch {
+	case errors.Is(err, upstream.ErrClosed):
 		return lease{}, balancer.ErrNoSubConnAvailable // the client is going idle, and will make a new balancer
-	} else if err != nil {
+	case err != nil:
 		return lease{}, status.Error(codes.Internal, err.Error())
+	case p.connecting && (p.ranked || c.settings.Key != nil) && time.Since(p.started) < startWait:
+		return lease{}, balancer.ErrNoSubConnAvailable
 	}
-	key := rota.NoKey
-	if c.settings.Key != nil {
-		key = c.settings.Key(info.Ctx, info.FullMethodName)
-	}
+	key := c.settings.keyOf(info.Ctx, info.FullMethodName)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l, err := c.tryAcquire(g, key)
-	if errors.Is(err, upstream.ErrFull) {
-		b.blocked.Store(true)
-		l, err = c.tryAcquire(g, key) // a lease may have ended before the flag was set
+	if c.queued {
+		return lease{}, balancer.ErrNoSubConnAvailable
+	}
+	l, err := c.takeReserved(p)
+	if err == nil && l.Node() == nil {
+		l, err = c.tryAcquire(g, key)
 	}
 	switch {
 	case err == nil:
-		if c.lease = l; c.dequeue != nil {
-			c.dequeue()
-			c.dequeue = nil
-		}
+		c.lease = l
 		return l, nil
 	case errors.Is(err, upstream.ErrFull):
-		return l, c.enqueue(info.Ctx, b)
+		c.queueInBackground(info.Ctx, g, key, p.balancer.pickAgain)
+		return l, balancer.ErrNoSubConnAvailable
+	case errors.Is(err, rota.ErrNoNodes) && p.connecting:
+		return l, balancer.ErrNoSubConnAvailable
 	default:
-		b.blocked.Store(true)
-		return l, b.explain(err) // a plain error, so a wait-for-ready call goes on waiting
+		return l, err // after a plain error, a wait-for-ready call goes on waiting
 	}
 }
 
@@ -92,22 +91,6 @@ func (c *call) tryAcquire(g *group, key rota.Key) (lease, error) {
 		}
 	}
 	return g.TryAcquire(key)
-}
-
-// enqueue counts a waiting call once, until it gets a lease or ends. It needs c.mu.
-func (c *call) enqueue(ctx context.Context, b *channelBalancer) error {
-	limit := c.settings.Group.MaxQueue
-	if c.dequeue != nil || limit == 0 {
-		return balancer.ErrNoSubConnAvailable
-	}
-	leave := sync.OnceFunc(func() { b.queued.Add(-1) })
-	if b.queued.Add(1) > int64(limit) {
-		leave()
-		return status.Error(codes.ResourceExhausted, upstream.ErrFull.Error())
-	}
-	c.dequeue = leave
-	context.AfterFunc(ctx, leave)
-	return balancer.ErrNoSubConnAvailable
 }
 
 // finish ends an attempt's lease.

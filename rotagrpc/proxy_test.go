@@ -1,9 +1,11 @@
 package rotagrpc_test
 
 import (
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -52,6 +54,24 @@ func TestProxyBlamesNobodyForTheCallersDeadline(t *testing.T) {
 		assert.Equal(t, codes.DeadlineExceeded, status.Code(c.call(20*time.Millisecond)))
 	}
 	assert.Zero(t, blame(transport.Group().Stats()))
+}
+
+func TestProxyBlamesNobodyForAMalformedCall(t *testing.T) {
+	_, transport := proxied(t, rotahttp.Config{}, serve(t, well))
+	const empty = "\x00\x00\x00\x00\x00"
+	for _, c := range []struct{ body, timeout string }{
+		{"\x00\x00\x00\x00\x02\xff\xff", "5S"}, {"", "5S"}, {"\x01\x00\x00\x00\x00", "5S"}, {empty + empty, "5S"}, {empty, "soon"},
+	} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://service/grpc.health.v1.Health/Check", strings.NewReader(c.body))
+		require.NoError(t, err)
+		request.Header = http.Header{"Content-Type": {"application/grpc"}, "Grpc-Timeout": {c.timeout}}
+		response, err := transport.RoundTrip(request)
+		require.NoError(t, err)
+		_, _ = io.Copy(io.Discard, response.Body)
+		response.Body.Close()
+		assert.Equal(t, "13", response.Header.Get("Grpc-Status"))
+		assert.Zero(t, blame(transport.Group().Stats()), response.Header.Get("Grpc-Message"))
+	}
 }
 
 func TestProxysOwnErrorsAreGRPCStatuses(t *testing.T) {

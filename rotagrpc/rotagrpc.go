@@ -10,6 +10,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
@@ -40,7 +42,8 @@ type Config struct {
 	Group upstream.Config[resolver.Endpoint]
 
 	// Key gives a call's affinity key, as from its metadata. It makes the default
-	// policy Consistent.
+	// policy Consistent. With MaxInFlight it runs in the balancer's interceptor, so
+	// give an interceptor that adds the key's metadata before these options.
 	Key func(ctx context.Context, method string) rota.Key
 
 	// Outcome says what a call's error means for its server. Nil means [OutcomeOf].
@@ -49,6 +52,10 @@ type Config struct {
 	// ServiceConfig is your own default service config, in JSON, as for a retry policy.
 	// Give it here, because grpc.WithDefaultServiceConfig would replace the balancer.
 	ServiceConfig string
+
+	// Logger is told when the resolver fails, or gives weights that the policy cannot
+	// use. Nil means slog.Default().
+	Logger *slog.Logger
 }
 
 // DialOptions returns the options that make a client use the balancer. They may be
@@ -90,6 +97,7 @@ type settings struct {
 
 	shared *group                          // from New, or nil
 	user   atomic.Pointer[channelBalancer] // the one that is using shared
+	groups sync.Map                        // from each *grpc.ClientConn that is not idle to its *group
 }
 
 func newSettings(cfg Config) *settings {
@@ -99,6 +107,7 @@ func newSettings(cfg Config) *settings {
 	if cfg.Outcome == nil {
 		cfg.Outcome = OutcomeOf
 	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s, fields := &settings{Config: cfg}, map[string]json.RawMessage{}
 	if err := json.Unmarshal([]byte(cmp.Or(cfg.ServiceConfig, "{}")), &fields); err != nil || fields == nil {
 		s.err, fields = fmt.Errorf("rotagrpc: ServiceConfig must be a JSON object: %w", cmp.Or(err, errNull)), map[string]json.RawMessage{}
@@ -116,13 +125,20 @@ func (s *settings) newGroup(user *atomic.Pointer[channelBalancer]) (*group, erro
 	cfg := s.Group
 	cfg.OnEvent = func(e upstream.Event) {
 		if b := user.Load(); b != nil {
-			b.wakeBlocked()
+			b.pickAgain()
 		}
 		if s.Group.OnEvent != nil {
 			s.Group.OnEvent(e)
 		}
 	}
 	return upstream.New(nil, cfg)
+}
+
+func (s *settings) keyOf(ctx context.Context, method string) rota.Key {
+	if s.Key == nil {
+		return rota.NoKey
+	}
+	return s.Key(ctx, method)
 }
 
 func (s *settings) dialOptions() []grpc.DialOption {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"log/slog"
+	"net"
 	"net/url"
 	"strings"
 	"sync"
@@ -17,6 +19,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
 	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/rota/rota"
@@ -97,6 +100,64 @@ func TestCallsWaitForRoomUpToMaxQueue(t *testing.T) {
 	for range 4 {
 		assert.NoError(t, <-results)
 	}
+}
+
+func TestWaitingCallsAreServedInOrder(t *testing.T) {
+	var cfg rotagrpc.Config
+	cfg.Group.MaxInFlight = 1
+	release, served := make(chan struct{}), make(chan string, 10)
+	c := balanced(t, cfg, serve(t, func(ctx context.Context) error {
+		served <- metadata.ValueFromIncomingContext(ctx, "n")[0]
+		<-release
+		return nil
+	}))
+	var calls sync.WaitGroup
+	for n := range 10 {
+		calls.Go(func() {
+			_, err := c.Check(metadata.AppendToOutgoingContext(t.Context(), "n", fmt.Sprint(n)), &health.HealthCheckRequest{})
+			assert.NoError(t, err)
+		})
+		eventually(t, func() bool { return len(served) == 1 && c.group.Totals().Queued == n })
+	}
+	assert.Equal(t, codes.DeadlineExceeded, status.Code(c.call(time.Millisecond)))
+	close(release)
+	calls.Wait()
+	for n := range 10 {
+		assert.Equal(t, fmt.Sprint(n), <-served)
+	}
+	assert.Zero(t, c.group.Stats()[0].InFlight)
+}
+
+func TestFirstCallWaitsForAServerThatTakesWork(t *testing.T) {
+	for name, first := range map[string]upstream.Member[string]{"draining": {Draining: true}, "backup": {Priority: 1}} {
+		t.Run(name, func(t *testing.T) {
+			servers := serve(t, well, well)
+			first.Value = servers[0].address
+			late := grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+				if address != first.Value {
+					time.Sleep(map[string]time.Duration{"draining": 200, "backup": 10}[name] * time.Millisecond)
+				}
+				return new(net.Dialer).DialContext(ctx, "tcp", address)
+			})
+			c := dial(t, "test:///service", append(rotagrpc.DialOptions(rotagrpc.Config{}), late, listing(first, upstream.Member[string]{Value: servers[1].address}))...)
+			require.NoError(t, c.call(time.Minute))
+			assert.EqualValues(t, 1, servers[1].hits.Load())
+		})
+	}
+}
+
+func TestWeightsThatThePolicyCannotUseAreLoggedAndIgnored(t *testing.T) {
+	var log strings.Builder
+	cfg := rotagrpc.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}
+	cfg.Group.Policy = upstream.Atomic
+	servers := serve(t, well, well)
+	list := listing(upstream.Member[string]{Value: servers[0].address}, upstream.Member[string]{Value: servers[1].address, Weight: 2})
+	c := dial(t, "test:///service", append(rotagrpc.DialOptions(cfg), list)...)
+	eventually(t, func() bool {
+		return c.call(time.Minute) == nil && servers[0].hits.Load() > 0 && servers[1].hits.Load() > 0
+	})
+	require.NoError(t, c.conn.Close())
+	assert.Contains(t, log.String(), "giving every server the same weight")
 }
 
 func TestGroupOutlastsAnIdleClient(t *testing.T) {

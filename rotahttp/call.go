@@ -119,7 +119,7 @@ func (c *call) send(a *attempt) {
 	}
 	if a.response = f.Response; a.response != nil {
 		f.head = c.cfg.judgeResponse(a.response)
-		if a.grpc = c.grpc; c.grpc && f.head.outcome == upstream.Success {
+		if a.grpc = c.grpc; c.grpc && f.head.outcome == upstream.Success && a.response.StatusCode != http.StatusBadRequest {
 			f.head.outcome = grpcOutcome(a.response.Header)
 		}
 		f.bodyTruncated = c.repeatable && f.head == verdict{} && a.shortBodyBreaksOff()

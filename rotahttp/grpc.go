@@ -2,6 +2,7 @@ package rotahttp
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -42,10 +43,15 @@ func grpcOutcome(fields http.Header) upstream.Outcome {
 		return upstream.Success
 	}
 	switch status[0] {
-	case grpcUnavailable, grpcInternal, grpcDataLoss:
+	case grpcUnavailable, grpcDataLoss:
+		return upstream.Failure
+	case grpcInternal:
+		if refusesTheMessage(fields) {
+			return upstream.Success
+		}
 		return upstream.Failure
 	case grpcResourceExhausted:
-		if strings.Contains(fields.Get(grpcMessage), "larger than max") { // the caller's message was
+		if refusesTheMessage(fields) {
 			return upstream.Success
 		}
 		return upstream.Busy
@@ -54,6 +60,15 @@ func grpcOutcome(fields http.Header) upstream.Outcome {
 	default:
 		return upstream.Success
 	}
+}
+
+// refusesTheMessage reports whether a grpc-go server has refused the caller's message as
+// too large or malformed. Only the text tells that from a status that a handler gave.
+func refusesTheMessage(fields http.Header) bool {
+	text := fields.Get(grpcMessage)
+	return slices.ContainsFunc([]string{"larger than max", "unmarshal", "cardinality violation", "compress"}, func(sign string) bool {
+		return strings.Contains(text, sign) && (strings.HasPrefix(text, "grpc: ") || strings.HasPrefix(text, sign))
+	})
 }
 
 // grpcDeadline returns when a gRPC call's own timeout ends, or the zero time.

@@ -1,0 +1,82 @@
+package rotagrpc
+
+import (
+	"context"
+	"errors"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/upstream"
+)
+
+// Under MaxInFlight, calls wait in the group's own queue, in order of arrival. The
+// queue gives a call a lease, which is reserved for the call's next pick.
+
+func queueFullError() error { return status.Error(codes.ResourceExhausted, upstream.ErrFull.Error()) }
+
+// awaitRoom waits before grpc-go has the call. Inside grpc-go, waking one waiting
+// call wakes them all, which under overload would halve the throughput.
+func (c *call) awaitRoom(method string) error {
+	if c.settings.Group.MaxInFlight == 0 {
+		return nil
+	}
+	g, known := c.settings.groups.Load(c.client)
+	if !known {
+		return nil
+	}
+	var err error
+	c.reserved, err = g.(*group).Acquire(c.Context, c.settings.keyOf(c.Context, method))
+	switch {
+	case errors.Is(err, upstream.ErrFull):
+		return queueFullError()
+	case err != nil && c.Err() != nil:
+		return status.FromContextError(c.Err()).Err()
+	default:
+		return nil // the pick deals with a group that has no members
+	}
+}
+
+// queueInBackground is for a call that finds no room at its pick, which must not block:
+// a retry, or one of a client's first calls. ctx ends with the call. It needs c.mu.
+func (c *call) queueInBackground(ctx context.Context, g *group, key rota.Key, pickAgain func()) {
+	c.queued = true
+	go func() {
+		l, err := g.Acquire(ctx, key)
+		c.mu.Lock()
+		c.queued, c.queueFull, c.reserved = false, errors.Is(err, upstream.ErrFull), l
+		c.mu.Unlock()
+		context.AfterFunc(ctx, c.dropReserved)
+		if ctx.Err() == nil {
+			pickAgain()
+		}
+	}()
+}
+
+// takeReserved returns the zero lease if the call has none that p can use. It needs c.mu.
+func (c *call) takeReserved(p *picker) (l lease, err error) {
+	if c.queueFull {
+		return l, queueFullError()
+	}
+	l, c.reserved = c.reserved, lease{}
+	if l.Node() != nil && p.ready[l.Node().ID()] == nil {
+		giveBack(l)
+		return lease{}, nil
+	}
+	return l, nil
+}
+
+// dropReserved gives back a lease that no pick has used.
+func (c *call) dropReserved() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	giveBack(c.reserved)
+	c.reserved = lease{}
+}
+
+// giveBack ends a lease on which nothing was sent.
+func giveBack(l lease) {
+	l.Exempt()
+	l.Done(upstream.Canceled)
+}
