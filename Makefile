@@ -47,9 +47,9 @@ fuzz:
 	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzList ./discovery
 	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzIDText ./snowflake
 	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzWorkerRecord ./snowflake
-	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzDecode ./internal/record
-	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzRequest ./internal/wire/http1
-	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzReuse ./internal/wire/http1
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzDecode ./snowflake/internal/record
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzRequest ./rotahttp/internal/wire/http1
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzReuse ./rotahttp/internal/wire/http1
 
 stress:
 	go run ./bench/stress

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/mix"
+	"github.com/rota/rota/internal/base/mix"
 )
 
 func consistent(weights []int) *rota.Consistent[int] {

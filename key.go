@@ -5,7 +5,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/rota/rota/internal/mix"
+	"github.com/rota/rota/internal/base/mix"
 )
 
 // A Key tells a keyed picker which requests belong together. Keys are

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	_ "unsafe" // for go:linkname
 
-	"github.com/rota/rota/internal/cacheline"
+	"github.com/rota/rota/internal/base/cacheline"
 )
 
 // procPin returns the number of the current processor (the scheduler's P) and

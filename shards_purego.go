@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/cacheline"
+	"github.com/rota/rota/internal/base/cacheline"
 )
 
 // shards is a set of ticket counters. Portable Go cannot tell which processor

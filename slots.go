@@ -3,7 +3,7 @@ package rota
 import (
 	"math/bits"
 
-	"github.com/rota/rota/internal/mix"
+	"github.com/rota/rota/internal/base/mix"
 )
 
 // This file decides where Consistent puts a key, which is a stored format.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/cacheline"
+	"github.com/rota/rota/internal/base/cacheline"
 )
 
 // A snapshot is an immutable list of at least one node. Pickers keep theirs

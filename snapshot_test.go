@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/rota/rota/internal/cacheline"
+	"github.com/rota/rota/internal/base/cacheline"
 )
 
 func TestRemainderIsExact(t *testing.T) {

@@ -3,7 +3,7 @@ package rota
 import (
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/cacheline"
+	"github.com/rota/rota/internal/base/cacheline"
 )
 
 // Sharded is round robin with one rotation per processor, so that picks on

@@ -11,7 +11,7 @@ import (
 	"github.com/sony/sonyflake"
 
 	"github.com/rota/rota/fleet/sqlstore"
-	"github.com/rota/rota/internal/testserver"
+	"github.com/rota/rota/internal/testrig/testserver"
 	"github.com/rota/rota/snowflake"
 	"github.com/rota/rota/snowflake/segment"
 )

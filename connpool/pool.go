@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/exhausted"
-	"github.com/rota/rota/internal/pernode"
+	"github.com/rota/rota/internal/base/exhausted"
+	"github.com/rota/rota/internal/base/pernode"
 	"github.com/rota/rota/upstream"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota/discovery"
-	"github.com/rota/rota/internal/testserver"
+	"github.com/rota/rota/internal/testrig/testserver"
 )
 
 func TestOnARealAPIServer(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/discovery"
-	"github.com/rota/rota/internal/dnstest"
+	"github.com/rota/rota/internal/testrig/dnstest"
 	"github.com/rota/rota/upstream"
 )
 

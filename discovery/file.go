@@ -9,7 +9,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/rota/rota/internal/pause"
+	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/upstream"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rota/rota/internal/pause"
+	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/upstream"
 )
 

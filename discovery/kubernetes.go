@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/pause"
+	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/upstream"
 )
 

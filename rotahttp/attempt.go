@@ -9,7 +9,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/rota/rota/internal/wire"
+	"github.com/rota/rota/rotahttp/internal/wire"
 	"github.com/rota/rota/upstream"
 )
 

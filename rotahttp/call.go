@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/wire"
+	"github.com/rota/rota/rotahttp/internal/wire"
 	"github.com/rota/rota/upstream"
 )
 

@@ -3,7 +3,7 @@ package rotahttp
 import (
 	"net/http"
 
-	"github.com/rota/rota/internal/wire"
+	"github.com/rota/rota/rotahttp/internal/wire"
 	"github.com/rota/rota/upstream"
 )
 

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/pernode"
-	"github.com/rota/rota/internal/wire"
-	"github.com/rota/rota/internal/wire/http1"
-	"github.com/rota/rota/internal/wire/negotiate"
+	"github.com/rota/rota/internal/base/pernode"
+	"github.com/rota/rota/rotahttp/internal/wire"
+	"github.com/rota/rota/rotahttp/internal/wire/http1"
+	"github.com/rota/rota/rotahttp/internal/wire/negotiate"
 	"github.com/rota/rota/upstream"
 )
 

@@ -11,7 +11,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/rota/rota/internal/wire"
+	"github.com/rota/rota/rotahttp/internal/wire"
 )
 
 // newPathProbe returns the active check for cfg.HealthPath.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/exhausted"
+	"github.com/rota/rota/internal/base/exhausted"
 	"github.com/rota/rota/upstream"
 )
 

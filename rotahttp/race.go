@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rota/rota/internal/panics"
+	"github.com/rota/rota/internal/base/panics"
 )
 
 // A request waits this long before it asks the group about a duplicate. No backend

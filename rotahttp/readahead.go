@@ -5,7 +5,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/rota/rota/internal/replay"
+	"github.com/rota/rota/rotahttp/internal/replay"
 )
 
 // A readAhead is a response body whose start is read before anybody asks for it.

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/rota/rota/internal/wire"
+	"github.com/rota/rota/rotahttp/internal/wire"
 )
 
 // relay passes a final response on to the client. A stall limit of 0 is none.

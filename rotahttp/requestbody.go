@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rota/rota/internal/replay"
-	"github.com/rota/rota/internal/wire"
+	"github.com/rota/rota/rotahttp/internal/replay"
+	"github.com/rota/rota/rotahttp/internal/wire"
 )
 
 // A requestBody gives each attempt the request's body from its start.

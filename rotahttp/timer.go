@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rota/rota/internal/wire"
+	"github.com/rota/rota/rotahttp/internal/wire"
 )
 
 var (

@@ -5,8 +5,8 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/rota/rota/internal/replay"
-	"github.com/rota/rota/internal/wire"
+	"github.com/rota/rota/rotahttp/internal/replay"
+	"github.com/rota/rota/rotahttp/internal/wire"
 	"github.com/rota/rota/upstream"
 )
 

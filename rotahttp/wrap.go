@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/rota/rota/internal/wire"
+	"github.com/rota/rota/rotahttp/internal/wire"
 )
 
 // An Attempt describes one sending of a request to one backend.

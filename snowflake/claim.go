@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rota/rota/internal/record"
+	"github.com/rota/rota/snowflake/internal/record"
 )
 
 var errNoneFree = errors.New("snowflake: no worker is free")

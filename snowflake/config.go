@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rota/rota/internal/record"
+	"github.com/rota/rota/snowflake/internal/record"
 )
 
 // Config sets up a [Generator]. The zero Config is worker 0 of datacenter 0 in

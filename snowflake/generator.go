@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/cacheline"
-	"github.com/rota/rota/internal/mix"
+	"github.com/rota/rota/internal/base/cacheline"
+	"github.com/rota/rota/internal/base/mix"
 )
 
 var (

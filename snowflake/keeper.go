@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/pause"
+	"github.com/rota/rota/internal/base/pause"
 )
 
 // A keeper keeps a generator's grant ahead of its clock.

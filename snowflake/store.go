@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/rota/rota/internal/record"
+	"github.com/rota/rota/snowflake/internal/record"
 )
 
 // A Store keeps small records for ever, in named spaces. Its methods must be safe

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/load"
-	"github.com/rota/rota/internal/pause"
+	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/upstream/internal/load"
 )
 
 // Acquire leases a member. While all fit members are full it waits its turn,

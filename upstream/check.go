@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rota/rota/internal/exhausted"
-	"github.com/rota/rota/internal/load"
-	"github.com/rota/rota/internal/pause"
+	"github.com/rota/rota/internal/base/exhausted"
+	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/upstream/internal/load"
 )
 
 // A checker runs the active checks. Each member has its own schedule, so a slow

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/panics"
+	"github.com/rota/rota/internal/base/panics"
 )
 
 // Do calls work with a member, and again with another after Failure, Unreachable

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/load"
+	"github.com/rota/rota/upstream/internal/budget"
+	"github.com/rota/rota/upstream/internal/load"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/rota/rota/internal/pause"
+	"github.com/rota/rota/internal/base/pause"
 )
 
 // An Event is a change of a member's state. A member that is added comes from

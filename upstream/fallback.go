@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/mix"
+	"github.com/rota/rota/internal/base/mix"
 )
 
 // A standard is what a member must meet to be given a request. They are tried

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/load"
+	"github.com/rota/rota/upstream/internal/budget"
+	"github.com/rota/rota/upstream/internal/load"
 )
 
 var (

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rota/rota/internal/health"
-	"github.com/rota/rota/internal/pause"
+	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/upstream/internal/health"
 )
 
 // This file applies the health tracker's transitions to the group's other parts.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/health"
-	"github.com/rota/rota/internal/load"
+	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/load"
 )
 
 // A Node is a member as its group sees it. It lasts from the update that adds

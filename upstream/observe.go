@@ -3,8 +3,8 @@ package upstream
 import (
 	"time"
 
-	"github.com/rota/rota/internal/health"
-	"github.com/rota/rota/internal/load"
+	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/load"
 )
 
 // This file turns what happens to an attempt into evidence about its member.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/rota/rota/internal/load"
+	"github.com/rota/rota/upstream/internal/load"
 )
 
 // A roster knows who the members are, and which of them are draining.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/load"
-	"github.com/rota/rota/internal/mix"
+	"github.com/rota/rota/internal/base/mix"
+	"github.com/rota/rota/upstream/internal/load"
 )
 
 // A router chooses members: first by the picker of a priority, and then by the fallback.

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/cacheline"
-	"github.com/rota/rota/internal/health"
-	"github.com/rota/rota/internal/load"
+	"github.com/rota/rota/internal/base/cacheline"
+	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/load"
 )
 
 // An attempt is what the copies of a lease share.

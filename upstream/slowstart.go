@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/mix"
+	"github.com/rota/rota/internal/base/mix"
 )
 
 // Slow start needs nothing from the picker. A member with warmth f keeps a

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/health"
+	"github.com/rota/rota/upstream/internal/health"
 )
 
 // Stats describe one member. The counts run from when it was added.

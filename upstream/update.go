@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/rota/rota/internal/health"
+	"github.com/rota/rota/upstream/internal/health"
 )
 
 // Update replaces the members. Those that stay keep their load, latency and

@@ -11,11 +11,11 @@ import (
 	"github.com/rota/rota/upstream"
 )
 
-// inZones makes a member for each letter, with the letter as its zone and value.
+// inZones makes a member for each letter, with the letter as its zone and value. A hyphen is no zone.
 func inZones(letters string) []member {
 	list := numbered(len(letters))
 	for i := range list {
-		list[i].Zone, list[i].Value = strings.TrimSpace(letters[i:i+1]), letters[i:i+1]
+		list[i].Zone, list[i].Value = strings.Trim(letters[i:i+1], "-"), letters[i:i+1]
 	}
 	return list
 }
@@ -28,7 +28,7 @@ func TestWorkStaysInItsZoneAsFarAsTheZoneCanCarryIt(t *testing.T) {
 			"abbbbb":    {"a": 1. / 3, "b": 2. / 3},
 			"bbcccc":    {"b": 1. / 3, "c": 2. / 3},
 			"abbbccccc": {"a": 1. / 3, "c": 2. / 3},
-			"aaab ":     {"a": 0.6, "b": 0.2, " ": 0.2},
+			"aaab-":     {"a": 0.6, "b": 0.2, "-": 0.2},
 		} {
 			g := open(t, inZones(zones), cfg)
 			got := g.shares(4000)

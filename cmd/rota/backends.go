@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/discovery"
-	"github.com/rota/rota/internal/gateway"
+	"github.com/rota/rota/internal/app/gateway"
 	"github.com/rota/rota/rotahttp"
 )
 

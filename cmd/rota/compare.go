@@ -9,7 +9,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/rota/rota/internal/compare"
+	"github.com/rota/rota/internal/app/compare"
 )
 
 const compareHelp = `Usage: rota compare [flags]

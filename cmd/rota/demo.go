@@ -5,7 +5,7 @@ import (
 	"flag"
 	"io"
 
-	"github.com/rota/rota/internal/demo"
+	"github.com/rota/rota/internal/app/demo"
 )
 
 const demoHelp = `Usage: rota demo

@@ -9,7 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/rota/rota/internal/gateway"
+	"github.com/rota/rota/internal/app/gateway"
 	"github.com/rota/rota/snowflake"
 )
 

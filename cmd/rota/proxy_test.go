@@ -24,7 +24,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rota/rota/internal/dnstest"
+	"github.com/rota/rota/internal/testrig/dnstest"
 	"github.com/rota/rota/snowflake"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rota/rota/internal/gateway"
+	"github.com/rota/rota/internal/app/gateway"
 )
 
 // proxyFlags are the flags of "rota proxy", in the topics that its help shows.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/fleet/rediscursor"
-	"github.com/rota/rota/internal/testserver"
+	"github.com/rota/rota/internal/testrig/testserver"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/rota/rota/fleet/examples/fencing/counter"
 	"github.com/rota/rota/fleet/redislock"
-	"github.com/rota/rota/internal/testserver"
+	"github.com/rota/rota/internal/testrig/testserver"
 )
 
 const (

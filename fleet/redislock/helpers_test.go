@@ -18,7 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rota/rota/fleet/redislock"
-	"github.com/rota/rota/internal/testserver"
+	"github.com/rota/rota/internal/testrig/testserver"
 )
 
 func TestMain(m *testing.M) {

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota/fleet/redislock"
-	"github.com/rota/rota/internal/testserver"
+	"github.com/rota/rota/internal/testrig/testserver"
 )
 
 func TestLockExcludesReentersAndGivesRisingTokens(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota/fleet/rotaprom"
-	"github.com/rota/rota/internal/gateway"
+	"github.com/rota/rota/internal/app/gateway"
 	"github.com/rota/rota/rotahttp"
 )
 

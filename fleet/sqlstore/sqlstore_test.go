@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota/fleet/sqlstore"
-	"github.com/rota/rota/internal/testserver"
+	"github.com/rota/rota/internal/testrig/testserver"
 	"github.com/rota/rota/snowflake/segment"
 )
 

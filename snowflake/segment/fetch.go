@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rota/rota/internal/pause"
+	"github.com/rota/rota/internal/base/pause"
 )
 
 var errWentBack = errors.New("segment: the counter has gone back")

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/rota/rota/internal/record"
 	"github.com/rota/rota/snowflake"
+	"github.com/rota/rota/snowflake/internal/record"
 )
 
 // A Source reserves a tag's next range of at least size numbers, or if size is 0

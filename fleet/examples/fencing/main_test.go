@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rota/rota/internal/testserver"
+	"github.com/rota/rota/internal/testrig/testserver"
 )
 
 func TestStaleHolderIsRefused(t *testing.T) {

@@ -1,0 +1,74 @@
+package wire
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http/httptrace"
+	"time"
+
+	"github.com/rota/rota/internal/base/exhausted"
+)
+
+// Config is what a client needs to know about its backend.
+type Config struct {
+	Dial        func(context.Context) (net.Conn, error) // it does the TLS handshake, if there is one
+	IdleTimeout time.Duration
+	MaxAge      time.Duration // after which a connection gets no new request
+}
+
+// A Dialer opens connections to one backend.
+type Dialer struct {
+	Network, Address string
+	Dial             func(ctx context.Context, network, address string) (net.Conn, error)
+	Timeout          time.Duration // to connect, and again for the handshake
+}
+
+// Plain opens a connection with no TLS.
+func (d Dialer) Plain(ctx context.Context) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, d.Timeout)
+	defer cancel()
+	return d.Dial(ctx, d.Network, d.Address)
+}
+
+// TLS returns a dial function that offers the given application protocols. cfg may be nil.
+func (d Dialer) TLS(cfg *tls.Config, protocols ...string) func(context.Context) (net.Conn, error) {
+	if cfg = cfg.Clone(); cfg == nil {
+		cfg = new(tls.Config)
+	}
+	if cfg.NextProtos = protocols; cfg.ServerName == "" {
+		cfg.ServerName, _, _ = net.SplitHostPort(d.Address)
+	}
+	return func(ctx context.Context) (net.Conn, error) {
+		plain, err := d.Plain(ctx)
+		if err != nil {
+			return nil, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, d.Timeout)
+		defer cancel()
+		trace, conn := httptrace.ContextClientTrace(ctx), tls.Client(plain, cfg)
+		if trace != nil && trace.TLSHandshakeStart != nil {
+			trace.TLSHandshakeStart()
+		}
+		err = conn.HandshakeContext(ctx)
+		if trace != nil && trace.TLSHandshakeDone != nil {
+			trace.TLSHandshakeDone(conn.ConnectionState(), err)
+		}
+		if err != nil {
+			plain.Close()
+			return nil, fmt.Errorf("TLS handshake: %w", err)
+		}
+		return conn, nil
+	}
+}
+
+// NotConnected returns the result for an exchange that got no connection, and closes
+// its request's body.
+func NotConnected(x *Exchange, err error) Result {
+	CloseBody(x.Request)
+	if exhausted.Is(err) {
+		return Result{Err: err, Fault: LocalFault}
+	}
+	return Result{Err: err}
+}

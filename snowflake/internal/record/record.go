@@ -1,0 +1,75 @@
+// Package record is the envelope of everything that rota keeps in a store:
+//
+//	{"version":1,"crc32":2745614147,"data":{}}
+//
+// The checksum is the IEEE CRC-32 of the data's bytes.
+package record
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rota/rota/internal/base/pause"
+)
+
+const version = 1
+
+type envelope struct {
+	Version int             `json:"version"`
+	CRC32   uint32          `json:"crc32"`
+	Data    json.RawMessage `json:"data"`
+}
+
+// Encode wraps a struct of plain fields, which JSON can always hold.
+func Encode[T any](value T) []byte {
+	data, _ := json.Marshal(value)
+	wrapped, _ := json.Marshal(envelope{version, crc32.ChecksumIEEE(data), data})
+	return wrapped
+}
+
+// Decode undoes Encode.
+func Decode[T any](wrapped []byte) (value T, err error) {
+	var e envelope
+	switch err = json.Unmarshal(wrapped, &e); {
+	case e.Version > version:
+		return value, fmt.Errorf("it has version %d, newer than the %d that this program reads", e.Version, version)
+	case err != nil:
+	case e.Version != version:
+		err = errors.New("it has no version")
+	case e.CRC32 != crc32.ChecksumIEEE(e.Data):
+		err = errors.New("its checksum is wrong")
+	default:
+		err = json.Unmarshal(e.Data, &value)
+	}
+	if err != nil {
+		err = fmt.Errorf("it is damaged: %w", err)
+	}
+	return value, err
+}
+
+// CheckName refuses a user's name that some store could not keep.
+func CheckName(name string) error {
+	valid := name != "" && len(name) <= 64 && utf8.ValidString(name)
+	for _, c := range name {
+		valid = valid && unicode.IsPrint(c)
+	}
+	if !valid {
+		return fmt.Errorf("%.80q must be 1 to 64 bytes of printable text", name)
+	}
+	return nil
+}
+
+// BackOff pauses a caller that has lost several compare-and-swaps in a row, so that
+// a crowd thins out and a store with stale reads is not flooded.
+func BackOff(ctx context.Context, lost int) {
+	if lost > 2 {
+		pause.For(ctx, rand.N(time.Millisecond<<min(lost-3, 6)))
+	}
+}

@@ -1,0 +1,163 @@
+package load
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/internal/base/cacheline"
+)
+
+// A Meter measures one member. The zero Meter is ready to use. The fields that every
+// attempt touches come first, and share one 64-byte cache line.
+type Meter struct {
+	// The load is entered - succeeded - leftOtherwise, so an attempt costs one
+	// atomic addition at each end, and those additions also count it.
+	entered, succeeded, leftOtherwise atomic.Uint64
+
+	latency, sampledAt Stamp
+	rapid              atomic.Bool
+	unanswered         unanswered
+	peak               peak
+
+	_ [cacheline.Size - 88]byte
+}
+
+// Enter adds one to the load and returns how many have entered so far. It
+// refuses if the load is at the limit. A limit of 0 is no limit.
+func (m *Meter) Enter(limit int) (number uint64, ok bool) {
+	if limit == 0 {
+		return m.entered.Add(1), true
+	}
+	for {
+		entered := m.entered.Load()
+		if m.stillIn(entered) >= limit {
+			return 0, false
+		}
+		if m.entered.CompareAndSwap(entered, entered+1) {
+			return entered + 1, true
+		}
+	}
+}
+
+// Leave takes one from the load.
+func (m *Meter) Leave(succeeded bool) {
+	if succeeded {
+		m.succeeded.Add(1)
+	} else {
+		m.leftOtherwise.Add(1)
+	}
+}
+
+// InFlight returns the load. A race can make it too low, but never too high.
+func (m *Meter) InFlight() int { return max(m.stillIn(m.entered.Load()), 0) }
+
+// Idle reports whether the load is 0. Unlike InFlight, a race cannot make it say so
+// while an attempt is open.
+func (m *Meter) Idle() bool {
+	left := m.succeeded.Load() + m.leftOtherwise.Load()
+	return m.entered.Load() == left
+}
+
+func (m *Meter) stillIn(entered uint64) int {
+	return int(entered - m.succeeded.Load() - m.leftOtherwise.Load())
+}
+
+// Entered returns how many calls of Enter were accepted.
+func (m *Meter) Entered() uint64 { return m.entered.Load() }
+
+// Successes returns how many attempts have succeeded.
+func (m *Meter) Successes() uint64 { return m.succeeded.Load() }
+
+// Latency returns a moving average of the time to answer, or 0 before any answer.
+func (m *Meter) Latency() time.Duration { return m.latency.Get() }
+
+// Reset forgets the unanswered attempts and the peak, for a member that starts again.
+func (m *Meter) Reset() {
+	m.unanswered.reset()
+	m.peak.fadesAt.Set(0)
+}
+
+// A Wait is one attempt's wait for an answer.
+type Wait struct {
+	SentAt time.Duration
+	keyBit uint64
+
+	// Sampled means that the answer should be timed. That takes a second reading
+	// of the clock, so a busy member has only some of its answers timed.
+	Sampled bool
+
+	// Untracked means that the wait is not counted as unanswered. Counting is a
+	// real cost only to a member that answers in microseconds, so such a member
+	// is tracked only in its samples. If it stalls, every attempt is a sample.
+	// A repeat of an unanswered key is not counted either.
+	Untracked bool
+}
+
+// An Attempt is what Begin needs to know.
+type Attempt struct {
+	Healthy bool   // the member is
+	Probe   bool   // the member is back from ejection
+	KeyBit  uint64 // one bit chosen by the key, if the key chose the member; otherwise 0
+}
+
+// Begin starts a wait.
+func (m *Meter) Begin(w *Wait, a Attempt, group *GroupLatency, now time.Duration) {
+	w.SentAt, w.keyBit = now, a.KeyBit
+	w.Sampled = now-m.sampledAt.Get() >= sampleInterval
+	if w.Sampled && now-m.sampledAt.Get() >= rapidGap && m.rapid.Load() {
+		m.rapid.Store(false)
+	}
+	latency := m.latency.Get()
+	w.Untracked = !w.Sampled && a.Healthy && latency > 0 && latency < leastCost ||
+		a.KeyBit != 0 && !a.Probe && m.unanswered.repeats(a.KeyBit)
+	if !w.Untracked {
+		m.unanswered.add(now, a.Probe, group)
+		m.peak.resumeWait(now)
+	}
+}
+
+// Undo takes back Begin, for an attempt that needs no answer after all.
+func (m *Meter) Undo(w Wait) {
+	if !w.Untracked {
+		m.stopPeakWait(w.SentAt)
+		m.unanswered.remove(w)
+	}
+}
+
+// Answered records a sign of life from the member.
+func (m *Meter) Answered() { m.unanswered.reset() }
+
+// Sample records the latency of an answer.
+func (m *Meter) Sample(w Wait, now time.Duration) {
+	gap := now - m.sampledAt.Get()
+	m.sampledAt.Set(now)
+	m.latency.average(now - w.SentAt)
+	if rapid := gap < rapidGap && m.latency.Get() < leastCost; rapid != m.rapid.Load() {
+		m.rapid.Store(rapid)
+	}
+}
+
+// With a longer gap between samples, the member has stalled or has little work.
+const rapidGap = 4 * sampleInterval
+
+// Rapid reports whether the member answers in microseconds, over 1,000 times a
+// second. A caller may then leave out Begin for most attempts.
+func (m *Meter) Rapid() bool { return m.rapid.Load() }
+
+// Failed ends a wait with a failure, which no longer counts as unanswered.
+func (m *Meter) Failed(w Wait) {
+	m.stopPeakWait(w.SentAt)
+	if !w.Untracked {
+		m.unanswered.remove(w)
+	}
+}
+
+// Canceled ends a wait that the caller gave up. The attempt stays unanswered. If
+// the caller gave up before an answer was due, it is no evidence of a hang, and
+// so it cannot be the test attempt.
+func (m *Meter) Canceled(w Wait, answerWasDue bool) {
+	m.stopPeakWait(w.SentAt)
+	if !answerWasDue {
+		m.unanswered.testAttemptSentAt.CompareAndSwap(w.SentAt, 0)
+	}
+}
