@@ -1,4 +1,4 @@
-MODULES := . fleet rotagrpc rotaotel bench
+MODULES := . fleet fleet/integration rotagrpc rotaotel bench
 FUZZTIME := 1m
 SERVERS := redis-server=redis-server etcd=etcd-server mariadbd=mariadb-server \
 	/usr/lib/postgresql=postgresql /usr/share/java/zookeeper.jar=zookeeper
@@ -17,7 +17,7 @@ test:
 		echo "Some tests will be skipped: apt-get install $${need#*=}"; done
 	@test -x $(KUBE_APISERVER) || command -v kube-apiserver >/dev/null || \
 		echo "The tests on a real kube-apiserver will be skipped: make kubernetes, which needs micromamba"
-	go test -race -timeout 30m ./... ./fleet/... ./rotagrpc/... ./rotaotel/... ./bench/report
+	go test -race -timeout 30m ./... ./fleet/... ./fleet/integration/... ./rotagrpc/... ./rotaotel/... ./bench/report
 	go test -race -tags purego .
 
 kubernetes: $(KUBE_APISERVER)

@@ -5,14 +5,17 @@ import (
 	"database/sql"
 	"fmt"
 
-	_ "github.com/jackc/pgx/v5/stdlib"
-
 	"github.com/rota/rota/fleet/sqlstore"
 	"github.com/rota/rota/snowflake"
 )
 
 func ExampleStore() {
-	db, _ := sql.Open("pgx", "postgres://localhost/gateways")
+	// Import a driver too, such as github.com/jackc/pgx/v5/stdlib.
+	db, err := sql.Open("pgx", "postgres://localhost/gateways")
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
 	defer db.Close()
 	store, err := sqlstore.New(context.Background(), db, sqlstore.Postgres)
 	if err != nil {

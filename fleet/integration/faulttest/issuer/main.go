@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/fleet/internal/faulttest"
+	"github.com/rota/rota/fleet/integration/faulttest"
 	"github.com/rota/rota/snowflake"
 )
 
