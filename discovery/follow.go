@@ -74,17 +74,19 @@ type follower[T any] struct {
 }
 
 func (f *follower[T]) run() {
-	for wait := firstRestart; ; wait = min(2*wait, f.cfg.Interval) {
+	backoff := pause.Backoff{First: firstRestart, Longest: max(f.cfg.Interval, time.Millisecond)}
+	for {
 		began := time.Now()
 		err := f.feed(f.ctx, func(members []upstream.Member[T]) error { return f.report(f.group.Update(members)) })
 		if err == nil { // it has no more to say
 			f.firstOnce.Do(func() { f.first <- errors.New("discovery: the feed ended without a list") })
 			return
 		}
-		if _ = f.report(err); time.Since(began) > f.cfg.Interval {
-			wait = firstRestart
+		_ = f.report(err)
+		if time.Since(began) > f.cfg.Interval {
+			backoff.Reset()
 		}
-		if !pause.For(f.ctx, pause.Jitter(max(min(wait, f.cfg.Interval), time.Millisecond))) {
+		if !backoff.Wait(f.ctx) {
 			return
 		}
 	}

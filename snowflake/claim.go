@@ -11,113 +11,120 @@ import (
 
 var errNoneFree = errors.New("snowflake: no worker is free")
 
-// era is how far behind the clock a record must be to suggest that the clock,
-// rather than the record, may be wrong.
-const era = 30 * 24 * time.Hour
+// A record that is more than staleRecordAge behind the clock may mean that the clock is
+// far ahead. A month is longer than a worker usually stays unused, and much shorter
+// than a mistake in the year.
+const staleRecordAge = 30 * 24 * time.Hour
 
-// extend raises the ceiling of the worker that the keeper holds, or else claims
+// extend raises the ceiling of the worker that the renewer holds, or else claims
 // one, and hands the result to the generator.
-func (k *keeper) extend(ctx context.Context) error {
-	target, found := k.held, k.held.raw != nil
-	for empty, lost := false, 0; ; found, lost = false, lost+1 {
-		record.BackOff(ctx, lost)
+func (r *renewer) extend(ctx context.Context) error {
+	target, found := r.held, r.held.raw != nil
+	var empty bool // the space had no record
+	var contention record.Contention
+	for {
 		if !found {
-			c, err := loadWorkers(ctx, k.store, k.g.cfg)
+			c, err := loadWorkers(ctx, r.store, r.g.cfg)
 			if err != nil {
 				return err
 			}
-			if target, err = k.choose(c); err != nil {
-				clear(k.stuck)
+			if target, err = r.choose(c); err != nil {
+				clear(r.timedOut)
 				return err
 			}
 			empty = c.records == 0
 		}
-		if target.Owner != k.owner {
-			target.Owner, target.Floor = k.owner, target.Ceiling
+		if target.Owner != r.owner {
+			target.Owner, target.Floor = r.owner, target.Ceiling
 		}
-		wanted := min(k.g.reach(k.g.clock.now()+k.g.cfg.Grant), k.g.cfg.Layout.lastTick())
+		wanted := min(r.g.latestTickAt(r.g.clock.now()+r.g.cfg.Grant), r.g.cfg.Layout.lastTick())
 		target.Ceiling = max(target.Ceiling, wanted)
-		if written, err := k.write(ctx, target); err != nil {
-			k.stuck[target.worker] = errors.Is(err, context.DeadlineExceeded)
+		if written, err := r.write(ctx, target); err != nil {
+			r.timedOut[target.worker] = errors.Is(err, context.DeadlineExceeded)
 			return err
 		} else if !written {
+			found = false
+			contention.Lost(ctx)
 			continue
 		}
-		if empty { // somebody with another layout may have found it empty too
-			if _, err := loadWorkers(ctx, k.store, k.g.cfg); err != nil {
-				k.held = entry{}
+		if empty { // a generator with another layout may have written its first record at the same time
+			if _, err := loadWorkers(ctx, r.store, r.g.cfg); err != nil {
+				r.held = entry{}
 				return err
 			}
 		}
-		k.publish()
+		r.publish()
 		return nil
 	}
 }
 
-// write replaces the record that e was read from with e, which is then the one held.
-func (k *keeper) write(ctx context.Context, e entry) (written bool, err error) {
-	cfg, old := k.g.cfg, e.raw
+// write stores e, if its record is unchanged since it was read. The renewer then holds e.
+func (r *renewer) write(ctx context.Context, e entry) (written bool, err error) {
+	cfg, old := r.g.cfg, e.raw
 	e.Layout, e.Revision = cfg.Layout.stored(), e.Revision+1
 	e.raw = record.Encode(e.workerRecord)
 	if err = ctx.Err(); err == nil {
-		written, err = k.store.CompareAndSwap(ctx, cfg.Space, workerKey(cfg.Datacenter, e.worker), old, e.raw)
+		written, err = r.store.CompareAndSwap(ctx, cfg.Space, workerKey(cfg.Datacenter, e.worker), old, e.raw)
 	}
 	if err != nil {
 		return false, fmt.Errorf("snowflake: writing to the store: %w", err)
 	}
 	if written {
-		k.held = e
+		r.held = e
 	}
 	return written, nil
 }
 
 // choose returns the worker to claim or go on with.
-func (k *keeper) choose(c census) (entry, error) {
-	cfg, workers, now := k.g.cfg, c.workers, max(k.g.clock.now(), 0)
+func (r *renewer) choose(c spaceRecords) (entry, error) {
+	cfg, workers, now := r.g.cfg, c.workers, max(r.g.clock.now(), 0)
 	tick, count := cfg.Layout.tickAt(now), int(mask(cfg.Layout.WorkerBits))
-	free := func(e entry) bool { return (e.raw == nil || e.Ceiling < tick) && (cfg.PinWorker || !k.stuck[e.worker]) }
-	named := func(worker int) entry {
+	free := func(e entry) bool {
+		return (e.raw == nil || e.Ceiling < tick) && (cfg.PinWorker || !r.timedOut[e.worker])
+	}
+	entryOf := func(worker int) entry {
 		e := workers[worker]
 		e.worker = worker
 		return e
 	}
 
 	var best entry // the free one with the highest ceiling
-	var present int
-	longAgo := cfg.Layout.tickAt(now - era)
+	var recent int
+	staleBefore := cfg.Layout.tickAt(now - staleRecordAge)
 	for _, e := range workers {
-		if e.Owner == k.owner {
+		if e.Owner == r.owner {
 			return e, nil
 		}
-		if e.Ceiling >= longAgo || e.Ceiling == 0 {
-			present++
+		if e.Ceiling >= staleBefore || e.Ceiling == 0 {
+			recent++
 		}
 		if free(e) && (best.raw == nil || e.Ceiling > best.Ceiling || e.Ceiling == best.Ceiling && e.worker < best.worker) {
 			best = e
 		}
 	}
 	if cfg.PinWorker {
-		if e := named(cfg.Worker); !free(e) {
+		if e := entryOf(cfg.Worker); !free(e) {
 			return e, fmt.Errorf("%w: worker %d is granted until %s", errNoneFree, e.worker, cfg.Layout.timeOf(e.Ceiling+1).Format(time.RFC3339))
 		}
-		return named(cfg.Worker), nil
+		return entryOf(cfg.Worker), nil
 	}
-	if e := named(k.held.worker); k.held.raw != nil && free(e) {
-		return e, nil // the store may have lost the record that protects its IDs
+	if e := entryOf(r.held.worker); r.held.raw != nil && free(e) {
+		return e, nil // write it again: the store may have lost the record that protects our IDs
 	}
-	if best.raw != nil && (best.Ceiling >= longAgo || best.Ceiling == 0) {
+	if best.raw != nil && (best.Ceiling >= staleBefore || best.Ceiling == 0) {
 		return best, nil
 	}
 
-	// A program that crashes over and over, with a clock years ahead, would spoil
-	// one more worker at each start. Records from long ago are the only sign of
-	// that. So they are taken last, and past half of the workers it first waits for
-	// a grant, in which time a crashed predecessor's worker comes free.
-	if c.oldest < longAgo && present > count/2 && time.Since(k.searchingSince) <= cfg.Grant+cfg.Borrow+cfg.Layout.Tick {
+	// A program with a clock years ahead makes its worker unusable until that date. In
+	// a crash loop it would do so to one more worker at each start. The only sign of
+	// such a clock is that other records look stale, so stale records are taken last.
+	// If over half of the workers are in recent use, first wait for one grant: the
+	// worker of the process that crashed is then free again.
+	if c.oldest < staleBefore && recent > count/2 && time.Since(r.searchingSince) <= cfg.Grant+cfg.Borrow+cfg.Layout.Tick {
 		return best, fmt.Errorf("%w yet: some records are over 30 days behind this clock", errNoneFree)
 	}
-	for worker := 0; worker <= min(count, len(workers)+len(k.stuck)); worker++ {
-		if e := named(worker); e.raw == nil && free(e) {
+	for worker := 0; worker <= min(count, len(workers)+len(r.timedOut)); worker++ {
+		if e := entryOf(worker); e.raw == nil && free(e) {
 			return e, nil
 		}
 	}
@@ -129,13 +136,13 @@ func (k *keeper) choose(c census) (entry, error) {
 }
 
 // release lowers the ceiling to the last tick that was used.
-func (k *keeper) release(ctx context.Context, lastUsed uint64) error {
-	for e := k.held; e.Owner == k.owner; {
+func (r *renewer) release(ctx context.Context, lastUsed uint64) error {
+	for e := r.held; e.Owner == r.owner; {
 		e.Owner, e.Ceiling = "", min(max(lastUsed, e.Floor), e.Ceiling)
-		if written, err := k.write(ctx, e); written || err != nil {
+		if written, err := r.write(ctx, e); written || err != nil {
 			return err
 		}
-		c, err := loadWorkers(ctx, k.store, k.g.cfg)
+		c, err := loadWorkers(ctx, r.store, r.g.cfg)
 		if err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ type Config struct {
 	Space string
 
 	// Grant, for Open, is how far ahead the worker is reserved. It is renewed each
-	// quarter, so at least the rest is left to ride out an outage. A crashed
+	// quarter, so IDs go on for at least three quarters of it in an outage. A crashed
 	// generator's worker stays taken for as long. 0 means 10 s.
 	Grant time.Duration
 

@@ -28,12 +28,12 @@ var (
 // A Generator makes positive, strictly increasing IDs. It is safe for concurrent
 // use, takes no lock and does not allocate. Make one with [New] or [Open].
 type Generator struct {
-	cfg    Config
-	at     shifts
-	seed   uint64 // for Config.RandomStart
-	clock  clock
-	grant  atomic.Pointer[grant]
-	keeper *keeper // nil unless it came from Open
+	cfg     Config
+	at      shifts
+	seed    uint64 // for Config.RandomStart
+	clock   clock
+	grant   atomic.Pointer[grant]
+	renewer *renewer // nil unless it came from Open
 
 	_ cacheline.Pad
 	// last is the tick and sequence of the latest ID, in one word so that they
@@ -41,18 +41,18 @@ type Generator struct {
 	last atomic.Uint64
 	_    cacheline.Pad
 
-	napping atomic.Bool // see sleep
-	tally   tally
+	napping  atomic.Bool // see sleep
+	counters counters
 }
 
-// closed is no tick and sequence, since those have at most 63 bits.
+// closed marks a closed generator. No tick and sequence equals it, since those have 63 bits.
 const closed = math.MaxUint64
 
 // A grant is the right to use one worker in the ticks above floor, up to and
 // including ceiling. It is immutable.
 type grant struct {
 	worker         int
-	origin         uint64 // the datacenter and worker, in their place in an ID
+	workerBits     uint64 // the datacenter and worker, in their place in an ID
 	floor, ceiling uint64
 
 	claim uint64 // the stored Floor, which tells one claim of a worker from the next
@@ -70,7 +70,7 @@ func New(cfg Config) (*Generator, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.grant.Store(g.newGrant(cfg.Worker, g.reach(g.clock.now()), g.cfg.Layout.lastTick()))
+	g.grant.Store(g.newGrant(cfg.Worker, g.latestTickAt(g.clock.now()), g.cfg.Layout.lastTick()))
 	return g, nil
 }
 
@@ -84,19 +84,19 @@ func newGenerator(cfg Config) (*Generator, error) {
 	switch now := g.clock.now(); {
 	case now < 0:
 		return nil, g.outOfRange(errors.New("snowflake: the layout's epoch is in the future"), now)
-	case g.reach(now) > cfg.Layout.lastTick():
+	case g.latestTickAt(now) > cfg.Layout.lastTick():
 		return nil, g.outOfRange(ErrTimeExhausted, now)
 	}
 	return g, nil
 }
 
 func (g *Generator) newGrant(worker int, floor, ceiling uint64) *grant {
-	origin := uint64(g.cfg.Datacenter)<<g.at.datacenter | uint64(worker)<<g.at.worker
-	return &grant{worker: worker, origin: origin, floor: floor, ceiling: ceiling}
+	workerBits := uint64(g.cfg.Datacenter)<<g.at.datacenter | uint64(worker)<<g.at.worker
+	return &grant{worker: worker, workerBits: workerBits, floor: floor, ceiling: ceiling}
 }
 
-// reach returns the latest tick that may be used at the given time.
-func (g *Generator) reach(now time.Duration) uint64 {
+// latestTickAt returns the latest tick that may be used at the given time.
+func (g *Generator) latestTickAt(now time.Duration) uint64 {
 	return (uint64(max(now, 0)) + uint64(g.cfg.Borrow)) / uint64(g.cfg.Layout.Tick)
 }
 
@@ -140,8 +140,8 @@ func (g *Generator) reserve(want uint64) (first ID, count uint64, err error) {
 	width, length := uint(g.cfg.Layout.SequenceBits)&63, g.cfg.Layout.Tick
 	lastSequence := uint64(1)<<width - 1
 	var delay delay
-	// The word is read before the clock so that the first attempt notices other
-	// busy cores, and backs off. Later attempts leave them almost no window.
+	// Read last before the clock. If another core makes an ID during the slow clock
+	// read, the compare-and-swap fails and this core backs off, which helps both.
 	last := g.last.Load()
 	now, synced := g.clock.now(), false
 	for ; ; last = g.last.Load() {
@@ -171,7 +171,7 @@ func (g *Generator) reserve(want uint64) (first ID, count uint64, err error) {
 			continue
 		}
 		if tick > grant.ceiling {
-			if err := g.outgrow(grant, tick, now); err != nil {
+			if err := g.waitForGrant(grant, tick, now); err != nil {
 				return 0, 0, err
 			}
 			now = g.clock.now()
@@ -181,9 +181,9 @@ func (g *Generator) reserve(want uint64) (first ID, count uint64, err error) {
 		count = min(want, lastSequence-sequence+1)
 		if g.last.CompareAndSwap(last, tick<<width|(sequence+count-1)) {
 			if fresh {
-				g.tally.pastTicks.Add(g.issuedIn(last))
+				g.counters.pastTicks.Add(g.issuedIn(last))
 			}
-			return ID(tick<<(g.at.time&63) | sequence<<(g.at.sequence&63) | grant.origin), count, nil
+			return ID(tick<<(g.at.time&63) | sequence<<(g.at.sequence&63) | grant.workerBits), count, nil
 		}
 		backOff()
 	}
@@ -215,9 +215,9 @@ func (g *Generator) Close() error {
 	if last == closed {
 		return nil
 	}
-	g.tally.pastTicks.Add(g.issuedIn(last))
-	if g.keeper == nil {
+	g.counters.pastTicks.Add(g.issuedIn(last))
+	if g.renewer == nil {
 		return nil
 	}
-	return g.keeper.close(last >> g.cfg.Layout.SequenceBits)
+	return g.renewer.close(last >> g.cfg.Layout.SequenceBits)
 }

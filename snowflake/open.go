@@ -27,20 +27,20 @@ func Open(ctx context.Context, store Store, cfg Config) (*Generator, error) {
 		return nil, fmt.Errorf("snowflake: Worker is %d, but the store chooses the worker unless PinWorker is set", cfg.Worker)
 	}
 	g.grant.Store(new(grant))
-	k := &keeper{g: g, store: store, owner: rand.Text(), stuck: map[int]bool{}, hurry: make(chan struct{}, 1), searchingSince: time.Now()}
+	r := &renewer{g: g, store: store, owner: rand.Text(), timedOut: map[int]bool{}, renewNow: make(chan struct{}, 1), searchingSince: time.Now()}
 	began := g.clock.now()
-	if err := k.first(ctx); err != nil {
+	if err := r.claimWorker(ctx); err != nil {
 		return nil, err
 	}
-	// Start where New would, in case the store has lost the last owner's writes or
-	// never had them. A clock that stands still would never get there.
+	// Start no lower than New would, in case the store has lost the last owner's writes.
+	// Skip that for a clock that stands still, which would never reach the next tick.
 	if first := *g.grant.Load(); g.clock.now() > began {
-		first.floor = max(first.floor, g.reach(began))
+		first.floor = max(first.floor, g.latestTickAt(began))
 		g.grant.Store(&first)
 	}
-	g.keeper = k
-	k.round.Store(&round{over: make(chan struct{})})
-	k.ctx, k.stop = context.WithCancel(context.WithoutCancel(ctx))
-	k.running.Go(k.run)
+	g.renewer = r
+	r.renewal.Store(&renewal{over: make(chan struct{})})
+	r.ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
+	r.running.Go(r.run)
 	return g, nil
 }

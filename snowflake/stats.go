@@ -18,8 +18,8 @@ type Stats struct {
 	GrantLeft   time.Duration // until the grant runs out; TimeLeft if there is no store
 }
 
-// A tally is written once per tick or wait, never once per ID.
-type tally struct {
+// counters are written once per tick or wait, never once per ID.
+type counters struct {
 	pastTicks   atomic.Uint64 // IDs issued in ticks before the latest
 	reported    atomic.Uint64 // the highest Issued so far
 	waits       atomic.Uint64
@@ -39,11 +39,11 @@ func (g *Generator) Stats() Stats {
 		Datacenter: g.cfg.Datacenter,
 		Worker:     grant.worker,
 		Issued:     g.issued(),
-		Waits:      g.tally.waits.Load(),
-		Rollbacks:  g.tally.rollbacks.Load(),
+		Waits:      g.counters.waits.Load(),
+		Rollbacks:  g.counters.rollbacks.Load(),
 		TimeLeft:   max(l.timeOf(l.lastTick()+1).Sub(now), 0),
 
-		StoreErrors: g.tally.storeErrors.Load(),
+		StoreErrors: g.counters.storeErrors.Load(),
 		GrantLeft:   max(l.timeOf(ceiling+1).Sub(now), 0),
 	}
 }
@@ -51,11 +51,11 @@ func (g *Generator) Stats() Stats {
 // issued never falls, although a tick that has just ended is for a moment in
 // neither pastTicks nor last.
 func (g *Generator) issued() uint64 {
-	count := g.tally.pastTicks.Load()
+	count := g.counters.pastTicks.Load()
 	count += g.issuedIn(g.last.Load())
 	for {
-		reported := g.tally.reported.Load()
-		if count <= reported || g.tally.reported.CompareAndSwap(reported, count) {
+		reported := g.counters.reported.Load()
+		if count <= reported || g.counters.reported.CompareAndSwap(reported, count) {
 			return max(count, reported)
 		}
 	}

@@ -58,21 +58,21 @@ type entry struct {
 
 func workerKey(datacenter, worker int) string { return fmt.Sprintf("%d-%d", datacenter, worker) }
 
-// A census is what a space holds.
-type census struct {
-	workers map[int]entry // of one datacenter
-	records int           // of all
+// spaceRecords are what was read from a space.
+type spaceRecords struct {
+	workers map[int]entry // the records of our datacenter, by worker
+	records int           // how many records there are, in all datacenters
 	oldest  uint64        // their lowest ceiling, apart from those never used
 }
 
-// loadWorkers reads cfg's space. Every record must be sound, since any could
-// stand for another layout.
-func loadWorkers(ctx context.Context, store Store, cfg Config) (census, error) {
+// loadWorkers reads cfg's space. It refuses the space if any record is damaged,
+// because that record could belong to another layout.
+func loadWorkers(ctx context.Context, store Store, cfg Config) (spaceRecords, error) {
 	records, err := store.Load(ctx, cfg.Space)
 	if err != nil {
-		return census{}, fmt.Errorf("snowflake: reading the store: %w", err)
+		return spaceRecords{}, fmt.Errorf("snowflake: reading the store: %w", err)
 	}
-	c, layout := census{map[int]entry{}, len(records), math.MaxUint64}, cfg.Layout.stored()
+	c, layout := spaceRecords{map[int]entry{}, len(records), math.MaxUint64}, cfg.Layout.stored()
 	for key, raw := range records {
 		e, datacenter := entry{raw: raw}, 0
 		_, _ = fmt.Sscanf(key, "%d-%d", &datacenter, &e.worker)
@@ -86,7 +86,7 @@ func loadWorkers(ctx context.Context, store Store, cfg Config) (census, error) {
 			c.workers[e.worker] = e
 		}
 		if err != nil {
-			return census{}, fmt.Errorf("snowflake: record %.80q of space %q is refused: %w", key, cfg.Space, err)
+			return spaceRecords{}, fmt.Errorf("snowflake: record %.80q of space %q is refused: %w", key, cfg.Space, err)
 		}
 		if e.Ceiling > 0 {
 			c.oldest = min(c.oldest, e.Ceiling)

@@ -8,7 +8,7 @@ import (
 // longestSleep is how soon a sleeper notices Close, or a clock that was put right.
 const longestSleep = 100 * time.Millisecond
 
-// A delay is what one call has been through so far.
+// A delay records how one call has waited so far.
 type delay struct {
 	slept    bool
 	rollback time.Duration // the part of its sleep that a rollback caused
@@ -28,7 +28,7 @@ func (g *Generator) await(tick, last uint64, grant *grant, d *delay) (time.Durat
 	}
 	seen := max(last>>g.cfg.Layout.SequenceBits, grant.floor)
 	if behind := g.until(seen, now); behind > 0 {
-		if g.tally.recoversAt.CompareAndSwap(0, seen+1) {
+		if g.counters.recoversAt.CompareAndSwap(0, seen+1) {
 			g.reportRollback(behind)
 		}
 		if behind > g.cfg.MaxWait {
@@ -43,7 +43,7 @@ func (g *Generator) await(tick, last uint64, grant *grant, d *delay) (time.Durat
 		time.Sleep(wait)
 	} else {
 		d.slept = true
-		g.tally.waits.Add(1)
+		g.counters.waits.Add(1)
 		g.sleep(wait)
 	}
 	return g.clock.now(), nil
@@ -72,10 +72,10 @@ func (g *Generator) sleep(d time.Duration) {
 // syncClock reads the clock at the start of a tick, and notes rollbacks beginning
 // and ending.
 func (g *Generator) syncClock() time.Duration {
-	recoversAt := g.tally.recoversAt.Load()
+	recoversAt := g.counters.recoversAt.Load()
 	now, steppedBack := g.clock.sync()
-	if recoversAt != 0 && g.reach(now) >= recoversAt {
-		g.tally.recoversAt.CompareAndSwap(recoversAt, 0)
+	if recoversAt != 0 && g.latestTickAt(now) >= recoversAt {
+		g.counters.recoversAt.CompareAndSwap(recoversAt, 0)
 	}
 	if steppedBack > 0 {
 		g.reportRollback(steppedBack)
@@ -84,7 +84,7 @@ func (g *Generator) syncClock() time.Duration {
 }
 
 func (g *Generator) reportRollback(by time.Duration) {
-	g.tally.rollbacks.Add(1)
+	g.counters.rollbacks.Add(1)
 	if g.cfg.OnRollback != nil {
 		g.cfg.OnRollback(by)
 	}

@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
 const (
-	shortestPause = 10 * time.Millisecond
-	longestPause  = 2 * time.Second
+	// A waiter asks again after these times, in case no message wakes it.
+	firstPoll, longestPoll = 20 * time.Millisecond, 2 * time.Second
 	// queueTimeout is how long a waiter keeps its place without asking again.
 	queueTimeout = 5 * time.Second
 )
@@ -23,24 +22,25 @@ var errUnconfirmed = errors.New("the grant is not confirmed")
 // acquire makes a new claim for a hold. For a downgrade it is given the write claim.
 func (l *Locker) acquire(ctx context.Context, h *Hold, name string, writer *claim, wait bool) (err error) {
 	c, timeout := l.newClaim(name), min(l.cfg.Lease, queueTimeout)
-	var place time.Duration
+	var keepPlaceFor time.Duration
 	if wait && l.kind.queued {
-		place = timeout
+		keepPlaceFor = timeout
 	}
 	var w *waiter
-	var v verdict
+	var v answer
 	defer func() {
-		// After a plain no there is nothing to take back, unless the call was resent. A
-		// caller that waits can afford to make sure, but one that polls cannot.
-		if err != nil && (len(l.servers) > 1 || c.asked.Load() && (wait || v.yes || v.err != nil)) {
+		// Release whatever Redis may have granted. A refused TryLock skips this to save
+		// the round trip: it can hold the lock only if go-redis sent its call twice.
+		if err != nil && (len(l.servers) > 1 || c.contacted.Load() && (wait || v.yes || v.err != nil)) {
 			c.release(true)
 		}
 		w.leave(err != nil)
 	}()
 
-	var failure error // the latest that was ridden out
-	for pause := shortestPause; ; {
-		if v = c.attempt(ctx, place, writer); v.yes {
+	var failure error // the latest error from Redis while waiting
+	poll := backoff{first: firstPoll, longest: min(longestPoll, timeout/3)}
+	for {
+		if v = c.attempt(ctx, keepPlaceFor, writer); v.yes {
 			if writer != nil {
 				v.token = writer.token.Load() // a higher one would make the writer's stale
 			}
@@ -61,26 +61,26 @@ func (l *Locker) acquire(ctx context.Context, h *Hold, name string, writer *clai
 			failure = v.err
 		}
 		if len(l.servers) > 1 || errors.Is(v.err, errUnconfirmed) {
-			// Give back what little was won. Waking waiters for it would wake this one, for ever.
+			// Release the servers that did grant it. Send no message: that would wake this
+			// waiter too, and it would loop without a pause.
 			c.release(false)
 			if c = l.newClaim(name); l.kind.queued {
 				w.leave(false)
-				w = c.join() // under its new name
+				w = c.join() // as the new owner
 			}
 		}
 
-		// Messages can be lost, and a lease that lapses sends none, so a timer stands behind them.
-		delay := jitter(pause)
+		// Also poll, because a message can be lost and an expired lease sends none.
+		delay := poll.next()
 		if v.wait > 0 {
 			delay = min(delay, v.wait+time.Millisecond)
 		}
 		select {
 		case <-w.woken:
 			if len(l.servers) > 1 {
-				pause = shortestPause // rivals may split the vote
+				poll.reset() // rivals may each win a minority, and then must ask again soon
 			}
 		case <-time.After(delay):
-			pause = min(4*pause, longestPause, timeout/3)
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
@@ -89,29 +89,18 @@ func (l *Locker) acquire(ctx context.Context, h *Hold, name string, writer *clai
 	}
 }
 
-// attempt asks once. A place above 0 keeps the owner in the queue for that long.
-func (c *claim) attempt(ctx context.Context, place time.Duration, writer *claim) verdict {
-	args := []any{c.owner, c.cfg.Lease.Milliseconds(), c.tag, place.Milliseconds(), ""}
+// attempt asks for the lock once. If it is refused, the owner keeps its place in the
+// queue for keepPlaceFor.
+func (c *claim) attempt(ctx context.Context, keepPlaceFor time.Duration, writer *claim) answer {
+	args := []any{c.owner, c.cfg.Lease.Milliseconds(), c.tag, keepPlaceFor.Milliseconds(), ""}
 	if writer != nil {
 		args[4] = writer.owner
 	}
-	v := c.detached(ctx, func() verdict {
-		return c.ask(ctx, &call{c, acquiring, c.keys, args})
+	v := c.runDetached(ctx, func() answer {
+		return c.askServers(ctx, &call{c, acquiring, c.keys, args})
 	})
 	if v.yes && !time.Now().Before(c.validUntil(v.sent)) {
-		return verdict{err: fmt.Errorf("%w: the answer came after the lease", errUnconfirmed)}
+		return answer{err: fmt.Errorf("%w: the answer came after the lease", errUnconfirmed)}
 	}
 	return v
-}
-
-func jitter(d time.Duration) time.Duration { return d/2 + rand.N(d/2+1) }
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

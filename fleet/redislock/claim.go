@@ -23,18 +23,18 @@ type claim struct {
 	name, tag, owner string
 	keys             []string
 
-	asked    atomic.Bool   // something has been sent for it
-	token    atomic.Int64  // as Redis is told it
-	settled  atomic.Int64  // as holders are, once Redis has heard
-	agreed   atomic.Bool   // a quorum has been told the token
-	updating chan struct{} // a lock that a context can give up on
+	contacted atomic.Bool   // something has been sent for it
+	token     atomic.Int64  // as Redis is told it
+	settled   atomic.Int64  // as holders are, once Redis has heard
+	agreed    atomic.Bool   // a quorum has been told the token
+	updating  chan struct{} // a lock that a context can give up on
 
 	state    sync.Mutex
 	holds    map[*Hold]bool // one for each entry
 	deadline time.Time
 	expiry   *time.Timer
 	renewal  *time.Timer
-	over     error // why it is not held any more
+	endCause error // why it is not held any more
 }
 
 func (l *Locker) newClaim(name string) *claim {
@@ -48,7 +48,7 @@ func (l *Locker) newClaim(name string) *claim {
 func (c *claim) validUntil(sent time.Time) time.Time { return sent.Add(c.cfg.Lease - c.cfg.Lease/10) }
 
 // begin starts the watchdog of a claim that has been granted.
-func (c *claim) begin(v verdict, h *Hold) error {
+func (c *claim) begin(v answer, h *Hold) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ctx.Err() != nil {
@@ -70,16 +70,16 @@ func (c *claim) begin(v verdict, h *Hold) error {
 // check returns why the claim is over, or nil.
 func (c *claim) check() error {
 	c.state.Lock()
-	over, lapsed := c.over, !time.Now().Before(c.deadline)
+	endCause, lapsed := c.endCause, !time.Now().Before(c.deadline)
 	c.state.Unlock()
-	if over == nil && lapsed {
-		return c.lose(errLapsed)
+	if endCause == nil && lapsed {
+		return c.markLost(errLapsed)
 	}
-	return over
+	return endCause
 }
 
 // lose ends the claim and its holds, unless it is over already, and returns why it is.
-func (c *claim) lose(reason error) error { return c.end(c.lostError(reason)) }
+func (c *claim) markLost(reason error) error { return c.end(c.lostError(reason)) }
 
 func (c *claim) lostError(reason error) error {
 	return fmt.Errorf("%w: %q: %w", ErrLost, c.name, reason)
@@ -87,8 +87,8 @@ func (c *claim) lostError(reason error) error {
 
 func (c *claim) end(cause error) error {
 	c.state.Lock()
-	if c.over == nil {
-		c.over = cause
+	if c.endCause == nil {
+		c.endCause = cause
 		if c.expiry.Stop(); c.renewal != nil {
 			c.renewal.Stop()
 		}
@@ -96,7 +96,7 @@ func (c *claim) end(cause error) error {
 			h.cancel(cause)
 		}
 	}
-	cause = c.over
+	cause = c.endCause
 	c.state.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -114,7 +114,7 @@ func (c *claim) renew() {
 	if c.update(ctx).err != nil {
 		c.state.Lock()
 		defer c.state.Unlock()
-		if c.over == nil && c.renewal != nil {
+		if c.endCause == nil && c.renewal != nil {
 			c.renewal.Reset(c.cfg.Lease / 30)
 		}
 	}
@@ -122,15 +122,15 @@ func (c *claim) renew() {
 
 // update gives Redis the count and the token, and a new lease unless that is fixed.
 // After a no, the claim is over.
-func (c *claim) update(ctx context.Context) verdict {
+func (c *claim) update(ctx context.Context) answer {
 	select {
 	case c.updating <- struct{}{}: // so that an older count cannot overtake a newer
 		defer func() { <-c.updating }()
 	case <-ctx.Done():
-		return verdict{err: ctx.Err()}
+		return answer{err: ctx.Err()}
 	}
 	if c.check() != nil {
-		return verdict{}
+		return answer{}
 	}
 	count, lease := 1, c.cfg.Lease.Milliseconds()
 	if !c.cfg.LocalReentry {
@@ -145,14 +145,14 @@ func (c *claim) update(ctx context.Context) verdict {
 	if len(c.servers) == 1 {
 		keys = keys[:2] // while a slot migrates, Cluster refuses a call that names an absent key
 	}
-	v := c.ask(ctx, &call{c, updating, keys, []any{c.owner, lease, c.tag, count, c.token.Load()}})
+	v := c.askServers(ctx, &call{c, updating, keys, []any{c.owner, lease, c.tag, count, c.token.Load()}})
 	if v.err == nil && !v.yes {
-		_ = c.lose(errGone)
+		_ = c.markLost(errGone)
 	}
 	if v.yes = v.yes && c.check() == nil; v.yes && !c.cfg.FixedLease {
 		c.state.Lock()
 		defer c.state.Unlock()
-		if c.over == nil {
+		if c.endCause == nil {
 			c.deadline = c.validUntil(v.sent)
 			c.expiry.Reset(time.Until(c.deadline))
 			c.renewal.Reset(time.Until(v.sent.Add(c.cfg.Lease / 3)))
@@ -163,7 +163,7 @@ func (c *claim) update(ctx context.Context) verdict {
 
 // confirm is update for a caller, who hears of a loss and waits no longer than ctx.
 func (c *claim) confirm(ctx context.Context) error {
-	v := c.detached(ctx, func() verdict { return c.update(ctx) })
+	v := c.runDetached(ctx, func() answer { return c.update(ctx) })
 	if v.err != nil {
 		c.busy.Go(c.renew) // to put right a count that may have arrived
 		return fmt.Errorf("redislock: updating %q: %w", c.name, v.err)

@@ -30,8 +30,8 @@ func newHold() *Hold {
 // soon as the lock is seen to have gone. Unlock ends it too, with no such cause.
 func (h *Hold) Context() context.Context { return holdContext{h.ctx, h} }
 
-// A holdContext looks at the clock whenever it is asked, because a process that
-// wakes from a pause may run the holder before it runs the timer.
+// A holdContext checks the deadline in Done and Err. After the process has been
+// paused, the holder's goroutine may run before the timer does.
 type holdContext struct {
 	context.Context
 	hold *Hold
@@ -83,7 +83,7 @@ func (h *Hold) Unlock(ctx context.Context) error {
 func (c *claim) reenter(ctx context.Context, h *Hold) error {
 	_ = c.check()
 	c.state.Lock()
-	err := c.over
+	err := c.endCause
 	if err == nil && len(c.holds) == 0 {
 		err = errUnlocked
 	}
@@ -104,7 +104,7 @@ func (c *claim) reenter(ctx context.Context, h *Hold) error {
 // exit removes an entry from a claim.
 func (c *claim) exit(ctx context.Context, h *Hold) error {
 	if !c.enter() {
-		return c.lose(ErrClosed) // Close releases it
+		return c.markLost(ErrClosed) // Close releases it
 	}
 	defer c.busy.Done()
 	lost := c.check()
@@ -116,7 +116,7 @@ func (c *claim) exit(ctx context.Context, h *Hold) error {
 		return lost
 	}
 	if !last {
-		if err := c.confirm(ctx); !errors.Is(err, errUnlocked) { // by another entry, meanwhile
+		if err := c.confirm(ctx); !errors.Is(err, errUnlocked) { // errUnlocked: another entry has just released the lock
 			return err
 		}
 		return nil
@@ -139,10 +139,10 @@ func (c *claim) exit(ctx context.Context, h *Hold) error {
 
 type holdKey struct{}
 
-// A passed is a hold in a context, with those that were put there before it.
-type passed struct {
+// A passedHold is a hold in a context, with those that were put there before it.
+type passedHold struct {
 	hold  *Hold
-	outer *passed
+	outer *passedHold
 }
 
 // WithHold passes ownership on: under the result, locking one of h's names with the
@@ -152,14 +152,14 @@ func WithHold(ctx context.Context, h *Hold) context.Context {
 	if h == nil {
 		return ctx
 	}
-	outer, _ := ctx.Value(holdKey{}).(*passed)
-	return context.WithValue(ctx, holdKey{}, &passed{h, outer})
+	outer, _ := ctx.Value(holdKey{}).(*passedHold)
+	return context.WithValue(ctx, holdKey{}, &passedHold{h, outer})
 }
 
 // inherited returns the claim on a name that ctx carries, if any: of the locker's
 // own kind, or failing that of another. The error says if it is no longer held.
 func (l *Locker) inherited(ctx context.Context, name string) (found *claim, err error) {
-	p, _ := ctx.Value(holdKey{}).(*passed)
+	p, _ := ctx.Value(holdKey{}).(*passedHold)
 	for ; p != nil; p = p.outer {
 		for _, c := range p.hold.claims {
 			if c.core != l.core || c.name != name {

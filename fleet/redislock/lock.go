@@ -13,7 +13,7 @@ const longestName = 1024
 
 // Lock waits for a lock. The context bounds only the wait, and if it ends nothing
 // is left behind. If Redis cannot be reached, Lock fails when the client gives up,
-// but once it is waiting it rides out an outage. A hold lasts until it is unlocked.
+// but once it is waiting it goes on waiting through an outage. A hold lasts until it is unlocked.
 func (l *Locker) Lock(ctx context.Context, name string) (*Hold, error) {
 	return l.lock(ctx, []string{name}, true)
 }
@@ -56,7 +56,8 @@ func (l *Locker) lock(ctx context.Context, names []string, wait bool) (*Hold, er
 		defer context.AfterFunc(l.ctx, cancel)()
 	}
 
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+	pause := backoff{first: time.Millisecond, longest: 100 * time.Millisecond}
+	for {
 		h := newHold()
 		at, err := l.takeAll(ctx, h, names, wait)
 		if err == nil {
@@ -71,9 +72,9 @@ func (l *Locker) lock(ctx context.Context, names []string, wait bool) (*Hold, er
 		if !wait || !errors.Is(err, ErrHeld) {
 			return nil, err
 		}
-		// Wait for the one that was in the way, out of step with any rival doing the same.
+		// Next time, wait for the name that was held.
 		names[0], names[at] = names[at], names[0]
-		sleep(ctx, jitter(pause))
+		pause.wait(ctx)
 	}
 }
 
@@ -113,7 +114,7 @@ func (l *Locker) take(ctx context.Context, h *Hold, name string, wait bool) erro
 		return fmt.Errorf("redislock: the %s lock %q would wait for ever for the caller's own %s hold", l.kind.name, name, outer.kind.name)
 	}
 	if err = l.acquire(ctx, h, name, outer, false); errors.Is(err, ErrHeld) {
-		return outer.lose(errGone)
+		return outer.markLost(errGone)
 	}
 	return err
 }

@@ -68,12 +68,12 @@ type core struct {
 
 	ctx       context.Context // ends as Close begins
 	stop      context.CancelFunc
-	releasing context.Context // ends a little later
+	releasing context.Context // ends 2 s later, and stops the releases that Close started
 	abandon   context.CancelFunc
 
 	closing sync.Once
 	mu      sync.Mutex
-	claims  map[*claim]bool // that are held
+	claims  map[*claim]bool // those that are held; guarded by mu
 	busy    sync.WaitGroup  // calls and goroutines
 }
 
@@ -144,7 +144,7 @@ func (c *core) close() {
 	c.claims = nil
 	c.mu.Unlock()
 	for cl := range claims {
-		_ = cl.lose(ErrClosed)
+		_ = cl.markLost(ErrClosed)
 		cl.release(true)
 	}
 	defer time.AfterFunc(2*time.Second, c.abandon).Stop()
@@ -152,8 +152,8 @@ func (c *core) close() {
 	c.busy.Wait()
 }
 
-// enter makes Close wait for a call of busy.Done, unless it has begun. Only between
-// the two may a goroutine be started with busy.Go.
+// enter reports whether the locker is open. If it is, Close waits until the caller has
+// called busy.Done. Only between those two calls is it safe to use busy.Go.
 func (c *core) enter() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -186,7 +186,8 @@ func (c *core) spawn(task func()) {
 	})
 }
 
-// untilClose stands for a caller's context that never ends. It has that one's values.
+// untilClose replaces a caller's context that never ends. It keeps the caller's values,
+// and ends when the locker is closed.
 type untilClose struct {
 	context.Context // the core's
 	values          context.Context
@@ -194,17 +195,18 @@ type untilClose struct {
 
 func (c untilClose) Value(key any) any { return c.values.Value(key) }
 
-// detached runs a call that may outlast ctx, as go-redis lets one do.
-func (c *core) detached(ctx context.Context, call func() verdict) verdict {
+// runDetached returns when the call or ctx ends. By default go-redis ignores the end
+// of a context, so the call runs on another goroutine and may go on afterwards.
+func (c *core) runDetached(ctx context.Context, call func() answer) answer {
 	if _, endless := ctx.(untilClose); endless || ctx.Done() == nil {
 		return call() // which saves waking another thread, twice
 	}
-	result := make(chan verdict, 1)
+	result := make(chan answer, 1)
 	c.spawn(func() { result <- call() })
 	select {
 	case v := <-result:
 		return v
 	case <-ctx.Done():
-		return verdict{err: ctx.Err()}
+		return answer{err: ctx.Err()}
 	}
 }

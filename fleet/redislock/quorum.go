@@ -7,16 +7,16 @@ import (
 	"time"
 )
 
-// A verdict is what a majority of the servers said. One server is a majority of one.
-type verdict struct {
+// An answer is what a majority of the servers said. One server is a majority of one.
+type answer struct {
 	yes   bool
 	err   error         // there was no majority either way
 	token int64         // the highest, after a yes
-	sent  time.Time     // the earliest of the yeses
+	sent  time.Time     // when the earliest call that got a yes was sent
 	wait  time.Duration // after a no, when to ask again at the latest; 0 if unknown
 }
 
-func (v *verdict) count(r reply) {
+func (v *answer) count(r reply) {
 	if r.value <= 0 {
 		v.wait = max(v.wait, time.Duration(-r.value)*time.Millisecond)
 		return
@@ -26,12 +26,12 @@ func (v *verdict) count(r reply) {
 	}
 }
 
-// splitWait is how long an acquire waits for a silent server to break a tie.
-const splitWait = 50 * time.Millisecond
+// tieWait is how long an acquire waits for a silent server to break a tie.
+const tieWait = 50 * time.Millisecond
 
-// ask returns as soon as the outcome is known. Slower servers still get the call,
-// since each one that has the lock is one more that may fail.
-func (c *core) ask(ctx context.Context, call *call) (v verdict) {
+// askServers returns as soon as the outcome is known. Slower servers still get the call,
+// because a lock on more servers survives more failures.
+func (c *core) askServers(ctx context.Context, call *call) (v answer) {
 	if len(c.servers) == 1 {
 		r := c.servers[0].run(ctx, call)
 		v.count(r)
@@ -71,7 +71,7 @@ func (c *core) ask(ctx context.Context, call *call) (v verdict) {
 			return v
 		}
 		if call.step == acquiring && yes+no >= majority && split == nil {
-			split = time.After(splitWait)
+			split = time.After(tieWait)
 		}
 	}
 	if split == nil {

@@ -6,39 +6,42 @@ import (
 )
 
 // releaseCall takes the owner out of Redis, whether it holds the lock, waits for it
-// or has done neither. Waiters are woken only if loud.
-func (c *claim) releaseCall(loud bool) *call {
+// or has done neither.
+func (c *claim) releaseCall(notifyWaiters bool) *call {
 	how := "quiet"
-	if loud && c.servers[0].cluster != nil {
+	if notifyWaiters && c.servers[0].cluster != nil {
 		how = "cluster"
-	} else if loud {
+	} else if notifyWaiters {
 		how = "loud"
 	}
-	// The receipt need only outlast the client's resending.
+	// The receipt must last for as long as go-redis may send the call again.
 	receiptLife := min(c.cfg.Lease, 10*time.Second).Milliseconds()
 	return &call{c, releasing, c.keys, []any{c.owner, receiptLife, c.tag, how}}
 }
 
 // release starts a release that nobody waits for.
-func (c *claim) release(loud bool) { c.spawn(func() { c.insist(c.releaseCall(loud)) }) }
+func (c *claim) release(notifyWaiters bool) {
+	c.spawn(func() { c.retryRelease(c.releaseCall(notifyWaiters)) })
+}
 
 // releaseNow waits for the first answer. The release goes on if that is an error, or if ctx ends.
-func (c *claim) releaseNow(ctx context.Context) verdict {
-	return c.detached(ctx, func() verdict {
+func (c *claim) releaseNow(ctx context.Context) answer {
+	return c.runDetached(ctx, func() answer {
 		call := c.releaseCall(true)
-		v := c.ask(c.releasing, call)
+		v := c.askServers(c.releasing, call)
 		if v.err != nil {
-			c.spawn(func() { c.insist(call) })
+			c.spawn(func() { c.retryRelease(call) })
 		}
 		return v
 	})
 }
 
-// insist tries a release until it is answered, for up to a lease.
-func (c *claim) insist(call *call) {
+// retryRelease tries a release until it is answered, for up to a lease.
+func (c *claim) retryRelease(call *call) {
 	ctx, cancel := context.WithTimeout(c.releasing, c.cfg.Lease)
 	defer cancel()
-	for pause, open := shortestPause, true; c.ask(ctx, call).err != nil && open && ctx.Err() == nil; pause = min(2*pause, c.cfg.Lease/10) {
-		open = sleep(c.ctx, jitter(pause)) // Close allows one last try
+	pause := backoff{first: 10 * time.Millisecond, longest: c.cfg.Lease / 10}
+	for lastTry := false; c.askServers(ctx, call).err != nil && !lastTry && ctx.Err() == nil; {
+		lastTry = !pause.wait(c.ctx) // after Close there is one more
 	}
 }

@@ -14,13 +14,13 @@ type server struct {
 	cfg     *Config
 	client  redis.UniversalClient
 	cluster *redis.ClusterClient // nil if it is none
-	lanes   sync.Map             // from lane to a semaphore, chan struct{}
+	limits  sync.Map             // from lane to a semaphore, chan struct{}
 	waiters waiters
 }
 
 // A lane limits the calls in progress, and so the connections. A stuck node holds up
 // no other node's calls, and no crowd of acquires or releases holds up a renewal.
-type lane struct {
+type limitKey struct {
 	node string
 	step step
 }
@@ -57,7 +57,7 @@ type reply struct {
 }
 
 func (s *server) run(ctx context.Context, c *call) (r reply) {
-	key, node := lane{step: c.step}, s.client
+	key, node := limitKey{step: c.step}, s.client
 	if s.cluster != nil {
 		master, err := s.cluster.MasterForKey(ctx, c.keys[0])
 		if err != nil {
@@ -65,9 +65,9 @@ func (s *server) run(ctx context.Context, c *call) (r reply) {
 		}
 		key.node, node = master.Options().Addr, master
 	}
-	semaphore, known := s.lanes.Load(key)
+	semaphore, known := s.limits.Load(key)
 	if !known {
-		semaphore, _ = s.lanes.LoadOrStore(key, make(chan struct{}, s.cfg.Concurrency))
+		semaphore, _ = s.limits.LoadOrStore(key, make(chan struct{}, s.cfg.Concurrency))
 	}
 	select {
 	case semaphore.(chan struct{}) <- struct{}{}:
@@ -77,7 +77,7 @@ func (s *server) run(ctx context.Context, c *call) (r reply) {
 	}
 
 	// In this order, so that whoever ends ctx can then tell whether anything was sent.
-	if c.claim.asked.Store(true); ctx.Err() != nil {
+	if c.claim.contacted.Store(true); ctx.Err() != nil {
 		return reply{err: ctx.Err()}
 	}
 	r.sent = time.Now()

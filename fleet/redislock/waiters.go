@@ -25,8 +25,8 @@ func (c *claim) join() *waiter {
 	return w
 }
 
-// leave ends a wait, if there was one. A waiter that gave up may have been the one
-// chosen to answer a message, so it passes that on.
+// leave ends a wait, if there was one. A release wakes only the oldest waiter, so if
+// that one gives up, it wakes the next.
 func (w *waiter) leave(gaveUp bool) {
 	if w == nil {
 		return
@@ -53,20 +53,20 @@ type waiters struct {
 	changed chan struct{}
 
 	mu     sync.Mutex
-	topics map[string]*topic // by channel
+	topics map[string]*topic // by channel; guarded by mu
 }
 
 type topic struct {
-	waiters          []*waiter // oldest first
-	asked, confirmed bool      // its subscription
+	waiters               []*waiter // oldest first
+	subscribed, confirmed bool      // its subscription
 }
 
 func (ws *waiters) init(c *core, client redis.UniversalClient) {
 	ws.core, ws.client, ws.changed, ws.topics = c, client, make(chan struct{}, 1), map[string]*topic{}
 }
 
-// add wakes the waiter once it is sure to hear the next release, since it may have
-// missed one after it was refused.
+// add registers a waiter, and wakes it once its subscription is confirmed. It must then
+// ask again, because the lock may have been released before the subscription began.
 func (ws *waiters) add(channel string, w *waiter) {
 	ws.start.Do(func() { ws.core.busy.Go(ws.subscribe) })
 	ws.mu.Lock()
@@ -126,8 +126,8 @@ func (ws *waiters) differences(sweeping bool) (add, drop []string) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for channel, t := range ws.topics {
-		if !t.asked {
-			t.asked, add = true, append(add, channel)
+		if !t.subscribed {
+			t.subscribed, add = true, append(add, channel)
 		} else if sweeping && len(t.waiters) == 0 {
 			delete(ws.topics, channel)
 			drop = append(drop, channel)

@@ -11,8 +11,8 @@ import (
 
 var errWentBack = errors.New("segment: the counter has gone back")
 
-// keepAhead fetches one range for each that is begun, until the generator is closed.
-func (g *Generator) keepAhead(last *span) {
+// prefetch fetches a new range each time that one comes into use, until the generator is closed.
+func (g *Generator) prefetch(last *span) {
 	least, size := last.size, last.size
 	var fetchedAt time.Time
 	for {
@@ -28,7 +28,7 @@ func (g *Generator) keepAhead(last *span) {
 		case age/2 >= g.cfg.Span:
 			size = max(size/2, least)
 		}
-		if last = g.insist(size, last.start+last.size); last == nil {
+		if last = g.fetchUntilSuccess(size, last.start+last.size); last == nil {
 			return
 		}
 		fetchedAt = time.Now()
@@ -39,15 +39,16 @@ func (g *Generator) keepAhead(last *span) {
 	}
 }
 
-// wake needs g.mu.
+// wake wakes the callers that wait for a range. It needs g.mu.
 func (g *Generator) wake() {
 	close(g.changed)
 	g.changed = make(chan struct{})
 }
 
-// insist fetches until it succeeds, or returns nil if it never will.
-func (g *Generator) insist(size, from int64) *span {
-	for delay := 10 * time.Millisecond; ; delay = min(2*delay, time.Second) {
+// fetchUntilSuccess fetches until it succeeds, or returns nil if it never will.
+func (g *Generator) fetchUntilSuccess(size, from int64) *span {
+	backoff := pause.Backoff{First: 10 * time.Millisecond, Longest: time.Second}
+	for {
 		ctx, cancel := context.WithTimeout(g.ctx, 10*time.Second)
 		s, err := g.fetch(ctx, size, from)
 		cancel()
@@ -63,9 +64,9 @@ func (g *Generator) insist(size, from int64) *span {
 			g.cfg.OnStoreError(err)
 		}
 		if errors.Is(err, errWentBack) {
-			return nil // fetching on would walk the counter into other generators' ranges
+			return nil // more fetches would hand out ranges that other generators have used
 		}
-		if !pause.For(g.ctx, pause.Jitter(delay)) {
+		if !backoff.Wait(g.ctx) {
 			return nil
 		}
 	}
@@ -81,5 +82,5 @@ func (g *Generator) fetch(ctx context.Context, size, from int64) (*span, error) 
 	case start < from:
 		return nil, fmt.Errorf("%w: that of %q is at %d, after %d", errWentBack, g.tag, start, from)
 	}
-	return &span{start: start, size: end - start, mark: (end - start) / 10}, nil
+	return &span{start: start, size: end - start, prefetchAt: (end - start) / 10}, nil
 }

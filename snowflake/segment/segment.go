@@ -33,7 +33,7 @@ type Config struct {
 }
 
 // A Generator hands out one tag's IDs. It fetches the next range once a tenth of
-// the current one is used, and rides out an outage on what it holds. It is safe
+// the current one is used, and during an outage goes on with the ranges that it holds. It is safe
 // for concurrent use. Make one with [Open], and close it when done.
 type Generator struct {
 	cfg     Config
@@ -41,22 +41,23 @@ type Generator struct {
 	tag     string
 	current atomic.Pointer[span]
 
-	mu      sync.Mutex
-	spare   *span
+	mu      sync.Mutex    // guards the next four
+	spare   *span         // the next range, once it is fetched
 	changed chan struct{} // closed and replaced after each fetch
 	failure error         // of the latest fetch
 	stats   Stats         // with Issued for the ranges before the current one
 
-	wanted   chan struct{}
+	wanted   chan struct{} // asks prefetch for a range
 	ctx      context.Context
 	stop     context.CancelFunc
 	fetching sync.WaitGroup
 }
 
-// A span is a range. Tickets beyond its size are losers.
+// A span is a range of IDs. Each caller takes a ticket, and its ID is start + ticket.
+// A caller whose ticket is >= size must move to the next range.
 type span struct {
 	start, size int64
-	mark        int64 // the ticket that asks for the next range
+	prefetchAt  int64 // the caller with this ticket asks for the next range
 	_           cacheline.Pad
 	taken       atomic.Int64
 	_           cacheline.Pad
@@ -76,7 +77,7 @@ func Open(ctx context.Context, source Source, tag string, cfg Config) (*Generato
 	g.current.Store(first)
 	g.stats.Step = first.size
 	g.ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
-	g.fetching.Go(func() { g.keepAhead(first) })
+	g.fetching.Go(func() { g.prefetch(first) })
 	return g, nil
 }
 
@@ -86,8 +87,8 @@ func (g *Generator) Next(ctx context.Context) (int64, error) {
 	for {
 		s := g.current.Load()
 		if ticket := s.taken.Add(1) - 1; ticket < s.size {
-			if ticket == s.mark {
-				g.wanted <- struct{}{} // there is room: each range sends once, after the one before was heard
+			if ticket == s.prefetchAt {
+				g.wanted <- struct{}{} // never blocks: each range sends once, and the range before it has been received
 			}
 			return s.start + ticket, nil
 		}

@@ -31,11 +31,10 @@ func FromStore(store snowflake.Store, first int64) Source {
 			return 0, 0, fmt.Errorf("the tag %w", err)
 		}
 		space, size := "segment:"+tag, cmp.Or(max(size, 0), 1000)
-		for swapped, lost := false, 0; !swapped && err == nil; lost++ {
-			record.BackOff(ctx, lost)
-			var records map[string][]byte
-			if records, err = store.Load(ctx, space); err != nil {
-				break
+		for contention := new(record.Contention); ; contention.Lost(ctx) {
+			records, err := store.Load(ctx, space)
+			if err != nil {
+				return 0, 0, err
 			}
 			var c counter
 			old, exists := records[counterKey]
@@ -47,9 +46,10 @@ func FromStore(store snowflake.Store, first int64) Source {
 			if start = max(c.Next, first, 1); start > math.MaxInt64-size {
 				return 0, 0, fmt.Errorf("its counter is at %d, and has run out", start)
 			}
-			end = start + size
-			swapped, err = store.CompareAndSwap(ctx, space, counterKey, old, record.Encode(counter{end}))
+			swapped, err := store.CompareAndSwap(ctx, space, counterKey, old, record.Encode(counter{start + size}))
+			if swapped || err != nil {
+				return start, start + size, err
+			}
 		}
-		return start, end, err
 	}
 }

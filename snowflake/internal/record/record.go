@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"math/rand/v2"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -66,10 +65,18 @@ func CheckName(name string) error {
 	return nil
 }
 
-// BackOff pauses a caller that has lost several compare-and-swaps in a row, so that
-// a crowd thins out and a store with stale reads is not flooded.
-func BackOff(ctx context.Context, lost int) {
-	if lost > 2 {
-		pause.For(ctx, rand.N(time.Millisecond<<min(lost-3, 6)))
+// A Contention slows a caller that loses one compare-and-swap after another, so that
+// a crowd of callers spreads out and a store with stale reads is not flooded.
+type Contention struct {
+	losses  int
+	backoff pause.Backoff
+}
+
+// Lost notes a lost compare-and-swap. From the third on, it waits.
+func (c *Contention) Lost(ctx context.Context) {
+	c.backoff.First, c.backoff.Longest = time.Millisecond, 64*time.Millisecond
+	c.losses++
+	if c.losses > 2 {
+		c.backoff.Wait(ctx)
 	}
 }
