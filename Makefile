@@ -1,6 +1,6 @@
 MODULES := . fleet fleet/integration rotagrpc rotaotel bench
 FUZZTIME := 1m
-SERVERS := redis-server=redis-server etcd=etcd-server mariadbd=mariadb-server \
+SERVERS := redis-server=redis-server etcd=etcd-server mariadbd=mariadb-server promtool=prometheus \
 	/usr/lib/postgresql=postgresql /usr/share/java/zookeeper.jar=zookeeper
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)

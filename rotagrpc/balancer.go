@@ -124,7 +124,7 @@ func (b *channelBalancer) updateGroup(g *group) {
 func (b *channelBalancer) warn(message string, err error) {
 	if b.settings != nil && b.warning != err.Error() {
 		b.warning = err.Error()
-		b.settings.Logger.Warn(message, "target", b.Target(), "error", err)
+		b.settings.Logger.Warn(message, "target", b.client.Target(), "error", err)
 	}
 }
 

@@ -37,7 +37,7 @@ func (r *renewer) extend(ctx context.Context) error {
 		if target.Owner != r.owner {
 			target.Owner, target.Floor = r.owner, target.Ceiling
 		}
-		wanted := min(r.g.latestTickAt(r.g.clock.now()+r.g.cfg.Grant), r.g.cfg.Layout.lastTick())
+		wanted := min(r.g.latestTickAt(r.g.clock.now()+r.grant), r.g.cfg.Layout.lastTick())
 		target.Ceiling = max(target.Ceiling, wanted)
 		if written, err := r.write(ctx, target); err != nil {
 			r.timedOut[target.worker] = errors.Is(err, context.DeadlineExceeded)

@@ -11,8 +11,11 @@ import (
 	"github.com/rota/rota/snowflake/internal/record"
 )
 
-// Config sets up a [Generator]. The zero Config is worker 0 of datacenter 0 in
-// the default layout.
+// Config sets up a [Generator].
+//
+// Warning: with [New], the zero Config is worker 0 of datacenter 0 in every process,
+// so two processes that use it will make the same IDs. Give each its own Worker, or
+// use [Open], which takes a free worker from a store.
 type Config struct {
 	Layout Layout // zero means Default()
 
@@ -29,11 +32,15 @@ type Config struct {
 
 	// Grant, for Open, is how far ahead the worker is reserved. It is renewed each
 	// quarter, so IDs go on for at least three quarters of it in an outage. A crashed
-	// generator's worker stays taken for as long. 0 means 10 s.
+	// generator's worker stays taken for as long. 0 means 10 s, which on etcd grows to
+	// a minute unless PinWorker is set.
 	Grant time.Duration
 
 	// OnStoreError is told of each failure to renew the grant, on a goroutine of
 	// the generator. It must not block, ask for an ID or call Close.
+	//
+	// While Open is waiting, it is told why every 5 s. If it is nil, those reports
+	// go to slog.Default().
 	OnStoreError func(error)
 
 	// MaxWait is the longest clock rollback to wait out; a longer one fails at

@@ -12,7 +12,7 @@ import (
 )
 
 func ExampleGenerator() {
-	ids, err := snowflake.New(snowflake.Config{Worker: 7})
+	ids, err := snowflake.New(snowflake.Config{Worker: 7}) // each process needs its own worker
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -38,6 +38,13 @@ func ExampleLayout() {
 	}
 	fmt.Printf("%+v\n", layout.Decode(60<<31|3<<20|9))
 	// Output: {Time:2025-01-01 00:01:00 +0000 UTC Datacenter:0 Worker:3 Sequence:9}
+}
+
+func ExampleLayout_IDRange() {
+	day := time.Date(2025, 6, 1, 0, 0, 0, 0, time.UTC)
+	lowest, highest, _ := snowflake.Default().IDRange(day, day.Add(24*time.Hour-1))
+	fmt.Println("WHERE id BETWEEN", lowest, "AND", highest)
+	// Output: WHERE id BETWEEN 584169239347200000 AND 584531627212799999
 }
 
 func ExampleID() {

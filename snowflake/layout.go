@@ -73,6 +73,23 @@ func (l Layout) Decode(id ID) Parts {
 	}
 }
 
+// IDRange returns the lowest ID that can have the time from, and the highest that can
+// have the time to, for a query such as "id BETWEEN lowest AND highest". Each time
+// stands for its whole tick. If no ID can lie between them, lowest is above highest.
+// It fails only if the layout is not valid.
+func (l Layout) IDRange(from, to time.Time) (lowest, highest ID, err error) {
+	l = l.orDefault()
+	if err := l.validate(); err != nil {
+		return 0, 0, err
+	}
+	last, shift := l.lastTick(), l.shifts().time
+	firstTick, lastTick := l.tickAt(from.Sub(l.Epoch)), min(l.tickAt(to.Sub(l.Epoch)), last)
+	if to.Before(from) || to.Before(l.Epoch) || firstTick > last {
+		return 1, 0, nil
+	}
+	return ID(firstTick << shift), ID(lastTick<<shift | mask(int(shift))), nil
+}
+
 func (l Layout) orDefault() Layout {
 	if l == (Layout{}) {
 		return Default()

@@ -90,3 +90,25 @@ func TestWorkerFromPodName(t *testing.T) {
 		assert.ErrorContains(t, err, "StatefulSet ordinal", name)
 	}
 }
+
+func TestIDRangeHoldsExactlyTheIDsOfItsTimes(t *testing.T) {
+	for _, l := range []snowflake.Layout{snowflake.Default(), snowflake.Sonyflake()} {
+		at := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+		lowest, highest, err := l.IDRange(at.Add(l.Tick/2), at.Add(time.Second))
+		require.NoError(t, err)
+		assert.Equal(t, at, l.Decode(lowest).Time)
+		assert.Equal(t, at.Add(-l.Tick), l.Decode(lowest-1).Time)
+		assert.Equal(t, at.Add(time.Second), l.Decode(highest).Time)
+		assert.Equal(t, at.Add(time.Second+l.Tick), l.Decode(highest+1).Time)
+
+		farFuture := at.AddDate(1000, 0, 0)
+		lowest, highest, _ = l.IDRange(time.Time{}, farFuture)
+		assert.Equal(t, []snowflake.ID{0, 1<<63 - 1}, []snowflake.ID{lowest, highest})
+		for _, empty := range [][2]time.Time{{{}, l.Epoch.Add(-1)}, {farFuture, farFuture}, {at, at.Add(-1)}} {
+			lowest, highest, _ = l.IDRange(empty[0], empty[1])
+			assert.Greater(t, lowest, highest)
+		}
+	}
+	_, _, err := snowflake.Layout{TimeBits: 1}.IDRange(time.Time{}, time.Time{})
+	assert.ErrorContains(t, err, "Epoch is not set")
+}

@@ -11,7 +11,7 @@ import (
 // Open returns a generator whose IDs no other generator on the same store and
 // space can repeat, whatever becomes of processes and clocks. It claims a free
 // worker of cfg.Datacenter, or cfg.Worker if cfg.PinWorker is set, and waits under
-// ctx if there is none. The context bounds only this call.
+// ctx if there is none or the store does not answer. The context bounds only this call.
 //
 // The store grants the worker for a span of ticks before any is used, and the
 // generator extends that grant in the background. If it cannot, Next returns
@@ -28,6 +28,7 @@ func Open(ctx context.Context, store Store, cfg Config) (*Generator, error) {
 	}
 	g.grant.Store(new(grant))
 	r := &renewer{g: g, store: store, owner: rand.Text(), timedOut: map[int]bool{}, renewNow: make(chan struct{}, 1), searchingSince: time.Now()}
+	r.grant, r.longestGrant = g.cfg.Grant, longestGrant(store, cfg)
 	began := g.clock.now()
 	if err := r.claimWorker(ctx); err != nil {
 		return nil, err

@@ -325,3 +325,56 @@ func TestStrangeRecordIsRefusedAndLeftAlone(t *testing.T) {
 		assert.ErrorContains(t, refused("0-0", damaged, snowflake.Default()), `record "0-0"`, fmt.Sprint("byte ", i))
 	}
 }
+
+func TestOpenSaysWhyItIsWaiting(t *testing.T) {
+	simulated(t, func(t *testing.T, m *memory) {
+		var reports []error
+		cfg := snowflake.Config{Layout: withWorkerBits(0), OnStoreError: func(err error) { reports = append(reports, err) }}
+		silent := &host{memory: m}
+		silent.hung.Store(true)
+		ctx, cancel := context.WithTimeout(t.Context(), 12*time.Second)
+		defer cancel()
+		_, err := snowflake.Open(ctx, silent, cfg)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.Len(t, reports, 2)
+
+		startHost(t, m, 0, cfg)
+		_, err = tryHost(t, m, 0, cfg)
+		require.Error(t, err)
+		assert.ErrorContains(t, reports[2], "no worker is free")
+	})
+}
+
+// A costly is a store that asks for long grants, and counts its writes.
+type costly struct {
+	*memory
+	writes atomic.Int64
+}
+
+func (*costly) LongestGrant() time.Duration { return time.Minute }
+
+func (c *costly) CompareAndSwap(ctx context.Context, space, key string, old, next []byte) (bool, error) {
+	c.writes.Add(1)
+	return c.memory.CompareAndSwap(ctx, space, key, old, next)
+}
+
+func TestOnlyTheDefaultGrantGrowsOnACostlyStore(t *testing.T) {
+	for _, c := range []struct {
+		cfg    snowflake.Config
+		writes int
+	}{{snowflake.Config{}, 242}, {snowflake.Config{PinWorker: true}, 1441}, {snowflake.Config{Grant: 10 * time.Second}, 1441}} {
+		simulated(t, func(t *testing.T, m *memory) {
+			store := &costly{memory: m}
+			c.cfg.Layout = withWorkerBits(3)
+			g, err := snowflake.Open(t.Context(), store, c.cfg)
+			require.NoError(t, err)
+			defer g.Close()
+			assert.InDelta(t, 10, g.Stats().GrantLeft.Seconds(), 0.1)
+			for range 3600 {
+				time.Sleep(time.Second)
+				require.GreaterOrEqual(t, g.Stats().GrantLeft, 7500*time.Millisecond)
+			}
+			assert.InDelta(t, c.writes, store.writes.Load(), 1)
+		})
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/snowflake/internal/overdue"
 )
 
 // A renewer claims a worker in the store, and keeps raising its ceiling so that the
@@ -18,10 +19,13 @@ type renewer struct {
 	store Store
 	owner string
 
+	longestGrant time.Duration // 0 if the grant does not grow
+
 	// These need no lock: Open, run and close use them one after the other.
 	held           entry
-	timedOut       map[int]bool // workers whose record timed out, as when a paused process has it locked
-	searchingSince time.Time    // when it last had a worker
+	grant          time.Duration // how far ahead of the clock to set the ceiling
+	timedOut       map[int]bool  // workers whose record timed out, as when a paused process has it locked
+	searchingSince time.Time     // when it last had a worker
 
 	renewal  atomic.Pointer[renewal]
 	renewNow chan struct{} // asks run not to wait for its timer
@@ -49,9 +53,15 @@ func (r *renewer) attempt(ctx context.Context) error {
 	return r.extend(ctx)
 }
 
+var errNoAnswer = errors.New("snowflake: the store does not answer")
+
 // claimWorker waits until the store has granted a worker.
 func (r *renewer) claimWorker(ctx context.Context) error {
 	var waitingFor error
+	var latest atomic.Pointer[error] // waitingFor, for the reports
+	latest.Store(new(errNoAnswer))
+	defer overdue.Report(func() error { return *latest.Load() }, r.g.cfg.OnStoreError)()
+
 	backoff := pause.Backoff{First: time.Millisecond, Longest: 250 * time.Millisecond}
 	for {
 		err := r.attempt(ctx)
@@ -61,19 +71,28 @@ func (r *renewer) claimWorker(ctx context.Context) error {
 		if ctx.Err() != nil || !errors.Is(err, errNoneFree) && !errors.Is(err, context.DeadlineExceeded) {
 			return errors.Join(err, waitingFor)
 		}
+		waitingFor = err
+		latest.Store(&err)
 		if !backoff.Wait(ctx) {
 			return fmt.Errorf("%w: %w", err, ctx.Err())
 		}
-		waitingFor = err
 	}
+}
+
+// longestGrant returns how long the grant may grow. See [Store] for the rule.
+func longestGrant(store Store, given Config) time.Duration {
+	costly, ok := store.(interface{ LongestGrant() time.Duration })
+	if !ok || given.Grant != 0 || given.PinWorker {
+		return 0
+	}
+	return min(costly.LongestGrant(), longest)
 }
 
 // run renews the grant until the generator is closed.
 func (r *renewer) run() {
-	interval := r.g.cfg.Grant / 4
-	timer := time.NewTimer(interval)
+	timer := time.NewTimer(r.grant / 4)
 	defer timer.Stop()
-	backoff := pause.Backoff{First: 10 * time.Millisecond, Longest: min(interval, time.Second)}
+	backoff := pause.Backoff{First: 10 * time.Millisecond, Longest: min(r.grant/4, time.Second)}
 	for {
 		select {
 		case <-r.ctx.Done():
@@ -81,6 +100,9 @@ func (r *renewer) run() {
 		case <-timer.C:
 		case <-r.renewNow:
 		}
+		// The grant grows with the generator's age, so a program in a crash loop
+		// does not hold many workers.
+		r.grant = max(r.grant, min(2*r.grant, r.longestGrant))
 		began := time.Now()
 		err := r.attempt(r.ctx)
 		if took := time.Since(began); err == nil && took > r.g.cfg.Grant {
@@ -93,7 +115,7 @@ func (r *renewer) run() {
 		if err == nil {
 			backoff.Reset()
 			r.searchingSince = time.Now()
-			timer.Reset(interval)
+			timer.Reset(r.grant / 4)
 			continue
 		}
 		r.g.counters.storeErrors.Add(1)
@@ -152,7 +174,7 @@ func (g *Generator) waitForGrant(spent *grant, tick uint64, now time.Duration) e
 	select {
 	case <-current.over:
 	case <-time.After(r.storeTimeout()): // the store is ignoring its context
-		r.renewal.CompareAndSwap(current, &renewal{errors.New("snowflake: the store does not answer"), current.over})
+		r.renewal.CompareAndSwap(current, &renewal{errNoAnswer, current.over})
 	case <-r.ctx.Done():
 	}
 	return nil

@@ -14,6 +14,10 @@ import (
 //
 // Spaces and keys are 1 to 80 bytes of printable UTF-8, in which letter case
 // matters. A value is never empty, and is never swapped for itself.
+//
+// A store whose writes are costly may also have the method LongestGrant() time.Duration.
+// A generator that sets neither Grant nor PinWorker then doubles its grant at each
+// renewal, up to that length, and so writes less often.
 type Store interface {
 	// Load returns every record of a space, and none if the space is new. A stale
 	// answer is safe, but stalls its caller until a fresh one comes.

@@ -33,7 +33,7 @@ var layouts = map[string]snowflake.Layout{
 	"sonyflake": snowflake.Sonyflake(),
 }
 
-func runID(ctx context.Context, args []string, out io.Writer) error {
+func runID(ctx context.Context, args []string, out, errOut io.Writer) error {
 	flags := flag.NewFlagSet("id", flag.ContinueOnError)
 	count := flags.Uint("count", 1, "how many IDs to make")
 	source := addIDFlags(flags)
@@ -55,6 +55,10 @@ func runID(ctx context.Context, args []string, out io.Writer) error {
 
 	buffered := bufio.NewWriter(out)
 	if len(ids) > 0 {
+		if !given(flags, "layout") {
+			// An ID does not say which layout it has, and a wrong one gives a believable time.
+			fmt.Fprintln(errOut, "Assuming the layout default. For another, give --layout twitter, discord or sonyflake.")
+		}
 		err = decodeIDs(source.cfg.Layout, ids, buffered)
 	} else {
 		err = makeIDs(ctx, source, *count, buffered)

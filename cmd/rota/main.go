@@ -52,7 +52,7 @@ func run(ctx context.Context, args []string, out, log io.Writer) error {
 	case "compare":
 		return runCompare(ctx, args, out, log)
 	case "id":
-		return runID(ctx, args, out)
+		return runID(ctx, args, out, log)
 	case "help", "-h", "-help", "--help":
 		_, err := io.WriteString(out, usage)
 		return err

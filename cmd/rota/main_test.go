@@ -28,6 +28,14 @@ func TestIDDecodesWhatItMakes(t *testing.T) {
 	assert.Equal(t, 2, strings.Count(decoded, "datacenter=3 worker=7"), decoded)
 }
 
+func TestIDNamesTheLayoutThatItAssumed(t *testing.T) {
+	for line, assumed := range map[string]bool{"id 42": true, "id 42 --layout default": false} {
+		var note strings.Builder
+		require.NoError(t, run(t.Context(), strings.Fields(line), io.Discard, &note))
+		assert.Equal(t, assumed, strings.Contains(note.String(), "layout default"), line)
+	}
+}
+
 func TestFlagsMayFollowOperands(t *testing.T) {
 	out, err := rota(t, "id 1541815603606036480 --layout Twitter")
 	require.NoError(t, err)

@@ -1,10 +1,14 @@
 // Package etcdstore keeps IDs unique through etcd.
+//
+// etcd keeps every old value until its history is compacted, and by default it never
+// is. Start it with --auto-compaction-retention=1h, or the renewals will in time fill its quota.
 package etcdstore
 
 import (
 	"context"
 	"net/url"
 	"strings"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -16,6 +20,10 @@ type Store struct{ kv clientv3.KV }
 // New returns a store on a client, which stays the caller's to close. For another
 // prefix, wrap the client with etcd's package namespace.
 func New(client clientv3.KV) *Store { return &Store{client} }
+
+// LongestGrant lets a generator's default grant grow to a minute. It then adds a
+// revision to etcd's history every 15 s, instead of every 2.5 s.
+func (*Store) LongestGrant() time.Duration { return time.Minute }
 
 func prefix(space string) string { return "/rota/" + url.PathEscape(space) + "/" }
 

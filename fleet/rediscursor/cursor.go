@@ -126,17 +126,26 @@ func (c *Cursor[T]) ifShared(f func()) bool {
 	return c.shared
 }
 
-// add returns within the timeout, which go-redis alone does not promise.
+// connectTimeouts is how many times Config.Timeout a call may go on for. A new connection
+// takes several round trips, and more with TLS, Sentinel or Cluster.
+const connectTimeouts = 20
+
+// add returns within the timeout, but lets its call go on. Cancelling the call would
+// close a connection that is being set up, and the next call would start again.
 func (c *Cursor[T]) add(n int64) (uint64, error) {
-	ctx, cancel := context.WithTimeout(c.ctx, c.cfg.Timeout)
-	defer cancel()
 	reply := make(chan *redis.IntCmd, 1)
-	c.busy.Go(func() { reply <- c.client.IncrBy(ctx, c.key, n) })
+	c.busy.Go(func() {
+		ctx, cancel := context.WithTimeout(c.ctx, connectTimeouts*c.cfg.Timeout)
+		defer cancel()
+		reply <- c.client.IncrBy(ctx, c.key, n)
+	})
 	select {
 	case count := <-reply:
 		return count.Uint64()
-	case <-ctx.Done():
-		return 0, fmt.Errorf("no answer within %v: %w", c.cfg.Timeout, ctx.Err())
+	case <-time.After(c.cfg.Timeout):
+		return 0, fmt.Errorf("no answer within %v: %w", c.cfg.Timeout, context.DeadlineExceeded)
+	case <-c.ctx.Done():
+		return 0, c.ctx.Err()
 	}
 }
 

@@ -2,6 +2,7 @@ package rediscursor_test
 
 import (
 	"context"
+	"net"
 	"sync"
 	"testing"
 	"time"
@@ -71,4 +72,27 @@ func TestCursorFallsBackReportsAndReturns(t *testing.T) {
 		require.Eventually(t, c.Shared, 10*time.Second, time.Millisecond)
 		assert.Contains(t, "abcabc", turns(t, c, open(t, server, rediscursor.Config{Timeout: time.Minute}), c))
 	}
+}
+
+// A farConn takes 40 ms for each round trip.
+type farConn struct{ net.Conn }
+
+func (c farConn) Write(p []byte) (int, error) {
+	time.Sleep(40 * time.Millisecond)
+	return c.Conn.Write(p)
+}
+
+func TestCursorUsesARedisWhoseHandshakeTakesLongerThanTheTimeout(t *testing.T) {
+	client := redis.NewClient(&redis.Options{Addr: testserver.Redis(t).Addr, ContextTimeoutEnabled: true,
+		Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
+			time.Sleep(80 * time.Millisecond)
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			return farConn{conn}, err
+		}})
+	defer client.Close()
+	c, err := rediscursor.New(client, "jobs", []string{"a"}, rediscursor.Config{Retry: 10 * time.Millisecond})
+	require.NoError(t, err)
+	defer c.Close()
+	turns(t, c)
+	require.Eventually(t, c.Shared, 10*time.Second, time.Millisecond)
 }

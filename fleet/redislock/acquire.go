@@ -51,7 +51,7 @@ func (l *Locker) acquire(ctx context.Context, h *Hold, name string, writer *clai
 			return nil
 		}
 		switch {
-		case v.err != nil && w == nil || errors.Is(v.err, redis.ErrClosed):
+		case v.err != nil && w == nil && (!wait || !keysAreSplit(v.err)) || errors.Is(v.err, redis.ErrClosed):
 			return fmt.Errorf("redislock: locking %q: %w", name, v.err)
 		case !wait:
 			return fmt.Errorf("%w: %q", ErrHeld, name)
@@ -92,13 +92,12 @@ func (l *Locker) acquire(ctx context.Context, h *Hold, name string, writer *clai
 // attempt asks for the lock once. If it is refused, the owner keeps its place in the
 // queue for keepPlaceFor.
 func (c *claim) attempt(ctx context.Context, keepPlaceFor time.Duration, writer *claim) answer {
-	args := []any{c.owner, c.cfg.Lease.Milliseconds(), c.tag, keepPlaceFor.Milliseconds(), ""}
+	var downgradeFrom string
 	if writer != nil {
-		args[4] = writer.owner
+		downgradeFrom = writer.owner
 	}
-	v := c.runDetached(ctx, func() answer {
-		return c.askServers(ctx, &call{c, acquiring, c.keys, args})
-	})
+	call := c.newCall(acquiring, c.keys, c.owner, c.cfg.Lease.Milliseconds(), c.tag, keepPlaceFor.Milliseconds(), downgradeFrom, c.cfg.tokenMillis())
+	v := c.runDetached(ctx, func() answer { return c.askServers(ctx, call) })
 	if v.yes && !time.Now().Before(c.validUntil(v.sent)) {
 		return answer{err: fmt.Errorf("%w: the answer came after the lease", errUnconfirmed)}
 	}

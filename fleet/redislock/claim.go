@@ -1,7 +1,6 @@
 package redislock
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -24,12 +23,11 @@ type claim struct {
 	keys             []string
 
 	contacted atomic.Bool   // something has been sent for it
-	token     atomic.Int64  // as Redis is told it
-	settled   atomic.Int64  // as holders are, once Redis has heard
-	agreed    atomic.Bool   // a quorum has been told the token
+	token     atomic.Int64  // what its holders see; raised under state
+	stored    atomic.Bool   // the counter of the server, or of a majority, has the token
 	updating  chan struct{} // a lock that a context can give up on
 
-	state    sync.Mutex
+	state    sync.Mutex     // guards the rest
 	holds    map[*Hold]bool // one for each entry
 	deadline time.Time
 	expiry   *time.Timer
@@ -38,9 +36,10 @@ type claim struct {
 }
 
 func (l *Locker) newClaim(name string) *claim {
-	c := &claim{core: l.core, kind: l.kind, name: name, tag: tagOf(name)}
+	key := l.cfg.Prefix + name
+	c := &claim{core: l.core, kind: l.kind, name: name, tag: tagOf(key)}
 	c.owner = l.id + strconv.FormatUint(l.owners.Add(1), 10) + l.kind.suffix
-	c.keys = l.kind.keys(name, c.tag, c.owner)
+	c.keys = l.kind.keys(key, c.tag, c.owner)
 	return c
 }
 
@@ -56,6 +55,7 @@ func (c *claim) begin(v answer, h *Hold) error {
 	}
 	c.claims[c] = true
 	c.token.Store(v.token)
+	c.stored.Store(len(c.servers) == 1)
 	c.state.Lock()
 	defer c.state.Unlock()
 	c.holds, c.updating, c.deadline = map[*Hold]bool{h: true}, make(chan struct{}, 1), c.validUntil(v.sent)
@@ -78,7 +78,7 @@ func (c *claim) check() error {
 	return endCause
 }
 
-// lose ends the claim and its holds, unless it is over already, and returns why it is.
+// markLost ends the claim and its holds, unless it is over already, and returns why it is.
 func (c *claim) markLost(reason error) error { return c.end(c.lostError(reason)) }
 
 func (c *claim) lostError(reason error) error {
@@ -89,7 +89,8 @@ func (c *claim) end(cause error) error {
 	c.state.Lock()
 	if c.endCause == nil {
 		c.endCause = cause
-		if c.expiry.Stop(); c.renewal != nil {
+		c.expiry.Stop()
+		if c.renewal != nil {
 			c.renewal.Stop()
 		}
 		for h := range c.holds {
@@ -102,71 +103,4 @@ func (c *claim) end(cause error) error {
 	defer c.mu.Unlock()
 	delete(c.claims, c)
 	return cause
-}
-
-func (c *claim) renew() {
-	if !c.enter() {
-		return
-	}
-	defer c.busy.Done()
-	ctx, cancel := context.WithTimeout(c.ctx, c.cfg.Lease)
-	defer cancel()
-	if c.update(ctx).err != nil {
-		c.state.Lock()
-		defer c.state.Unlock()
-		if c.endCause == nil && c.renewal != nil {
-			c.renewal.Reset(c.cfg.Lease / 30)
-		}
-	}
-}
-
-// update gives Redis the count and the token, and a new lease unless that is fixed.
-// After a no, the claim is over.
-func (c *claim) update(ctx context.Context) answer {
-	select {
-	case c.updating <- struct{}{}: // so that an older count cannot overtake a newer
-		defer func() { <-c.updating }()
-	case <-ctx.Done():
-		return answer{err: ctx.Err()}
-	}
-	if c.check() != nil {
-		return answer{}
-	}
-	count, lease := 1, c.cfg.Lease.Milliseconds()
-	if !c.cfg.LocalReentry {
-		c.state.Lock()
-		count = max(len(c.holds), 1)
-		c.state.Unlock()
-	}
-	if c.cfg.FixedLease {
-		lease = 0
-	}
-	keys := c.keys
-	if len(c.servers) == 1 {
-		keys = keys[:2] // while a slot migrates, Cluster refuses a call that names an absent key
-	}
-	v := c.askServers(ctx, &call{c, updating, keys, []any{c.owner, lease, c.tag, count, c.token.Load()}})
-	if v.err == nil && !v.yes {
-		_ = c.markLost(errGone)
-	}
-	if v.yes = v.yes && c.check() == nil; v.yes && !c.cfg.FixedLease {
-		c.state.Lock()
-		defer c.state.Unlock()
-		if c.endCause == nil {
-			c.deadline = c.validUntil(v.sent)
-			c.expiry.Reset(time.Until(c.deadline))
-			c.renewal.Reset(time.Until(v.sent.Add(c.cfg.Lease / 3)))
-		}
-	}
-	return v
-}
-
-// confirm is update for a caller, who hears of a loss and waits no longer than ctx.
-func (c *claim) confirm(ctx context.Context) error {
-	v := c.runDetached(ctx, func() answer { return c.update(ctx) })
-	if v.err != nil {
-		c.busy.Go(c.renew) // to put right a count that may have arrived
-		return fmt.Errorf("redislock: updating %q: %w", c.name, v.err)
-	}
-	return c.check()
 }

@@ -51,7 +51,7 @@ func (h *Hold) check() {
 // that it has seen. It may rise while held, if a LockAll re-enters the hold.
 func (h *Hold) Token() int64 {
 	if len(h.claims) == 1 {
-		return h.claims[0].settled.Load()
+		return h.claims[0].token.Load()
 	}
 	return h.token
 }
@@ -98,7 +98,7 @@ func (c *claim) reenter(ctx context.Context, h *Hold) error {
 	if c.cfg.LocalReentry {
 		return nil
 	}
-	return c.confirm(ctx)
+	return c.confirm(ctx, 0)
 }
 
 // exit removes an entry from a claim.
@@ -116,7 +116,7 @@ func (c *claim) exit(ctx context.Context, h *Hold) error {
 		return lost
 	}
 	if !last {
-		if err := c.confirm(ctx); !errors.Is(err, errUnlocked) { // errUnlocked: another entry has just released the lock
+		if err := c.confirm(ctx, 0); !errors.Is(err, errUnlocked) { // errUnlocked: another entry has just released the lock
 			return err
 		}
 		return nil

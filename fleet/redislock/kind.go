@@ -10,6 +10,8 @@ import (
 var (
 	//go:embed lua/common.lua
 	commonLua string
+	//go:embed lua/grant.lua
+	grantLua string
 	//go:embed lua/queue.lua
 	queueLua string
 	//go:embed lua/plain.lua
@@ -29,13 +31,17 @@ type kind struct {
 	queued   bool     // waiters have a place in Redis
 }
 
-// A message on turnChannel names the waiter whose turn it is. Redisson's name nobody.
-const turnChannel = "rota:lock:turn:"
+// The prefixes of channels.
+const (
+	turnChannel      = "rota:lock:turn:"         // its message names the waiter whose turn it is
+	lockChannel      = "redisson_lock__channel:" // its message is 0
+	readWriteChannel = "redisson_rwlock:"        // its message is 1 if a writer has left, and otherwise 0
+)
 
 var (
-	plain = &kind{scripts: compile(plainLua), name: "plain", channels: []string{"redisson_lock__channel:"}}
-	fair  = &kind{scripts: compile(queueLua + fairLua), name: "fair", channels: []string{turnChannel}, queued: true}
-	read  = &kind{scripts: compile(queueLua + readWriteLua), name: "read", channels: []string{turnChannel, "redisson_rwlock:"}, queued: true}
+	plain = &kind{scripts: compile(plainLua), name: "plain", channels: []string{lockChannel}}
+	fair  = &kind{scripts: compile(queueLua + fairLua), name: "fair", channels: []string{turnChannel, lockChannel}, queued: true}
+	read  = &kind{scripts: compile(queueLua + readWriteLua), name: "read", channels: []string{turnChannel, readWriteChannel}, queued: true}
 	write = &kind{scripts: read.scripts, name: "write", suffix: ":write", channels: read.channels, queued: true}
 )
 
@@ -43,10 +49,11 @@ var (
 type scripts [releasing + 1]*redis.Script
 
 func compile(lua string) scripts {
-	calling := func(function string) *redis.Script {
-		return redis.NewScript(commonLua + lua + "return " + function + "(ARGV[4], ARGV[5])")
-	}
-	return scripts{acquiring: calling("acquire"), updating: calling("update"), releasing: calling("release")}
+	return scripts{acquiring: script(grantLua+lua, "acquire"), updating: script(grantLua+lua, "update"), releasing: script(lua, "release")}
+}
+
+func script(lua, function string) *redis.Script {
+	return redis.NewScript(commonLua + lua + "return " + function + "(ARGV[4], ARGV[5])")
 }
 
 // tagOf keeps all of a lock's keys in one Cluster slot, by Redisson's rule.

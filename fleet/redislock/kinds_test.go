@@ -214,17 +214,30 @@ func TestPlainLockHasRedissonsLayout(t *testing.T) {
 	}
 }
 
-func TestRedissonsMessageMakesAWaiterAsk(t *testing.T) {
-	r, network := newRig(t), new(link)
-	r.HSet(r.ctx, "L", "java:1", 1)
-	waiter := r.lockerOn(network, config{}).LockAsync(r.ctx, "L")
-	for range 100 { // far more than the timer would ask in the test's time
-		asked := network.scripts.Load()
-		r.Publish(r.ctx, "redisson_lock__channel:{L}", 0)
-		r.eventually(func() bool { return network.scripts.Load() > asked })
+func TestRedissonsMessageMakesItsWaitersAsk(t *testing.T) {
+	for name, kind := range everyKind() {
+		t.Run(name, func(t *testing.T) {
+			r, channel, network := newRig(t), "redisson_lock__channel:{L}", new(link)
+			r.HSet(r.ctx, "L", "java:1", 1)
+			l := kind(r.lockerOn(network, config{}))
+			waiters := []*redislock.Pending{l.LockAsync(r.ctx, "L")}
+			if name == "read" || name == "write" {
+				channel = "redisson_rwlock:{L}"
+			}
+			if name == "read" {
+				waiters = append(waiters, l.LockAsync(r.ctx, "L"), l.LockAsync(r.ctx, "L"))
+			}
+			for range 100 { // far more than the timer would ask in the test's time
+				asked := network.scripts.Load()
+				r.Publish(r.ctx, channel, 1)
+				r.eventually(func() bool { return network.scripts.Load() >= asked+int64(len(waiters)) })
+			}
+			r.Del(r.ctx, "L")
+			for _, waiter := range waiters {
+				r.unlock(r.granted(waiter))
+			}
+		})
 	}
-	r.Del(r.ctx, "L")
-	r.unlock(r.granted(waiter))
 }
 
 func TestReadWriteLockHasRedissonsLayout(t *testing.T) {

@@ -35,10 +35,17 @@ func (l *Locker) TryLockAll(ctx context.Context, names ...string) (*Hold, error)
 	return l.lock(ctx, slices.Compact(slices.Sorted(slices.Values(names))), false)
 }
 
+func checkNames(names []string) error {
+	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return name == "" || len(name) > longestName }) {
+		return fmt.Errorf("redislock: a lock needs a name of 1 to %d bytes", longestName)
+	}
+	return nil
+}
+
 func (l *Locker) lock(ctx context.Context, names []string, wait bool) (*Hold, error) {
-	switch {
-	case len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return name == "" || len(name) > longestName }):
-		return nil, fmt.Errorf("redislock: a lock needs a name of 1 to %d bytes", longestName)
+	switch err := checkNames(names); {
+	case err != nil:
+		return nil, err
 	case len(l.servers) > 1 && l.kind != plain:
 		return nil, fmt.Errorf("redislock: a quorum has no %s locks, as its servers would not agree on a queue", l.kind.name)
 	case ctx.Err() != nil:
@@ -86,16 +93,12 @@ func (l *Locker) takeAll(ctx context.Context, h *Hold, names []string, wait bool
 		}
 		h.token = max(h.token, h.claims[at].token.Load())
 	}
-	// The token is the highest of several counters. The others must be told of it, or
-	// the next holder could draw a lower one from them.
+	// The token is the highest of several counters. The others must be raised to it, or
+	// the next holder could get a lower one from them.
 	for at, c := range h.claims {
-		if c.token.Load() < h.token || len(l.servers) > 1 && !c.agreed.Swap(true) {
-			c.token.Store(h.token)
-			if err := c.confirm(ctx); err != nil {
-				return at, err
-			}
+		if err := c.raiseToken(ctx, h.token); err != nil {
+			return at, err
 		}
-		c.settled.Store(h.token)
 	}
 	return 0, context.Cause(h.Context())
 }

@@ -229,6 +229,8 @@ func TestMistakesNameTheirCause(t *testing.T) {
 	r := newRig(t)
 	_, err := redislock.New(r.Client, config{Lease: 30})
 	assert.ErrorContains(t, err, "Lease is 30ns")
+	_, err = redislock.New(r.Client, config{Label: "two\nlines"})
+	assert.ErrorContains(t, err, "printable text")
 	l := r.locker(config{})
 	_, err = l.Lock(r.ctx, "")
 	assert.ErrorContains(t, err, "needs a name")

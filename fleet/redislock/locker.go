@@ -7,7 +7,6 @@
 package redislock
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -27,28 +26,6 @@ var (
 	// ErrClosed is returned by a Locker after Close.
 	ErrClosed = errors.New("redislock: the locker is closed")
 )
-
-// Config sets up a [Locker].
-type Config struct {
-	// Lease is how long a lock outlives a holder that has died. It is renewed every
-	// third of that. A hold that cannot be renewed ends with a tenth to spare.
-	// 0 means 30 s.
-	Lease time.Duration
-
-	// FixedLease turns renewal off.
-	FixedLease bool
-
-	// LocalReentry counts reentries in this process, with no round trip. Redis then
-	// always shows a count of 1, and a reentry cannot find that the key has gone.
-	LocalReentry bool
-
-	// Replicas is how many must confirm each grant and renewal, within a second.
-	Replicas int
-
-	// Concurrency is how many acquires may be in progress on one server, and as many
-	// renewals and releases. Each takes a connection. 0 means 3.
-	Concurrency int
-}
 
 // A Locker takes one kind of lock. It is safe for concurrent use. Make one with
 // [New] or [NewQuorum], and close it when done.
@@ -94,21 +71,22 @@ func NewQuorum(clients []redis.UniversalClient, cfg Config) (*Locker, error) {
 }
 
 func newLocker(clients []redis.UniversalClient, cfg Config) (*Locker, error) {
-	cfg.Lease, cfg.Concurrency = cmp.Or(cfg.Lease, 30*time.Second), cmp.Or(cfg.Concurrency, 3)
-	if cfg.Lease < 10*time.Millisecond {
-		return nil, fmt.Errorf("redislock: Lease is %v, must be 0 or at least 10ms", cfg.Lease)
-	}
-	if cfg.Replicas < 0 || cfg.Concurrency < 0 {
-		return nil, fmt.Errorf("redislock: Replicas is %d and Concurrency is %d, and neither may be negative", cfg.Replicas, cfg.Concurrency)
+	cfg, err := cfg.resolve()
+	if err != nil {
+		return nil, err
 	}
 	var id [16]byte
 	_, _ = rand.Read(id[:])
 	c := &core{cfg: cfg, id: fmt.Sprintf("%x-%x-%x-%x-%x:", id[:4], id[4:6], id[6:8], id[8:10], id[10:]), claims: map[*claim]bool{}, tasks: make(chan func())}
+	if cfg.Label != "" {
+		c.id = cfg.Label + "/" + c.id
+	}
 	for i, client := range clients {
-		if _, ring := client.(*redis.Ring); ring || client == nil {
-			return nil, fmt.Errorf("redislock: client %d is %T, must be for a single server, Sentinel or Cluster", i, client)
+		s, err := newServer(c, client)
+		if err != nil {
+			return nil, fmt.Errorf("redislock: client %d: %w", i, err)
 		}
-		c.servers = append(c.servers, newServer(c, client))
+		c.servers = append(c.servers, s)
 	}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.releasing, c.abandon = context.WithCancel(context.Background())

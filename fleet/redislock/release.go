@@ -9,14 +9,14 @@ import (
 // or has done neither.
 func (c *claim) releaseCall(notifyWaiters bool) *call {
 	how := "quiet"
-	if notifyWaiters && c.servers[0].cluster != nil {
+	if notifyWaiters && c.servers[0].isCluster {
 		how = "cluster"
 	} else if notifyWaiters {
 		how = "loud"
 	}
 	// The receipt must last for as long as go-redis may send the call again.
 	receiptLife := min(c.cfg.Lease, 10*time.Second).Milliseconds()
-	return &call{c, releasing, c.keys, []any{c.owner, receiptLife, c.tag, how}}
+	return c.newCall(releasing, c.keys, c.owner, receiptLife, c.tag, how)
 }
 
 // release starts a release that nobody waits for.

@@ -7,19 +7,28 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rota/rota/fleet/internal/topology"
 )
 
 // A server is one client: a whole Cluster, or one member of a quorum.
 type server struct {
-	cfg     *Config
-	client  redis.UniversalClient
-	cluster *redis.ClusterClient // nil if it is none
-	limits  sync.Map             // from lane to a semaphore, chan struct{}
-	waiters waiters
+	cfg       *Config
+	client    redis.UniversalClient
+	isCluster bool
+	nodes     clusterNodes // nil unless it is a Cluster that shows its nodes
+	limits    sync.Map     // from limitKey to a semaphore, chan struct{}
+	waiters   waiters
 }
 
-// A lane limits the calls in progress, and so the connections. A stuck node holds up
-// no other node's calls, and no crowd of acquires or releases holds up a renewal.
+// clusterNodes is the part of *redis.ClusterClient that finds a key's node.
+type clusterNodes interface {
+	MasterForKey(ctx context.Context, key string) (*redis.Client, error)
+	ReloadState(ctx context.Context)
+}
+
+// Calls in progress, and so connections, are limited for each node and step. A stuck node
+// then delays no other node's calls, and many acquires cannot delay a renewal.
 type limitKey struct {
 	node string
 	step step
@@ -33,22 +42,34 @@ const (
 	releasing
 )
 
-func newServer(c *core, client redis.UniversalClient) *server {
-	s := &server{cfg: &c.cfg, client: client}
-	s.cluster, _ = client.(*redis.ClusterClient)
+func newServer(c *core, client redis.UniversalClient) (*server, error) {
+	kind, err := topology.Of(client)
+	if err != nil {
+		return nil, err
+	}
+	s := &server{cfg: &c.cfg, client: client, isCluster: kind == topology.Cluster}
+	s.nodes, _ = client.(clusterNodes)
+	if s.isCluster && s.nodes == nil && c.cfg.Replicas > 0 {
+		return nil, fmt.Errorf("Replicas must be confirmed by a lock's own Cluster node, which a %T hides; pass the *redis.ClusterClient", client) //nolint:staticcheck // It starts with a field's name.
+	}
 	s.waiters.init(c, client)
-	return s
+	return s, nil
 }
 
 // A call is one run of a script.
 type call struct {
-	claim *claim
-	step  step
-	keys  []string
-	args  []any
+	claim  *claim
+	step   step
+	script *redis.Script
+	keys   []string
+	args   []any
+
+	raisesToken bool // it is an update that must reach the counter
 }
 
-func (c *call) script() *redis.Script { return c.claim.kind.scripts[c.step] }
+func (c *claim) newCall(s step, keys []string, args ...any) *call {
+	return &call{claim: c, step: s, script: c.kind.scripts[s], keys: keys, args: args}
+}
 
 type reply struct {
 	value int64
@@ -57,13 +78,13 @@ type reply struct {
 }
 
 func (s *server) run(ctx context.Context, c *call) (r reply) {
-	key, node := limitKey{step: c.step}, s.client
-	if s.cluster != nil {
-		master, err := s.cluster.MasterForKey(ctx, c.keys[0])
-		if err != nil {
-			return reply{err: err}
+	key := limitKey{step: c.step}
+	var master *redis.Client
+	if s.nodes != nil {
+		if master, r.err = s.nodes.MasterForKey(ctx, c.keys[0]); r.err != nil {
+			return r
 		}
-		key.node, node = master.Options().Addr, master
+		key.node = master.Options().Addr
 	}
 	semaphore, known := s.limits.Load(key)
 	if !known {
@@ -76,28 +97,47 @@ func (s *server) run(ctx context.Context, c *call) (r reply) {
 		return reply{err: ctx.Err()}
 	}
 
-	// In this order, so that whoever ends ctx can then tell whether anything was sent.
-	if c.claim.contacted.Store(true); ctx.Err() != nil {
+	// Set the flag before checking ctx. Whoever ends ctx and then finds the flag unset
+	// knows that nothing was or will be sent.
+	c.claim.contacted.Store(true)
+	if ctx.Err() != nil {
 		return reply{err: ctx.Err()}
 	}
 	r.sent = time.Now()
-	if c.step != releasing && s.cfg.Replicas > 0 {
-		r.value, r.err = s.runReplicated(ctx, node, c)
-	} else {
-		r.value, r.err = c.script().Run(ctx, s.client, c.keys, c.args...).Int64()
+	r.value, r.err = s.send(ctx, master, c)
+	if s.isCluster && c.mayBeSplit(r.value, r.err) {
+		for _, part := range c.oneKeyAtATime() {
+			if r.value, r.err = s.send(ctx, master, part); r.value <= 0 {
+				break
+			}
+		}
 	}
 	return r
 }
 
-// runReplicated uses a pipeline, because WAIT covers only its own connection's writes.
-func (s *server) runReplicated(ctx context.Context, node redis.UniversalClient, c *call) (int64, error) {
-	pipe := node.Pipeline()
-	result := c.script().Eval(ctx, pipe, c.keys, c.args...)
+// send runs one script. master is the node of the lock's slot, or nil if that is not known.
+func (s *server) send(ctx context.Context, master *redis.Client, c *call) (int64, error) {
+	switch {
+	case c.step == releasing || s.cfg.Replicas == 0:
+		return c.script.Run(ctx, s.client, c.keys, c.args...).Int64()
+	case master == nil:
+		return s.runAndWait(ctx, s.client.Pipeline(), c)
+	}
+	value, err := s.runAndWait(ctx, master.Pipeline(), c)
+	if address, moving := redis.IsAskError(err); moving {
+		return s.followAsk(ctx, master, address, c)
+	}
+	if err != nil {
+		s.nodes.ReloadState(ctx) // the slot may have moved
+	}
+	return value, err
+}
+
+// runAndWait uses a pipeline, because WAIT covers only its own connection's writes.
+func (s *server) runAndWait(ctx context.Context, pipe redis.Pipeliner, c *call) (int64, error) {
+	result := c.script.Eval(ctx, pipe, c.keys, c.args...)
 	wait := pipe.Do(ctx, "wait", s.cfg.Replicas, min(time.Second, s.cfg.Lease/3).Milliseconds())
 	if _, err := pipe.Exec(ctx); err != nil {
-		if s.cluster != nil {
-			s.cluster.ReloadState(ctx) // the slot may have moved
-		}
 		return 0, err
 	}
 	value, err := result.Int64()

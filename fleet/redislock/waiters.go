@@ -147,12 +147,26 @@ func (ws *waiters) deliver(subscription *redis.PubSub) {
 			}
 		case *redis.Message:
 			if t := ws.topics[event.Channel]; t != nil {
-				named := strings.HasPrefix(event.Channel, turnChannel)
-				t.wake(func(i int, w *waiter) bool { return w.claim.owner == event.Payload || !named && i == 0 })
+				t.wakeFor(event)
 			}
 		}
 		ws.mu.Unlock()
 	}
+}
+
+// wakeFor wakes the waiters that a message may let in.
+func (t *topic) wakeFor(message *redis.Message) {
+	if strings.HasPrefix(message.Channel, turnChannel) {
+		t.wake(func(_ int, w *waiter) bool { return w.claim.owner == message.Payload })
+		return
+	}
+	// Redisson's messages name nobody. Wake the oldest waiter, or all the readers that
+	// came before any other kind.
+	onlyReaders := true
+	t.wake(func(i int, w *waiter) bool {
+		onlyReaders = onlyReaders && w.claim.kind == read
+		return i == 0 || onlyReaders
+	})
 }
 
 func (t *topic) wake(chosen func(int, *waiter) bool) {

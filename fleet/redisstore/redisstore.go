@@ -5,29 +5,51 @@ package redisstore
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rota/rota/fleet/internal/topology"
 )
 
 // A Store is a [github.com/rota/rota/snowflake.Store] with a hash named
 // rota:ids:SPACE for each space.
-type Store struct{ client redis.UniversalClient }
+type Store struct {
+	client  redis.UniversalClient
+	refusal error // of the client
+}
 
-// New returns a store on a client, which stays the caller's to close. Unless the
-// client has ContextTimeoutEnabled, its own timeouts bound a call, not the context.
-func New(client redis.UniversalClient) *Store { return &Store{client} }
+// New returns a store on a client for a single server, Sentinel or Cluster. With a Ring
+// or a MultiDBClient, which would repeat IDs, every call fails.
+//
+// The client stays the caller's to close. Unless it has ContextTimeoutEnabled, its own
+// timeouts bound a call, not the context.
+func New(client redis.UniversalClient) *Store {
+	if _, err := topology.Of(client); err != nil {
+		return &Store{refusal: fmt.Errorf("redisstore: %w", err)}
+	}
+	return &Store{client: client}
+}
 
 const prefix = "rota:ids:"
 
+// A script always runs on the primary. A client may answer a plain HGETALL from a
+// replica or a cache, and one that stays stale would stop every renewal.
+var load = redis.NewScript(`return redis.call('hgetall', KEYS[1])`)
+
 // Load returns every record of a space.
 func (s *Store) Load(ctx context.Context, space string) (map[string][]byte, error) {
-	fields, err := s.client.HGetAll(ctx, prefix+space).Result()
+	if s.refusal != nil {
+		return nil, s.refusal
+	}
+	pairs, err := load.Run(ctx, s.client, []string{prefix + space}).StringSlice()
 	if err != nil {
 		return nil, err
 	}
-	records := make(map[string][]byte, len(fields))
-	for key, value := range fields {
-		records[key] = []byte(value)
+	records := map[string][]byte{}
+	for pair := range slices.Chunk(pairs, 2) {
+		records[pair[0]] = []byte(pair[1])
 	}
 	return records, nil
 }
@@ -41,5 +63,8 @@ return 1`)
 
 // CompareAndSwap sets a record to next if it equals old, or if old is nil and it is absent.
 func (s *Store) CompareAndSwap(ctx context.Context, space, key string, old, next []byte) (bool, error) {
+	if s.refusal != nil {
+		return false, s.refusal
+	}
 	return swap.Run(ctx, s.client, []string{prefix + space}, key, old, next).Bool()
 }

@@ -24,18 +24,21 @@ func Group[T any](name string, group *upstream.Group[T]) prometheus.Collector {
 	c.add("member_ejections_total", counter, "Times that it was ejected.", func(s stats) float64 { return float64(s.Ejections) })
 	c.add("member_in_flight", gauge, "Its open leases.", func(s stats) float64 { return float64(s.InFlight) })
 	c.add("member_latency_seconds", gauge, "A moving average of its time to answer.", func(s stats) float64 { return s.Latency.Seconds() })
-	c.add("member_healthy", gauge, "1 if its state is healthy, and otherwise 0.", func(s stats) float64 {
-		if s.State == upstream.Healthy {
-			return 1
-		}
-		return 0
-	})
-	return both{c, groupTotals(name, group.Totals)}
+	c.add("member_healthy", gauge, "1 if its state is healthy, and otherwise 0.", func(s stats) float64 { return oneIf(s.State == upstream.Healthy) })
+	return both{c, groupTotals(name, group)}
 }
 
-func groupTotals(name string, read func() upstream.Totals) prometheus.Collector {
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+func groupTotals[T any](name string, group *upstream.Group[T]) prometheus.Collector {
 	type totals = upstream.Totals
-	c := single("group", name, read)
+	c := single("group", name, group.Totals)
+	c.add("group_members", gauge, "Members in its list.", func(totals) float64 { return float64(len(group.Members())) })
 	c.add("group_retries_total", counter, "Attempts made after a failed one.", func(t totals) float64 { return float64(t.Retries) })
 	c.add("group_rescues_total", counter, "Attempts made beside one on a hung member.", func(t totals) float64 { return float64(t.Rescues) })
 	c.add("group_hedges_total", counter, "Attempts made beside a slow one.", func(t totals) float64 { return float64(t.Hedges) })
@@ -79,6 +82,7 @@ func Segment(name string, generator *segment.Generator) prometheus.Collector {
 	c.add("segment_waits_total", counter, "Waits for a range.", func(s stats) float64 { return float64(s.Waits) })
 	c.add("segment_store_errors_total", counter, "Fetches that failed.", func(s stats) float64 { return float64(s.StoreErrors) })
 	c.add("segment_ids_left", gauge, "IDs in hand.", func(s stats) float64 { return float64(s.Left) })
+	c.add("segment_stopped", gauge, "1 if its counter has gone back, so that it fetches no more.", func(s stats) float64 { return oneIf(s.Stopped) })
 	return c
 }
 

@@ -2,6 +2,7 @@ package rotaprom_test
 
 import (
 	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/fleet/rotaprom"
+	"github.com/rota/rota/internal/testrig/testserver"
 	"github.com/rota/rota/snowflake"
 	"github.com/rota/rota/snowflake/segment"
 	"github.com/rota/rota/upstream"
@@ -49,6 +51,7 @@ func TestFiguresAreReadAtScrapeTimeAndTheAlertsUseThem(t *testing.T) {
 	assert.Subset(t, got, map[string]float64{
 		"member_picks_total": 2, "member_failures_total": 1, "member_in_flight": 1, "member_healthy": 1,
 		"snowflake_ids_total": 3, "snowflake_worker": 7, "segment_ids_total": 1, "segment_ids_left": 999,
+		"group_members": 1, "segment_stopped": 0,
 	})
 
 	alerts, err := os.ReadFile("../examples/kubernetes/alerts.yml")
@@ -56,4 +59,9 @@ func TestFiguresAreReadAtScrapeTimeAndTheAlertsUseThem(t *testing.T) {
 	for _, name := range regexp.MustCompile(`rota_(\w+)`).FindAllStringSubmatch(string(alerts), -1) {
 		assert.Contains(t, got, name[1])
 	}
+}
+
+func TestAlertsFireForTheirFaults(t *testing.T) {
+	output, err := exec.Command(testserver.Promtool(t), "test", "rules", "testdata/alerts_test.yml").CombinedOutput()
+	assert.NoError(t, err, "%s", output)
 }

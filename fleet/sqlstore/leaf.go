@@ -17,7 +17,7 @@ func Leaf(db *sql.DB, dialect Dialect) segment.Source {
 		if err := dialect.validate(); err != nil {
 			return 0, 0, err
 		}
-		err = transact(ctx, db, func(tx *sql.Tx) error {
+		err = dialect.write(ctx, db, func(tx *sql.Tx) error {
 			var step int64
 			err := tx.QueryRowContext(ctx, dialect.bind(`SELECT max_id, step FROM leaf_alloc WHERE biz_tag = ? FOR UPDATE`), tag).Scan(&start, &step)
 			if errors.Is(err, sql.ErrNoRows) {

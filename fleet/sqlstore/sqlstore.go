@@ -67,8 +67,16 @@ func New(ctx context.Context, db *sql.DB, dialect Dialect) (*Store, error) {
 
 // transact runs f in a transaction. Even a lone statement needs one, since a server
 // with autocommit off would acknowledge it and then forget it.
-func transact(ctx context.Context, db *sql.DB, f func(*sql.Tx) error) error {
-	tx, err := db.BeginTx(ctx, nil)
+//
+// It sets the isolation level, so that the server's default does not matter. Above read
+// committed, PostgreSQL fails the loser of a race with 40001. Below repeatable read,
+// MySQL refuses to write if its binary log holds statements.
+func (d Dialect) transact(ctx context.Context, db *sql.DB, f func(*sql.Tx) error) error {
+	level := sql.LevelReadCommitted
+	if d == MySQL {
+		level = sql.LevelRepeatableRead
+	}
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: level})
 	if err != nil {
 		return err
 	}
@@ -77,6 +85,20 @@ func transact(ctx context.Context, db *sql.DB, f func(*sql.Tx) error) error {
 		return err
 	}
 	return tx.Commit()
+}
+
+// write is transact for a change that must survive a crash. With synchronous_commit
+// off, PostgreSQL would acknowledge it before it is on disk.
+func (d Dialect) write(ctx context.Context, db *sql.DB, f func(*sql.Tx) error) error {
+	const durable = `SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`
+	return d.transact(ctx, db, func(tx *sql.Tx) error {
+		if d == Postgres {
+			if _, err := tx.ExecContext(ctx, durable); err != nil {
+				return err
+			}
+		}
+		return f(tx)
+	})
 }
 
 // changesOne reports whether a statement changed a row.
@@ -92,7 +114,7 @@ func changesOne(ctx context.Context, tx *sql.Tx, statement string, args ...any) 
 // Load returns every record of a space.
 func (s *Store) Load(ctx context.Context, space string) (map[string][]byte, error) {
 	records := map[string][]byte{}
-	return records, transact(ctx, s.db, func(tx *sql.Tx) error {
+	return records, s.dialect.transact(ctx, s.db, func(tx *sql.Tx) error {
 		rows, err := tx.QueryContext(ctx, s.dialect.bind(`SELECT name, value FROM rota_records WHERE space = ?`), space)
 		if err != nil {
 			return err
@@ -112,7 +134,7 @@ func (s *Store) Load(ctx context.Context, space string) (map[string][]byte, erro
 
 // CompareAndSwap sets a record to next if it equals old, or if old is nil and it is absent.
 func (s *Store) CompareAndSwap(ctx context.Context, space, key string, old, next []byte) (swapped bool, err error) {
-	err = transact(ctx, s.db, func(tx *sql.Tx) (err error) {
+	err = s.dialect.write(ctx, s.db, func(tx *sql.Tx) (err error) {
 		switch {
 		case old != nil:
 			swapped, err = changesOne(ctx, tx, s.dialect.bind(`UPDATE rota_records SET value = ? WHERE space = ? AND name = ? AND value = ?`), next, space, key, old)

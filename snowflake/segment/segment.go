@@ -16,6 +16,7 @@ import (
 
 	"github.com/rota/rota/internal/base/cacheline"
 	"github.com/rota/rota/snowflake"
+	"github.com/rota/rota/snowflake/internal/overdue"
 )
 
 // Config sets up a [Generator].
@@ -29,6 +30,8 @@ type Config struct {
 	// long. 0 means 15 minutes.
 	Span time.Duration
 	// OnStoreError is told of each failed fetch. It must not ask for an ID, or call Close.
+	// While Open is waiting for the source, it is told so every 5 s. If it is nil, those
+	// reports go to slog.Default().
 	OnStoreError func(error)
 }
 
@@ -70,6 +73,8 @@ func Open(ctx context.Context, source Source, tag string, cfg Config) (*Generato
 		return nil, fmt.Errorf("segment: Step is %d, MaxStep %d and Span %v; none may be negative, nor Step above MaxStep", cfg.Step, cfg.MaxStep, cfg.Span)
 	}
 	g := &Generator{cfg: cfg, source: source, tag: tag, changed: make(chan struct{}), wanted: make(chan struct{}, 1)}
+	stopReports := overdue.Report(func() error { return fmt.Errorf("segment: the source of %q does not answer", tag) }, cfg.OnStoreError)
+	defer stopReports()
 	first, err := g.fetch(ctx, cfg.Step, 0)
 	if err != nil {
 		return nil, err
@@ -96,6 +101,32 @@ func (g *Generator) Next(ctx context.Context) (int64, error) {
 			return 0, err
 		}
 	}
+}
+
+// Fill sets every element of ids to a new ID, in increasing order, with one atomic add
+// for each range. It waits as [Generator.Next] does. After an error, the elements that
+// it had not reached are zero.
+func (g *Generator) Fill(ctx context.Context, ids []int64) error {
+	for len(ids) > 0 {
+		s, want := g.current.Load(), int64(len(ids))
+		ticket := s.taken.Add(want) - want
+		if ticket >= s.size {
+			if err := g.advance(ctx, s); err != nil {
+				clear(ids)
+				return err
+			}
+			continue
+		}
+		count := min(want, s.size-ticket)
+		if ticket <= s.prefetchAt && s.prefetchAt < ticket+count {
+			g.wanted <- struct{}{}
+		}
+		for i := range count {
+			ids[i] = s.start + ticket + i
+		}
+		ids = ids[count:]
+	}
+	return nil
 }
 
 // advance returns once a spent range has been replaced, or may have been.
@@ -143,6 +174,10 @@ type Stats struct {
 	StoreErrors uint64 // fetches that failed
 	Left        int64  // IDs in hand
 	Step        int64  // the size of the latest range
+
+	// Stopped means that the source's counter has gone back, so the generator will fetch
+	// no more ranges. It still hands out the IDs that it has.
+	Stopped bool
 }
 
 // Stats returns the generator's statistics.
@@ -152,6 +187,7 @@ func (g *Generator) Stats() Stats {
 	stats, s := g.stats, g.current.Load()
 	taken := min(s.taken.Load(), s.size)
 	stats.Issued, stats.Left = stats.Issued+uint64(taken), s.size-taken
+	stats.Stopped = errors.Is(g.failure, errWentBack)
 	if g.spare != nil {
 		stats.Left += g.spare.size
 	}

@@ -124,6 +124,59 @@ func TestCounterThatGoesBackStopsTheGenerator(t *testing.T) {
 		time.Sleep(time.Minute)
 		_, err := g.Next(t.Context())
 		assert.ErrorContains(t, err, "has gone back")
+		assert.True(t, g.Stats().Stopped)
+	})
+}
+
+func TestBatchesAndSingleIDsLeaveNoGapAndNoRepeat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, new(counter).reserve, segment.Config{Step: 50, MaxStep: 50})
+		all := make([]int64, 4*999)
+		var callers sync.WaitGroup
+		for i, size := range []int{1, 3, 37, 333} {
+			callers.Go(func() {
+				own := all[i*999:][:999]
+				for batch := range slices.Chunk(own, size) {
+					if size == 1 {
+						batch[0], _ = g.Next(t.Context())
+					} else {
+						assert.NoError(t, g.Fill(t.Context(), batch))
+					}
+				}
+				assert.True(t, slices.IsSorted(own))
+			})
+		}
+		callers.Wait()
+		slices.Sort(all)
+		for i, id := range all {
+			require.EqualValues(t, i+1, id)
+		}
+		assert.EqualValues(t, len(all), g.Stats().Issued)
+	})
+}
+
+func TestFillThatFailsZeroesTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := new(counter)
+		g := open(t, c.reserve, segment.Config{Step: 2})
+		c.down.Store(true)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		ids := []int64{9, 9, 9}
+		require.ErrorIs(t, g.Fill(ctx, ids), errDown)
+		assert.Equal(t, []int64{1, 2, 0}, ids)
+	})
+}
+
+func TestOpenSaysThatItsSourceDoesNotAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		silent := func(ctx context.Context, _ string, _ int64) (int64, int64, error) {
+			<-ctx.Done()
+			return 0, 0, context.Cause(ctx)
+		}
+		_, err := segment.Open(ctx, silent, "orders", segment.Config{OnStoreError: cancel})
+		assert.ErrorContains(t, err, "does not answer")
 	})
 }
 

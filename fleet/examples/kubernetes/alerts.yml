@@ -22,8 +22,17 @@ groups:
         expr: rota_segment_ids_left == 0 and increase(rota_segment_store_errors_total[5m]) > 0
         annotations:
           summary: "{{ $labels.generator }} has used its ranges and cannot fetch more."
+      - alert: RotaSegmentStopped
+        expr: rota_segment_stopped == 1
+        annotations:
+          summary: "The counter of {{ $labels.generator }} went back, so it fetches no more ranges. Raise the counter, then restart it."
       - alert: RotaHalfOfTheMembersAreOut
         expr: avg by (instance, group) (rota_member_healthy) <= 0.5
         for: 2m
         annotations:
           summary: At most half of {{ $labels.group }} is healthy.
+      - alert: RotaGroupHasNoMembers
+        expr: rota_group_members == 0
+        for: 1m
+        annotations:
+          summary: "{{ $labels.group }} has no members, so every request to it fails."

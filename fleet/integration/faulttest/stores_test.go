@@ -44,6 +44,7 @@ func TestStores(t *testing.T) {
 				store, closeClient, err := Connect(t.Context(), kind, b.address)
 				require.NoError(t, err)
 				storetest.Run(t, store)
+				t.Run("OpensFormatVersion1", func(t *testing.T) { assertOpensVersion1(t, b, store) })
 				assert.NoError(t, closeClient())
 			})
 			t.Run("NoDuplicatesUnderFaults", func(t *testing.T) {

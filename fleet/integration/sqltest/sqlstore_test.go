@@ -97,3 +97,26 @@ func TestWriteIsCommittedWithAutocommitOff(t *testing.T) {
 		require.NoError(t, db.Close())
 	}
 }
+
+func TestPostgresSettingsDoNotMatter(t *testing.T) {
+	db, err := sql.Open("pgx", testserver.Postgres(t).URL+"&default_transaction_isolation=serializable&synchronous_commit=off")
+	require.NoError(t, err)
+	defer db.Close()
+	store, err := sqlstore.New(t.Context(), db, sqlstore.Postgres)
+	require.NoError(t, err)
+	_, err = db.Exec(`CREATE TABLE leaf_alloc (biz_tag text PRIMARY KEY, max_id bigint, step int);
+		INSERT INTO leaf_alloc VALUES ('orders', 1, 10);
+		ALTER TABLE leaf_alloc ADD CONSTRAINT durable CHECK (current_setting('synchronous_commit') = 'on') NOT VALID;
+		ALTER TABLE rota_records ADD CONSTRAINT durable CHECK (current_setting('synchronous_commit') = 'on')`)
+	require.NoError(t, err)
+	var replicas sync.WaitGroup
+	for range 8 {
+		replicas.Go(func() {
+			for _, source := range slices.Repeat([]segment.Source{segment.FromStore(store, 1), sqlstore.Leaf(db, sqlstore.Postgres)}, 5) {
+				_, _, err := source(t.Context(), "orders", 0)
+				assert.NoError(t, err)
+			}
+		})
+	}
+	replicas.Wait()
+}

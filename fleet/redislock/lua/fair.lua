@@ -11,7 +11,7 @@ local function acquire(timeout)
   return takeFreeLock()
 end
 
-local update = renew
+local function update(count, token) return renew(count, token) end
 
 local function release(how)
   local held = redis.call('hdel', lock, owner)

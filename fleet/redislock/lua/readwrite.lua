@@ -61,6 +61,7 @@ local function update(count, token)
   if isWriter(owner) then return renew(count, token) end
   local before, left = redis.call('hget', lock, owner), redis.call('pttl', marker(owner, 1))
   if not before or left <= 0 then return 0 end
+  allowWrites()
   for n = 1, count do redis.call('set', marker(owner, n), 1, 'px', integer(math.max(left, lease))) end
   for n = count + 1, before do redis.call('del', marker(owner, n)) end
   return renew(count, token)

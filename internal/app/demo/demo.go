@@ -27,7 +27,7 @@ const (
 // Run prints a chart for each policy. It returns an error if a request failed
 // or an ID was used twice.
 func Run(ctx context.Context, out io.Writer) error {
-	ids, err := snowflake.New(snowflake.Config{})
+	ids, err := snowflake.New(snowflake.Config{Worker: 1})
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func Metrics(t *rotahttp.Transport) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		var page metricsPage
 		page.members(t.Group().Stats())
-		page.totals(t.Group().Totals())
+		page.totals(t.Group().Totals(), len(t.Group().Members()))
 		page.requests(t.Stats())
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 		_, _ = page.text.WriteTo(w)
@@ -70,11 +70,12 @@ func (p *metricsPage) members(members []upstream.Stats) {
 	})
 }
 
-func (p *metricsPage) totals(t upstream.Totals) {
+func (p *metricsPage) totals(t upstream.Totals, members int) {
 	add := func(name, kind, help string, value uint64) {
 		p.family("group_"+name, kind, help)
 		p.sample("group_"+name, "", float64(value))
 	}
+	add("members", "gauge", "Members in its list.", uint64(members))
 	add("retries_total", "counter", "Attempts made after a failed one.", t.Retries)
 	add("rescues_total", "counter", "Attempts made beside one on a hung member.", t.Rescues)
 	add("hedges_total", "counter", "Attempts made beside a slow one.", t.Hedges)

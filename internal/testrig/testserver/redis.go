@@ -3,8 +3,10 @@
 package testserver
 
 import (
-	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strconv"
 	"testing"
 	"time"
@@ -50,18 +52,42 @@ func Sentinel(t testing.TB, primary *Server) *Server {
 
 // RedisCluster starts a cluster of three primaries.
 func RedisCluster(t testing.TB) (nodes []*Server) {
-	var firstBus int
 	for i := range 3 {
-		bus := freePort(t)
-		s := Redis(t, "--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(bus))
-		nodes, firstBus = append(nodes, s), cmp.Or(firstBus, bus)
+		s := clusterNode(t)
+		nodes = append(nodes, s)
 		s.await(fmt.Sprintf("CLUSTER ADDSLOTSRANGE %d %d\r\nCLUSTER MEET 127.0.0.1 %d %d\r\nQUIT\r\n",
-			i*16384/3, (i+1)*16384/3-1, nodes[0].Port, firstBus), "+OK\r\n+OK\r\n+OK")
+			i*16384/3, (i+1)*16384/3-1, nodes[0].Port, nodes[0].busPort), "+OK\r\n+OK\r\n+OK")
 	}
 	for _, s := range nodes {
 		s.await("CLUSTER INFO\r\nQUIT\r\n", "cluster_state:ok")
 	}
 	return nodes
+}
+
+// RedisClusterReplicas gives each of a cluster's primaries a replica, and returns once they are in step.
+func RedisClusterReplicas(t testing.TB, primaries ...*Server) {
+	for _, primary := range primaries {
+		primary.await("CONFIG SET repl-diskless-sync-delay 0\r\nQUIT\r\n", "+OK\r\n+OK")
+		replica := clusterNode(t)
+		replica.await(fmt.Sprintf("CLUSTER MEET 127.0.0.1 %d %d\r\nCLUSTER REPLICATE %s\r\nQUIT\r\n", primary.Port, primary.busPort, primary.nodeID()), "+OK\r\n+OK\r\n+OK")
+	}
+	for _, primary := range primaries {
+		primary.await("FLUSHALL\r\nWAIT 1 500\r\nQUIT\r\n", ":1\r\n")
+	}
+}
+
+func clusterNode(t testing.TB) *Server {
+	bus := freePort(t)
+	s := Redis(t, "--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(bus))
+	s.busPort = bus
+	return s
+}
+
+// nodeID reads a cluster node's ID from the file in which it keeps its state.
+func (s *Server) nodeID() string {
+	state, err := os.ReadFile(filepath.Join(s.dir, "nodes.conf"))
+	require.NoError(s.t, err)
+	return regexp.MustCompile(`(?m)^(\w+) .*myself`).FindStringSubmatch(string(state))[1]
 }
 
 func (s *Server) await(question, want string) {

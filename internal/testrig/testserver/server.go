@@ -26,6 +26,8 @@ type Server struct {
 	Addr string // host and port
 	URL  string // what its client library takes, if not Addr
 
+	busPort int // of a Redis Cluster node
+
 	t       testing.TB
 	dir     string
 	account *syscall.Credential // nil for the test's own
@@ -65,6 +67,9 @@ func freePort(t testing.TB) int {
 	t.Fatal("no free port")
 	return 0
 }
+
+// Promtool returns the path of Prometheus's tool for testing rules.
+func Promtool(t testing.TB) string { return find(t, "prometheus", "promtool") }
 
 // find is findOr for a program that Debian has.
 func find(t testing.TB, debianPackage, name string, patterns ...string) string {

@@ -1,0 +1,66 @@
+// Package topology finds out what kind of go-redis client is behind a
+// redis.UniversalClient. The type does not say, since a wrapper may hide any kind.
+package topology
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A Kind is how a client finds the server for a key.
+type Kind int
+
+// The kinds of client that always send a key to the same data.
+const (
+	Single  Kind = iota // one server, perhaps through Sentinel
+	Cluster             // the primary of the key's slot
+)
+
+var (
+	errNil     = errors.New("the client is nil")
+	errRing    = errors.New("the client is a Ring, which moves a key to another server when one fails; use a single server, Sentinel or Cluster")
+	errMultiDB = errors.New("the client is a MultiDBClient, which moves to another database when one fails; use a single server, Sentinel or Cluster")
+)
+
+// Of refuses a client that may send a key to a server that never had it. It sends
+// nothing to Redis.
+func Of(client redis.UniversalClient) (Kind, error) {
+	switch client.(type) {
+	case nil:
+		return 0, errNil
+	case *redis.Client:
+		return Single, nil
+	case *redis.ClusterClient:
+		return Cluster, nil
+	case *redis.Ring:
+		return 0, errRing
+	case *redis.MultiDBClient:
+		return 0, errMultiDB
+	default:
+		return behindWrapper(client)
+	}
+}
+
+// behindWrapper makes two calls that each kind answers differently. Their context has
+// ended, so neither connects.
+func behindWrapper(client redis.UniversalClient) (Kind, error) {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	// A transaction with no key needs a client with one server.
+	switch err := client.Watch(ended, func(*redis.Tx) error { return nil }); {
+	case err == nil:
+		return Single, nil
+	case errors.Is(err, context.Canceled): // only this kind looks at the context first
+		return 0, errMultiDB
+	}
+	// Only a Ring cannot make a subscription with no channel.
+	subscription := client.Subscribe(ended)
+	defer subscription.Close()
+	if err := subscription.Ping(ended); err != nil && strings.Contains(err.Error(), "at least one channel") {
+		return 0, errRing
+	}
+	return Cluster, nil
+}
