@@ -1,0 +1,123 @@
+// A TCP proxy on package upstream, which works for any protocol.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/upstream"
+)
+
+func main() {
+	if err := run(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run() error {
+	dead, live := echoServer(), echoServer()
+	dead.Close()
+	group, err := upstream.New([]upstream.Member[string]{
+		{ID: "a", Value: dead.Addr().String()},
+		{ID: "b", Value: live.Addr().String()},
+	}, upstream.Config[string]{Policy: upstream.LeastLoaded}) // by open connections
+	if err != nil {
+		return err
+	}
+	defer group.Close()
+
+	// In your program, listen on your own port and call serve without "go".
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	go serve(listener, func(client *net.TCPConn) { forward(group, client) })
+
+	for n := range 3 {
+		conn, err := net.Dial("tcp", listener.Addr().String())
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(conn, "hello", n)
+		_ = conn.(*net.TCPConn).CloseWrite()
+		_, _ = io.Copy(os.Stdout, conn)
+		conn.Close()
+	}
+	return nil
+}
+
+func serve(listener net.Listener, handle func(*net.TCPConn)) {
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil { // as when there is no file descriptor left
+			log.Print(err)
+			time.Sleep(time.Second)
+			continue
+		}
+		go func() {
+			defer conn.Close()
+			handle(conn.(*net.TCPConn))
+		}()
+	}
+}
+
+func forward(group *upstream.Group[string], client *net.TCPConn) {
+	server, lease, err := connect(context.Background(), group)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer lease.Done(upstream.Success) // until then, the connection counts as load
+	defer server.Close()
+	lease.Responded() // a connection may rightly be quiet, so expect no answer from now on
+
+	var upload sync.WaitGroup
+	upload.Go(func() { relay(server, client) })
+	relay(client, server)
+	upload.Wait()
+}
+
+// connect dials one member after another, until one answers or the group has no more to offer.
+func connect(ctx context.Context, group *upstream.Group[string]) (*net.TCPConn, upstream.Lease[string], error) {
+	lease, err := group.Acquire(ctx, rota.NoKey)
+	for err == nil {
+		conn, dialErr := net.DialTimeout("tcp", lease.Value(), 3*time.Second)
+		if dialErr == nil {
+			return conn.(*net.TCPConn), lease, nil
+		}
+		if lease, err = lease.Retry(ctx, upstream.Unreachable); err != nil {
+			lease.Done(upstream.Unreachable) // a Retry that fails leaves the lease open
+			err = errors.Join(dialErr, err)
+		}
+	}
+	return nil, lease, err
+}
+
+// relay copies until one side has no more to send, and tells the other side so.
+func relay(to, from *net.TCPConn) {
+	if _, err := io.Copy(to, from); err != nil {
+		_ = to.Close() // which ends the other direction too
+	}
+	_ = to.CloseWrite()
+}
+
+// echoServer stands in for one of your servers.
+func echoServer() net.Listener {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		log.Fatal(err)
+	}
+	go serve(listener, func(conn *net.TCPConn) { relay(conn, conn) })
+	return listener
+}

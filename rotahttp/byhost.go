@@ -1,0 +1,35 @@
+package rotahttp
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+)
+
+// ByHost is an [http.RoundTripper] that chooses a transport by the host in a request's
+// URL, so that one [http.Client] can call several services.
+//
+// A key is a host in lower case, with or without a port. One with the port comes first.
+// The key "" takes every other host, as for [http.DefaultTransport]. Without it, a
+// request to another host fails. Do not change the map while it is in use.
+type ByHost map[string]http.RoundTripper
+
+// RoundTrip sends the request with its host's transport.
+func (b ByHost) RoundTrip(r *http.Request) (*http.Response, error) {
+	for _, host := range []string{r.URL.Host, r.URL.Hostname(), ""} {
+		if transport := b[strings.ToLower(host)]; transport != nil {
+			return transport.RoundTrip(r)
+		}
+	}
+	if r.Body != nil {
+		_ = r.Body.Close() // a RoundTripper must, even when it fails
+	}
+	return nil, fmt.Errorf("rotahttp: ByHost has no transport for %.80q", r.URL.Host)
+}
+
+// CloseIdleConnections passes the call on to each transport that has the method.
+func (b ByHost) CloseIdleConnections() {
+	for _, transport := range b {
+		(&http.Client{Transport: transport}).CloseIdleConnections()
+	}
+}
