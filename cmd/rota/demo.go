@@ -10,10 +10,10 @@ import (
 
 const demoHelp = `Usage: rota demo
 
-Starts backends on loopback, sends concurrent requests through a reverse proxy
-with each policy, and charts each backend's share. During each run the list of
-backends is swapped, and then one of them is killed.
-It exits with status 1 if a request failed or a request ID was used twice.
+Starts four backends on loopback and sends them real requests, while one dies,
+fails, hangs or turns slow, and during a traffic spike. For each fault it prints
+the requests lost and the p99 latency, for rota and for plain round robin.
+It takes about ten seconds.
 `
 
 func runDemo(ctx context.Context, args []string, out io.Writer) error {

@@ -1,7 +1,8 @@
-// Command rota runs a reverse proxy, shows and compares the policies, and makes and decodes IDs.
+// Command rota runs a reverse proxy, shows it under faults, compares the policies, and makes and decodes IDs.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -9,16 +10,19 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 )
 
 const usage = `rota decides whose turn it is.
 
 Usage:
-  rota demo      send real requests through each policy and chart the result
-  rota proxy     run a reverse proxy
-  rota compare   measure the policies on this machine
-  rota id        make or decode snowflake IDs
+  rota demo        show the requests lost under faults, beside plain round robin
+  rota proxy       run a reverse proxy
+  rota compare     measure the policies on this machine
+  rota id          make or decode snowflake IDs
+  rota --version   show the version of this build
 
 "rota COMMAND --help" shows a command's flags, with examples.
 `
@@ -53,12 +57,24 @@ func run(ctx context.Context, args []string, out, log io.Writer) error {
 		return runCompare(ctx, args, out, log)
 	case "id":
 		return runID(ctx, args, out, log)
+	case "version", "-version", "--version":
+		_, err := fmt.Fprintln(out, version())
+		return err
 	case "help", "-h", "-help", "--help":
 		_, err := io.WriteString(out, usage)
 		return err
 	default:
 		return fmt.Errorf("%w: unknown command %q\n\n%s", errUsage, command, usage)
 	}
+}
+
+// version is the one that the go command has stamped: a tag, or else one made from the commit.
+func version() string {
+	release := "(devel)"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		release = cmp.Or(build.Main.Version, release)
+	}
+	return fmt.Sprintf("rota %s %s %s/%s", release, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 // parse reads flags, which may come before, between or after the operands that

@@ -36,6 +36,12 @@ func TestIDNamesTheLayoutThatItAssumed(t *testing.T) {
 	}
 }
 
+func TestVersionNamesTheBuild(t *testing.T) {
+	out, err := rota(t, "--version")
+	require.NoError(t, err)
+	assert.Regexp(t, `^rota (\(devel\)|v\d\S+) go1\.`, out)
+}
+
 func TestFlagsMayFollowOperands(t *testing.T) {
 	out, err := rota(t, "id 1541815603606036480 --layout Twitter")
 	require.NoError(t, err)

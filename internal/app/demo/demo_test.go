@@ -1,9 +1,8 @@
 package demo
 
 import (
-	"io"
-	"net/http"
-	"net/http/httptest"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -11,25 +10,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestRunChartsEveryPolicyWithoutFailures(t *testing.T) {
+func TestDemoShowsRotaLosingFewerRequests(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, Run(t.Context(), &out))
-	assert.Regexp(t, `(?s)atomic\n  A +\d+\.\d%.*  E  [12]\d\.\d%.*peak-ewma`, out.String())
-	assert.Contains(t, out.String(), "failed requests: 0\nduplicate IDs: 0")
-}
-
-func TestFailuresAndDuplicatesFailTheVerdict(t *testing.T) {
-	record := newLedger()
-	backend := httptest.NewServer(record.backend("A"))
-	defer backend.Close()
-	record.failed = load(t.Context(), backend.URL, func(int64) {}) // no proxy, so no IDs
-	require.ErrorContains(t, record.verdict(io.Discard), "2400 failed requests")
-
-	record.failed = 0
-	for _, path := range []string{"/retried", "/retried", "/another"} {
-		request := httptest.NewRequest(http.MethodGet, path, nil)
-		request.Header.Set("X-Request-Id", "7")
-		record.backend("A")(httptest.NewRecorder(), request)
+	assert.Equal(t, 15, strings.Count(out.String(), "p99"), "five faults and three gateways")
+	for _, fault := range []string{"dies", "answers only 503"} {
+		found := regexp.MustCompile(fault + `\n +plain round robin +lost +(\d+) of 240.*\n +rota, defaults +lost +(\d+) of 240`).FindStringSubmatch(out.String())
+		require.NotNil(t, found, out.String())
+		plain, _ := strconv.Atoi(found[1])
+		ours, _ := strconv.Atoi(found[2])
+		assert.GreaterOrEqual(t, plain, 55, "a quarter of the requests go to the bad backend")
+		assert.Less(t, ours, plain/2)
 	}
-	assert.ErrorContains(t, record.verdict(io.Discard), "1 duplicate IDs")
 }
