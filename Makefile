@@ -4,21 +4,28 @@ SERVERS := redis-server=redis-server etcd=etcd-server mariadbd=mariadb-server pr
 	/usr/lib/postgresql=postgresql /usr/share/java/zookeeper.jar=zookeeper
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
+APIDIFF := $(CURDIR)/bin/apidiff-$(APIDIFF_VERSION)
 
 # each runs a command in every module, and stops at the first failure.
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
 KUBE_APISERVER := bin/kubernetes/bin/kube-apiserver
 
-.PHONY: kubernetes test test-386 vet lint adopt pin fuzz stress bench
+.PHONY: kubernetes test soak test-386 vet lint apidiff adopt pin release fuzz stress bench
 
+# test runs each module outside the workspace, with the versions that its users get.
 test:
 	@for need in $(SERVERS); do PATH=$$PATH:/usr/sbin; ls $${need%=*} >/dev/null 2>&1 || command -v $${need%=*} >/dev/null || \
 		echo "Some tests will be skipped: apt-get install $${need#*=}"; done
 	@test -x $(KUBE_APISERVER) || command -v kube-apiserver >/dev/null || \
 		echo "The tests on a real kube-apiserver will be skipped: make kubernetes, which needs micromamba"
-	go test -race -timeout 30m ./... ./fleet/... ./fleet/integration/... ./rotagrpc/... ./rotaotel/... ./bench/report
-	go test -race -tags purego .
+	$(call each,GOWORK=off go test -race -short $$([ $$module = bench ] && echo ./report || echo ./...))
+	GOWORK=off go test -race -tags purego .
+
+# soak kills, pauses and skews real processes that make IDs and hold locks.
+soak:
+	go test -race -timeout 30m -run 'TestFaults|TestStores' ./fleet/redislock ./fleet/integration/faulttest
 
 kubernetes: $(KUBE_APISERVER)
 
@@ -26,7 +33,7 @@ $(KUBE_APISERVER):
 	micromamba create -q -y -p $(CURDIR)/bin/kubernetes -c conda-forge kubernetes-server=1.34
 
 test-386:
-	GOARCH=386 go test ./...
+	GOARCH=386 go test -short ./...
 
 vet:
 	$(call each,go vet ./...)
@@ -35,13 +42,18 @@ lint: $(GOLANGCI_LINT)
 	$(call each,$(GOLANGCI_LINT) run ./...)
 	$(GOLANGCI_LINT) run --build-tags purego .
 
+apidiff: $(APIDIFF)
+	.ci/apidiff $(APIDIFF)
+
 adopt:
 	.ci/adopt
 
-# pin makes the other modules require the root module as of the last commit.
 pin:
-	version=v0.0.0-$$(TZ=UTC git log -1 --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=%cd-%h); \
-		for module in $(filter-out .,$(MODULES)); do go mod edit -require github.com/rota/rota@$$version $$module/go.mod; done
+	.ci/pin
+
+# For example: make release VERSION=v0.2.0 TRY=1
+release: $(APIDIFF)
+	.ci/release $(if $(TRY),--try) "$(VERSION)" $(APIDIFF)
 
 fuzz:
 	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzList ./discovery
@@ -61,3 +73,7 @@ bench:
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv bin/golangci-lint $@
+
+$(APIDIFF):
+	GOBIN=$(CURDIR)/bin go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+	mv bin/apidiff $@

@@ -164,6 +164,7 @@ func (tr *trial) awaitProgress() {
 }
 
 func TestFaults(t *testing.T) {
+	testserver.Soak(t)
 	for _, topology := range []string{"single", "sentinel", "cluster", "quorum"} {
 		t.Run(topology, func(t *testing.T) {
 			tr := &trial{t: t, job: job{Topology: topology}, victims: make(chan func(*os.Process)),

@@ -36,7 +36,10 @@ func startBacking(t *testing.T, kind string) backing {
 }
 
 func TestStores(t *testing.T) {
-	sound, broken := buildIssuer(t, false), buildIssuer(t, true)
+	var sound, broken string
+	if !testing.Short() {
+		sound, broken = buildIssuer(t, false), buildIssuer(t, true)
+	}
 	for _, kind := range []string{"file", "postgres", "mariadb", "etcd", "zookeeper", "redis"} {
 		t.Run(kind, func(t *testing.T) {
 			b := startBacking(t, kind)
@@ -48,6 +51,7 @@ func TestStores(t *testing.T) {
 				assert.NoError(t, closeClient())
 			})
 			t.Run("NoDuplicatesUnderFaults", func(t *testing.T) {
+				testserver.Soak(t)
 				f := newFleet(t, sound, b)
 				for round := 0; round < 2 || f.issued.Load() < 10_000_000; round++ {
 					f.suffer()
@@ -57,6 +61,7 @@ func TestStores(t *testing.T) {
 				assert.Zero(t, duplicates)
 			})
 			t.Run("DuplicatesWithoutTheCeilingCheck", func(t *testing.T) {
+				testserver.Soak(t)
 				f := newFleet(t, broken, b)
 				for round := 0; f.duplicates() == 0; round++ {
 					require.Less(t, round, 10, "the faults are too mild to show anything")

@@ -68,6 +68,13 @@ func freePort(t testing.TB) int {
 	return 0
 }
 
+// Soak marks a long test, which "make test" leaves to "make soak".
+func Soak(t testing.TB) {
+	if testing.Short() {
+		t.Skip("this is a soak test: make soak")
+	}
+}
+
 // Promtool returns the path of Prometheus's tool for testing rules.
 func Promtool(t testing.TB) string { return find(t, "prometheus", "promtool") }
 
