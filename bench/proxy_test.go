@@ -13,6 +13,7 @@ import (
 	"net/http/httputil"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -89,13 +90,13 @@ type workload struct {
 	clients, each    int // each client's requests in one round
 	upload, download int // bytes
 	tls, http2       bool
-	peers            []string // beside the tuned ReverseProxy
+	allPeers         bool // not only the tuned ReverseProxy
 }
 
 // Each of these is the proxy's own CPU time for one request.
 
 func BenchmarkProxy(b *testing.B) {
-	measureProxy(b, workload{clients: 32, each: 250, peers: []string{"peer:plain-ReverseProxy"}})
+	measureProxy(b, workload{clients: 32, each: 250, allPeers: true})
 }
 func BenchmarkProxyPOST(b *testing.B) {
 	measureProxy(b, workload{clients: 32, each: 200, upload: 1 << 10})
@@ -113,6 +114,7 @@ func measureProxy(b *testing.B, w workload) {
 	w.download = cmp.Or(w.download, 2)
 	answer := make([]byte, w.download)
 	var hosts string
+	var addresses []string
 	for range 4 {
 		backend := httptest.NewUnstartedServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)
@@ -126,26 +128,44 @@ func measureProxy(b *testing.B, w workload) {
 			backend.Start()
 		}
 		defer backend.Close()
-		hosts += " " + backend.URL
+		hosts, addresses = hosts+" "+backend.URL, append(addresses, backend.Listener.Addr().String())
 	}
-	for _, impl := range append(w.peers, "peer:tuned-ReverseProxy", "NewProxy") {
+	impls := []string{"peer:tuned-ReverseProxy", "NewProxy"}
+	if w.allPeers {
+		impls = append([]string{"peer:plain-ReverseProxy"}, impls...)
+	}
+	for _, impl := range impls {
 		b.Run("impl="+impl, func(b *testing.B) {
 			address, cpu := startProxy(b, impl+hosts)
-			clients := make([]net.Conn, w.clients)
-			for i := range clients {
-				conn, err := net.Dial("tcp", address)
-				must(b, err)
-				defer conn.Close()
-				clients[i] = conn
-			}
-			w.send(b, clients, w.each/5)
-			before := cpu()
-			for b.Loop() {
-				w.send(b, clients, w.each)
-			}
-			b.ReportMetric(float64(cpu()-before)/float64(b.N*w.clients*w.each), "ns/op")
+			w.measure(b, address, cpu)
 		})
 	}
+	if !w.allPeers {
+		return
+	}
+	for _, p := range installedPrograms() {
+		b.Run("impl=peer:"+p.name, func(b *testing.B) {
+			address, pid, stop := p.start(b, addresses)
+			defer stop()
+			w.measure(b, address, func() time.Duration { return cpuTime(strconv.Itoa(pid)) })
+		})
+	}
+}
+
+func (w workload) measure(b *testing.B, address string, cpu func() time.Duration) {
+	clients := make([]net.Conn, w.clients)
+	for i := range clients {
+		conn, err := net.Dial("tcp", address)
+		must(b, err)
+		defer conn.Close()
+		clients[i] = conn
+	}
+	w.send(b, clients, w.each/5)
+	before := cpu()
+	for b.Loop() {
+		w.send(b, clients, w.each)
+	}
+	b.ReportMetric(float64(cpu()-before)/float64(b.N*w.clients*w.each), "ns/op")
 }
 
 // startProxy runs serveProxy in a process of its own, until the benchmark ends.

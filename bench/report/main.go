@@ -1,5 +1,5 @@
 // Report runs the benchmarks, and rewrites the tables and charts of
-// docs/performance.md. Run it from the root of the repository, on an idle machine.
+// docs/performance.md and the README. Run it from the root of the repository, on an idle machine.
 package main
 
 import (
@@ -46,26 +46,30 @@ func run() error {
 			return fmt.Errorf("%s has no results for %s", *raw, m.topic)
 		}
 	}
-	const path = "docs/performance.md"
-	page, err := os.ReadFile(path)
-	if err != nil {
-		return err
+	for _, path := range []string{"docs/performance.md", "README.md"} {
+		page, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		filled, err := fill(string(page), r.sections())
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(filled), 0o644); err != nil {
+			return err
+		}
 	}
-	filled, err := fill(string(page), r.sections())
-	if err != nil {
-		return err
-	}
-	if err := r.drawCharts("docs/img"); err != nil {
-		return err
-	}
-	return os.WriteFile(path, []byte(filled), 0o644)
+	return r.drawCharts("docs/img")
 }
 
 // measure runs everything once in each round, so that ours and a peer's are always
 // measured moments apart.
 func measure() error {
-	dir := filepath.Dir(*raw)
-	if err := command(os.Stderr, "go", "test", "-c", "-o", dir+"/", "./bench", "./rotahttp"); err != nil {
+	dir, err := filepath.Abs(filepath.Dir(*raw))
+	if err != nil {
+		return err
+	}
+	if err := command(os.Stderr, ".", "go", "test", "-c", "-o", dir+"/", "./bench", "./rotahttp"); err != nil {
 		return err
 	}
 	out, err := os.Create(*raw)
@@ -86,7 +90,7 @@ func measure() error {
 		for _, pass := range passes {
 			fmt.Fprintln(out, "load:", pass.load)
 			flags := strings.Fields("-test.run=^$ -test.benchtime=100ms " + pass.flags)
-			if err := command(out, filepath.Join(dir, pass.program+".test"), flags...); err != nil {
+			if err := command(out, pass.program, filepath.Join(dir, pass.program+".test"), flags...); err != nil {
 				return fmt.Errorf("%w; see %s", err, *raw)
 			}
 		}
@@ -94,8 +98,9 @@ func measure() error {
 	return nil
 }
 
-func command(out io.Writer, program string, args ...string) error {
+func command(out io.Writer, dir, program string, args ...string) error {
 	cmd := exec.Command(program, args...)
+	cmd.Dir = dir
 	cmd.Stdout, cmd.Stderr = out, os.Stderr
 	cmd.Env = append(os.Environ(), "CI=true") // a missing server fails, rather than leaving a gap
 	return cmd.Run()

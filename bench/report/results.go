@@ -57,6 +57,8 @@ func parse(text io.Reader) (*results, error) {
 			switch key, value, _ := strings.Cut(string(part), "="); key {
 			case "/impl":
 				s.impl = value
+			case "/fault":
+				s.topic += "/" + value
 			case "/nodes":
 				s.nodes, _ = strconv.Atoi(value)
 			}

@@ -51,7 +51,9 @@ func (r *results) sections() map[string]string {
 	for _, topic := range []string{"Lock", "Handoff"} {
 		sections[topic] = r.table(topic, []column{{"Time", twoCores, usualNodes, "ns/op", duration}})
 	}
-	sections["Proxy"] = r.proxyTable()
+	sections["Proxy"] = r.table("Proxy", []column{{"CPU time for a small GET", twoCores, usualNodes, "ns/op", duration}})
+	sections["Proxy-workloads"] = r.proxyTable()
+	sections["Faults"], sections["Faults-p99"] = r.faultTable("lost", count), r.faultTable("p99-ns", duration)
 	return sections
 }
 
@@ -75,10 +77,7 @@ func (r *results) table(topic string, columns []column) string {
 		rows[0] = append(rows[0], c.title)
 	}
 	for _, impl := range r.impls[topic] {
-		row := []string{label(impl)}
-		if !strings.Contains(impl, ":") {
-			row[0] = "**" + row[0] + "**"
-		}
+		row := []string{rowTitle(impl)}
 		for _, c := range columns {
 			cell := "–"
 			if value, ok := r.median(setting{topic, c.load, c.nodes}, impl, c.unit); ok {
@@ -91,12 +90,34 @@ func (r *results) table(topic string, columns []column) string {
 	return markdown(rows)
 }
 
+// rowTitle puts ours in bold.
+func rowTitle(impl string) string {
+	if strings.Contains(impl, ":") {
+		return label(impl)
+	}
+	return "**" + label(impl) + "**"
+}
+
+// faultTable has a row for each proxy, and a column for each fault.
+func (r *results) faultTable(unit string, format func(float64) string) string {
+	rows := [][]string{{"", "One dies", "One answers 503", "One hangs", "One is slow", "Traffic spike"}}
+	for _, impl := range r.impls["Faults/dies"] {
+		row := []string{rowTitle(impl)}
+		for _, fault := range []string{"dies", "errors", "hangs", "slow", "spike"} {
+			value, _ := r.median(usual("Faults/"+fault), impl, unit)
+			row = append(row, format(value))
+		}
+		rows = append(rows, row)
+	}
+	return markdown(rows)
+}
+
 // proxyTable has a row for each workload, since each is a benchmark of its own.
 func (r *results) proxyTable() string {
 	const ours, peer = "NewProxy", "peer:tuned-ReverseProxy"
 	rows := [][]string{{"", label(peer), "**" + ours + "**", "Times as fast"}}
 	for _, w := range []struct{ title, topic string }{
-		{"Small GET", "Proxy"}, {"POST of 1 KiB", "ProxyPOST"}, {"Response of 1 MiB", "ProxyLarge"},
+		{"POST of 1 KiB", "ProxyPOST"}, {"Response of 1 MiB", "ProxyLarge"},
 		{"TLS backends, HTTP/1", "ProxyTLS"}, {"TLS backends, HTTP/2", "ProxyHTTP2"}, {"1,000 clients", "ProxyCrowd"},
 	} {
 		our, _ := r.median(usual(w.topic), ours, "ns/op")
@@ -188,6 +209,7 @@ func scaled(x, step float64, units ...string) string {
 	return figure(x) + " " + units[0]
 }
 
+func count(n float64) string         { return strconv.FormatFloat(n, 'f', 0, 64) }
 func duration(ns float64) string     { return scaled(ns, 1000, "ns", "µs", "ms", "s") }
 func byteCount(bytes float64) string { return scaled(bytes, 1024, "B", "KiB", "MiB") }
 
