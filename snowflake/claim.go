@@ -120,7 +120,7 @@ func (r *renewer) choose(c spaceRecords) (entry, error) {
 	// such a clock is that other records look stale, so stale records are taken last.
 	// If over half of the workers are in recent use, first wait for one grant: the
 	// worker of the process that crashed is then free again.
-	if c.oldest < staleBefore && recent > count/2 && time.Since(r.searchingSince) <= cfg.Grant+cfg.Borrow+cfg.Layout.Tick {
+	if c.oldest < staleBefore && recent > count/2 && time.Since(r.searchingSince) <= max(cfg.Grant, r.longestGrant)+cfg.Borrow+cfg.Layout.Tick {
 		return best, fmt.Errorf("%w yet: some records are over 30 days behind this clock", errNoneFree)
 	}
 	for worker := 0; worker <= min(count, len(workers)+len(r.timedOut)); worker++ {

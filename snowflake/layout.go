@@ -77,6 +77,9 @@ func (l Layout) Decode(id ID) Parts {
 // have the time to, for a query such as "id BETWEEN lowest AND highest". Each time
 // stands for its whole tick. If no ID can lie between them, lowest is above highest.
 // It fails only if the layout is not valid.
+//
+// An ID can be dated up to Config.Borrow after it was made, and by a clock that differs
+// from yours. Widen the times by that much.
 func (l Layout) IDRange(from, to time.Time) (lowest, highest ID, err error) {
 	l = l.orDefault()
 	if err := l.validate(); err != nil {

@@ -11,7 +11,8 @@ import (
 // Open returns a generator whose IDs no other generator on the same store and
 // space can repeat, whatever becomes of processes and clocks. It claims a free
 // worker of cfg.Datacenter, or cfg.Worker if cfg.PinWorker is set, and waits under
-// ctx if there is none or the store does not answer. The context bounds only this call.
+// ctx if there is none or the store times out. Any other error of the store is
+// returned at once. The context bounds only this call.
 //
 // The store grants the worker for a span of ticks before any is used, and the
 // generator extends that grant in the background. If it cannot, Next returns

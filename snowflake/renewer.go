@@ -102,7 +102,9 @@ func (r *renewer) run() {
 		}
 		// The grant grows with the generator's age, so a program in a crash loop
 		// does not hold many workers.
-		r.grant = max(r.grant, min(2*r.grant, r.longestGrant))
+		if r.renewal.Load().failure == nil {
+			r.grant = max(r.grant, min(2*r.grant, r.longestGrant))
+		}
 		began := time.Now()
 		err := r.attempt(r.ctx)
 		if took := time.Since(began); err == nil && took > r.g.cfg.Grant {

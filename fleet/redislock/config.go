@@ -42,11 +42,6 @@ type Config struct {
 	// by more than this. 0 means an hour. A negative value keeps counters for ever, as
 	// is needed for names that Redisson's fenced locks use too.
 	TokenLife time.Duration
-
-	// OnRenewalError is told when a renewal has failed or has had no answer for a sixth
-	// of the lease, with the time left until the hold is lost. Renewals go on meanwhile.
-	// It runs on a goroutine of the locker, and must not block or call Close.
-	OnRenewalError func(name string, left time.Duration, err error)
 }
 
 // resolve fills in the defaults and checks the result.

@@ -2,12 +2,11 @@ package redislock
 
 import (
 	"context"
-	_ "embed"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -22,10 +21,11 @@ type Holder struct {
 	Reader bool          // it has the shared side of a read-write lock
 }
 
-//go:embed lua/holders.lua
-var holdersLua string
-
-var holdersScript = redis.NewScript(holdersLua)
+// readLock returns the milliseconds left, and then the fields and values of the lock.
+var readLock = redis.NewScript(`
+local reply = redis.call('hgetall', KEYS[1])
+table.insert(reply, 1, string.format('%.0f', redis.call('pttl', KEYS[1])))
+return reply`)
 
 // Holders returns who holds a lock of any kind, sorted by owner. It includes Redisson's
 // holders. For a quorum it gives those that a majority of the servers have.
@@ -85,17 +85,36 @@ func onMajority(seen map[string][]Holder, servers, unanswered int) (holders []Ho
 	return holders, unanswered < majority
 }
 
-func (s *server) holders(ctx context.Context, key string) ([]Holder, error) {
-	text, err := holdersScript.Run(ctx, s.client, []string{key}, tagOf(key)).Text()
+// holders reads one key at a time, so that it also works while a slot migrates.
+func (s *server) holders(ctx context.Context, key string) (holders []Holder, err error) {
+	done, err := s.awaitTurn(ctx, limitKey{step: inspecting})
 	if err != nil {
 		return nil, err
 	}
-	var holders []Holder
-	if err := json.Unmarshal([]byte(text), &holders); err != nil {
+	defer done()
+	reply, err := readLock.Run(ctx, s.client, []string{key}).StringSlice()
+	if err != nil {
 		return nil, err
 	}
-	for i, h := range holders {
-		holders[i].Owner, holders[i].Left = strings.TrimSuffix(h.Owner, write.suffix), h.Left*time.Millisecond
+	millis, _ := strconv.ParseInt(reply[0], 10, 64) // the script has formatted it
+	readWrite := slices.Contains(reply, "mode")
+	for field := range slices.Chunk(reply[1:], 2) {
+		if field[0] == "mode" {
+			continue
+		}
+		owner, writer := strings.CutSuffix(field[0], write.suffix)
+		h := Holder{Owner: owner, Left: time.Duration(millis) * time.Millisecond, Reader: readWrite && !writer}
+		if h.Count, err = strconv.Atoi(field[1]); err != nil {
+			return nil, fmt.Errorf("the key is not a lock: %w", err)
+		}
+		if h.Reader {
+			if h.Left, err = s.client.PTTL(ctx, markerKey(tagOf(key), owner, 1)).Result(); err != nil {
+				return nil, err
+			}
+		}
+		if !h.Reader || h.Left > 0 {
+			holders = append(holders, h)
+		}
 	}
 	return holders, nil
 }

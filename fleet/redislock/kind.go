@@ -2,6 +2,7 @@ package redislock
 
 import (
 	_ "embed"
+	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -71,4 +72,9 @@ func (k *kind) keys(name, tag, owner string) []string {
 		keys = append(keys, "rota:lock:queue:"+tag+":"+name, "rota:lock:deadlines:"+tag+":"+name) // "a" and "{a}" have one tag
 	}
 	return keys
+}
+
+// markerKey names the key whose life is the lease of a reader's nth entry.
+func markerKey(tag, owner string, n int) string {
+	return tag + ":" + owner + ":rwlock_timeout:" + strconv.Itoa(n)
 }

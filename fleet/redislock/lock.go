@@ -76,7 +76,7 @@ func (l *Locker) lock(ctx context.Context, names []string, wait bool) (*Hold, er
 		if l.ctx.Err() != nil {
 			return nil, ErrClosed
 		}
-		if !wait || !errors.Is(err, ErrHeld) {
+		if !wait || !errors.Is(err, ErrHeld) && !keysAreSplit(err) {
 			return nil, err
 		}
 		// Next time, wait for the name that was held.

@@ -43,6 +43,9 @@ type core struct {
 	tasks   chan func() // for idle workers
 	workers atomic.Int64
 
+	// This is not in Config, which must stay comparable.
+	onRenewalError atomic.Pointer[func(name string, left time.Duration, err error)]
+
 	ctx       context.Context // ends as Close begins
 	stop      context.CancelFunc
 	releasing context.Context // ends 2 s later, and stops the releases that Close started

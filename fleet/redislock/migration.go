@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -26,8 +27,10 @@ func keysAreSplit(err error) bool {
 	if err == nil {
 		return false
 	}
-	// The second is for a key that the script has not declared.
-	return redis.IsTryAgainError(err) || strings.Contains(err.Error(), "non local key")
+	// go-redis goes back and forth between the two nodes, and returns the last one's
+	// refusal. The third error is for a key that the script has not declared.
+	_, ask := redis.IsAskError(err)
+	return ask || redis.IsTryAgainError(err) || strings.Contains(err.Error(), "non local key")
 }
 
 // mayBeSplit is also true when a reader's marker was not found, since it may be on the other node.
@@ -46,7 +49,7 @@ func (c *call) oneKeyAtATime() []*call {
 	case c.step == acquiring, c.raisesToken:
 		return nil
 	case c.claim.kind == read:
-		return []*call{on(renewMarker, c.claim.tag+":"+c.claim.owner+":rwlock_timeout:1"), on(renewOneKey, lock)}
+		return []*call{on(renewMarker, markerKey(c.claim.tag, c.claim.owner, 1)), on(renewOneKey, lock)}
 	default:
 		return []*call{on(renewOneKey, lock)}
 	}
@@ -61,6 +64,13 @@ func (s *server) followAsk(ctx context.Context, from *redis.Client, address stri
 		address = net.JoinHostPort(host, port)
 	}
 	options.Addr, options.MinIdleConns, options.PushNotificationProcessor = address, 0, nil
+	// Options gives the settings as resolved, in which "none" is one higher than NewClient expects.
+	options.MaxRetries = -1
+	for _, timeout := range []*time.Duration{&options.ReadTimeout, &options.WriteTimeout} {
+		if *timeout <= 0 {
+			*timeout--
+		}
+	}
 	target := redis.NewClient(&options)
 	defer target.Close()
 	pipe := target.Pipeline()

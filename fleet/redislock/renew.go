@@ -9,13 +9,25 @@ import (
 
 var errNoAnswer = errors.New("no answer yet")
 
+// OnRenewalError sets a function that warns of a hold in danger. It is called when a
+// renewal has failed or has had no answer for a sixth of the lease, with the time left
+// until the hold is lost. Renewals go on meanwhile. It runs on a goroutine of the locker,
+// and must not block or call Close. Nil removes it.
+func (l *Locker) OnRenewalError(f func(name string, left time.Duration, err error)) {
+	if f == nil {
+		l.onRenewalError.Store(nil)
+		return
+	}
+	l.onRenewalError.Store(&f)
+}
+
 // renew is run by the renewal timer.
 func (c *claim) renew() {
 	if !c.enter() {
 		return
 	}
 	defer c.busy.Done()
-	if c.cfg.OnRenewalError != nil {
+	if c.onRenewalError.Load() != nil {
 		// The client's own timeouts and retries may outlast the lease.
 		defer time.AfterFunc(c.cfg.Lease/6, func() { c.reportRenewal(errNoAnswer) }).Stop()
 	}
@@ -34,7 +46,8 @@ func (c *claim) renew() {
 }
 
 func (c *claim) reportRenewal(err error) {
-	if c.cfg.OnRenewalError == nil || c.cfg.FixedLease || !c.enter() {
+	report := c.onRenewalError.Load()
+	if report == nil || c.cfg.FixedLease || !c.enter() {
 		return
 	}
 	defer c.busy.Done()
@@ -42,7 +55,7 @@ func (c *claim) reportRenewal(err error) {
 	held, left := c.endCause == nil, time.Until(c.deadline)
 	c.state.Unlock()
 	if held && left > 0 {
-		c.cfg.OnRenewalError(c.name, left, fmt.Errorf("redislock: renewing %q: %w", c.name, err))
+		(*report)(c.name, left, fmt.Errorf("redislock: renewing %q: %w", c.name, err))
 	}
 }
 

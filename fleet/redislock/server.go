@@ -40,6 +40,7 @@ const (
 	acquiring step = iota
 	updating
 	releasing
+	inspecting // for Holders, which has no script of a kind
 )
 
 func newServer(c *core, client redis.UniversalClient) (*server, error) {
@@ -86,16 +87,11 @@ func (s *server) run(ctx context.Context, c *call) (r reply) {
 		}
 		key.node = master.Options().Addr
 	}
-	semaphore, known := s.limits.Load(key)
-	if !known {
-		semaphore, _ = s.limits.LoadOrStore(key, make(chan struct{}, s.cfg.Concurrency))
+	done, err := s.awaitTurn(ctx, key)
+	if err != nil {
+		return reply{err: err}
 	}
-	select {
-	case semaphore.(chan struct{}) <- struct{}{}:
-		defer func() { <-semaphore.(chan struct{}) }()
-	case <-ctx.Done():
-		return reply{err: ctx.Err()}
-	}
+	defer done()
 
 	// Set the flag before checking ctx. Whoever ends ctx and then finds the flag unset
 	// knows that nothing was or will be sent.
@@ -113,6 +109,21 @@ func (s *server) run(ctx context.Context, c *call) (r reply) {
 		}
 	}
 	return r
+}
+
+// awaitTurn waits until fewer than Config.Concurrency calls with this key are in progress.
+func (s *server) awaitTurn(ctx context.Context, key limitKey) (done func(), err error) {
+	stored, known := s.limits.Load(key)
+	if !known {
+		stored, _ = s.limits.LoadOrStore(key, make(chan struct{}, s.cfg.Concurrency))
+	}
+	semaphore := stored.(chan struct{})
+	select {
+	case semaphore <- struct{}{}:
+		return func() { <-semaphore }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // send runs one script. master is the node of the lock's slot, or nil if that is not known.

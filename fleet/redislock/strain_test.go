@@ -1,6 +1,7 @@
 package redislock_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -50,7 +51,7 @@ const slotOfB = 3300
 func newMigration(t *testing.T) migration {
 	nodes := testserver.RedisCluster(t)
 	testserver.RedisClusterReplicas(t, nodes[0], nodes[1])
-	m := migration{rigOn(t, nodes[0]), rigOn(t, nodes[1]), redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].Addr}})}
+	m := migration{rigOn(t, nodes[0]), rigOn(t, nodes[1]), redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].Addr}, MaxRedirects: 2})}
 	t.Cleanup(func() { assert.NoError(t, m.cluster.Close()) })
 	return m
 }
@@ -80,12 +81,13 @@ func (m migration) finish() {
 func TestHoldsAreRenewedAndReleasedWhileTheirSlotMigrates(t *testing.T) {
 	m := newMigration(t)
 	ctx, holds := m.from.ctx, map[string]*hold{}
-	var l *locker
+	var l, unreplicated *locker
 	for replicas := range 2 {
 		var err error
 		l, err = redislock.New(m.cluster, config{Lease: 3 * time.Second, Replicas: replicas, Concurrency: 32})
 		require.NoError(t, err)
 		defer l.Close()
+		unreplicated = cmp.Or(unreplicated, l)
 		for kindName, kind := range everyKind() {
 			for _, moved := range []string{"none", "lock", "rest", "all"} {
 				name := fmt.Sprint("{b}", kindName, replicas, moved, "!")
@@ -99,14 +101,22 @@ func TestHoldsAreRenewedAndReleasedWhileTheirSlotMigrates(t *testing.T) {
 		isLock := holds[key] != nil
 		return strings.Contains(key, "all!") || isLock && strings.Contains(key, "lock!") || !isLock && strings.Contains(key, "rest!")
 	})
-	waiter := l.LockAsync(ctx, "{b}new")
+	waiter, all := l.LockAsync(ctx, "{b}new"), make(chan error, 1)
+	go func() {
+		_, err := unreplicated.LockAll(ctx, "{a}other", "{b}other")
+		all <- err
+	}()
 	time.Sleep(4 * time.Second)
 	for name, h := range holds {
+		holders, err := l.Holders(ctx, name)
+		assert.NoError(t, err, name)
+		assert.Len(t, holders, 1, name)
 		assert.NoError(t, h.Unlock(ctx), name)
 		assert.Zero(t, m.cluster.Exists(ctx, name).Val(), name)
 	}
 	m.finish()
 	m.from.granted(waiter)
+	require.NoError(t, <-all)
 
 	t.Run("ReplicasNeedTheClusterClientItself", func(t *testing.T) {
 		type wrapper struct{ redis.UniversalClient }
@@ -130,11 +140,13 @@ func TestFailingRenewalIsReportedBeforeTheHoldIsLost(t *testing.T) {
 		"closed pipe":   func(_ *rig, l *link) func() { l.cut.Store(true); return func() { l.cut.Store(false) } },
 	} {
 		r, network, reports := newRig(t), new(link), make(chan error, 100)
-		h := r.lock(r.lockerOn(network, config{Lease: 3 * time.Second, OnRenewalError: func(name string, left time.Duration, err error) {
+		l := r.lockerOn(network, config{Lease: 3 * time.Second})
+		l.OnRenewalError(func(name string, left time.Duration, err error) {
 			assert.Equal(t, "L", name)
 			assert.Positive(t, left)
 			reports <- err
-		}}))
+		})
+		h := r.lock(l)
 		end := fault(r, network)
 		select {
 		case err := <-reports:

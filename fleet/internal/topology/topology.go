@@ -44,18 +44,15 @@ func Of(client redis.UniversalClient) (Kind, error) {
 	}
 }
 
-// behindWrapper makes two calls that each kind answers differently. Their context has
-// ended, so neither connects.
+// behindWrapper makes two calls that the kinds answer differently, and that do not connect.
+// A wrapped MultiDBClient answers as its active database does, so it is not found.
 func behindWrapper(client redis.UniversalClient) (Kind, error) {
+	// A transaction with no key needs a client with one server.
+	if client.Watch(context.Background(), func(*redis.Tx) error { return nil }) == nil {
+		return Single, nil
+	}
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
-	// A transaction with no key needs a client with one server.
-	switch err := client.Watch(ended, func(*redis.Tx) error { return nil }); {
-	case err == nil:
-		return Single, nil
-	case errors.Is(err, context.Canceled): // only this kind looks at the context first
-		return 0, errMultiDB
-	}
 	// Only a Ring cannot make a subscription with no channel.
 	subscription := client.Subscribe(ended)
 	defer subscription.Close()

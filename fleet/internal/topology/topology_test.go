@@ -21,6 +21,10 @@ func TestEachKindIsFoundAlsoBehindAWrapper(t *testing.T) {
 	require.NoError(t, err)
 	multi, err := redis.NewMultiDBClient(context.Background(), &redis.MultiDBOptions{Clients: []redis.MultiDBClientConfig{{Options: &redis.Options{Addr: address}}}})
 	require.NoError(t, err)
+	defer multi.Close()
+	_, err = Of(multi)
+	assert.Equal(t, errMultiDB, err)
+
 	for _, c := range []struct {
 		client redis.UniversalClient
 		kind   Kind
@@ -30,7 +34,6 @@ func TestEachKindIsFoundAlsoBehindAWrapper(t *testing.T) {
 		{pipelined, Cluster, nil},
 		{cluster, Cluster, nil},
 		{redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": address}}), 0, errRing},
-		{multi, 0, errMultiDB},
 	} {
 		for _, client := range []redis.UniversalClient{c.client, wrapper{c.client}} {
 			kind, err := Of(client)
