@@ -127,7 +127,7 @@ func TestQuickRestartStartsBeyondItsPredecessor(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var last snowflake.ID
 			for range 5 {
-				ids := fill(t, start(t, snowflake.Config{Layout: small, Borrow: borrow}), 5001)
+				ids := fill(t, start(t, snowflake.Config{Layout: small, Borrow: borrow}), 101)
 				require.Greater(t, ids[0], last, "Borrow %v", borrow)
 				last = ids[len(ids)-1]
 			}

@@ -57,16 +57,15 @@ func (g *Generator) until(tick uint64, now time.Duration) time.Duration {
 
 // sleep wakes one of its callers punctually. On Linux an idle Go process rounds
 // short timers up to a millisecond, which would skip ticks of that length. A nap
-// is precise but holds a thread, so the other callers use timers.
+// is precise but holds a thread, so the other callers use timers. Without naps,
+// BenchmarkFormat is about 15% slower.
 func (g *Generator) sleep(d time.Duration) {
 	if d > time.Millisecond || !g.napping.CompareAndSwap(false, true) {
 		time.Sleep(d)
 		return
 	}
-	began := time.Now()
 	nap(d)
-	// Time that stood still is simulated, as in testing/synctest: nap no more.
-	g.napping.Store(time.Since(began) == 0)
+	g.napping.Store(false)
 }
 
 // syncClock reads the clock at the start of a tick, and notes rollbacks beginning

@@ -146,7 +146,8 @@ func (c *core) enter() bool {
 }
 
 // spawn is busy.Go, but reuses an idle goroutine if there is one. Growing a new stack
-// to the depth of a call to go-redis takes a seventh of a lock's CPU time.
+// to the depth of a call to go-redis is costly: without this, BenchmarkLock with a
+// context that can end is about an eighth slower.
 func (c *core) spawn(task func()) {
 	select {
 	case c.tasks <- task:
