@@ -22,7 +22,7 @@ func BenchmarkFaults(b *testing.B) {
 		}
 		run("peer:plain-ReverseProxy", faults.RoundRobin)
 		for _, p := range installedPrograms() {
-			run("peer:"+p.name, func(backends []string) (string, func(), error) {
+			run(p.name, func(backends []string) (string, func(), error) {
 				address, _, stop := p.start(b, backends)
 				return address, stop, nil
 			})

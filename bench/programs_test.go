@@ -17,20 +17,27 @@ import (
 // testdata/COMMAND.conf, with retries and passive health checks turned on.
 type program struct {
 	name, command string
-	args          []string // the path of the settings follows them
+	args          []string // the path of the settings follows them; nil for rota
 }
 
 func installedPrograms() (found []program) {
 	for _, p := range []program{
-		{"nginx", "nginx", []string{"-p", ".", "-e", "/dev/null", "-c"}},
-		{"HAProxy", "haproxy", []string{"-q", "-db", "-f"}},
-		{"Caddy", "caddy", []string{"run", "--adapter", "caddyfile", "--config"}},
+		{"peer:nginx", "nginx", []string{"-p", ".", "-e", "/dev/null", "-c"}},
+		{"peer:HAProxy", "haproxy", []string{"-q", "-db", "-f"}},
+		{"peer:Caddy", "caddy", []string{"run", "--adapter", "caddyfile", "--config"}},
 	} {
 		if _, err := exec.LookPath(p.command); err == nil {
 			found = append(found, p)
 		}
 	}
 	return found
+}
+
+// rotaCommand builds the command, which takes its backends as arguments.
+func rotaCommand(b *testing.B) program {
+	path := filepath.Join(b.TempDir(), "rota")
+	must(b, exec.Command("go", "build", "-o", path, "../cmd/rota").Run())
+	return program{name: "rota-proxy", command: path}
 }
 
 // start returns once the program accepts connections.
@@ -41,16 +48,7 @@ func (p program) start(b *testing.B, backends []string) (address string, pid int
 	must(b, free.Close())
 
 	dir := b.TempDir()
-	settings, err := os.Create(filepath.Join(dir, "settings"))
-	must(b, err)
-	must(b, template.Must(template.ParseFiles("testdata/"+p.command+".conf")).Execute(settings, struct {
-		Listen   string
-		Port     int
-		Backends []string
-	}{address, free.Addr().(*net.TCPAddr).Port, backends}))
-	must(b, settings.Close())
-
-	cmd := exec.Command(p.command, append(p.args, settings.Name())...)
+	cmd := exec.Command(p.command, p.arguments(b, dir, free.Addr().(*net.TCPAddr), backends)...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "XDG_DATA_HOME="+dir, "XDG_CONFIG_HOME="+dir)
 	must(b, cmd.Start())
 	stop = func() {
@@ -64,8 +62,23 @@ func (p program) start(b *testing.B, backends []string) (address string, pid int
 		}
 	}
 	stop()
-	b.Fatalf("%s did not start with testdata/%s.conf", p.name, p.command)
+	b.Fatalf("%s did not start: %s", p.name, cmd)
 	return "", 0, nil
+}
+
+func (p program) arguments(b *testing.B, dir string, listen *net.TCPAddr, backends []string) []string {
+	if p.args == nil {
+		return append([]string{"proxy", "--health-path", "/", "--listen", listen.String()}, backends...)
+	}
+	settings, err := os.Create(filepath.Join(dir, "settings"))
+	must(b, err)
+	defer settings.Close()
+	must(b, template.Must(template.ParseFiles("testdata/"+p.command+".conf")).Execute(settings, struct {
+		Listen   string
+		Port     int
+		Backends []string
+	}{listen.String(), listen.Port, backends}))
+	return append(p.args, settings.Name())
 }
 
 // cpuTime is that of all the threads of a process and its children, as Linux counts it.

@@ -143,8 +143,8 @@ func measureProxy(b *testing.B, w workload) {
 	if !w.allPeers {
 		return
 	}
-	for _, p := range installedPrograms() {
-		b.Run("impl=peer:"+p.name, func(b *testing.B) {
+	for _, p := range append([]program{rotaCommand(b)}, installedPrograms()...) {
+		b.Run("impl="+p.name, func(b *testing.B) {
 			address, pid, stop := p.start(b, addresses)
 			defer stop()
 			w.measure(b, address, func() time.Duration { return cpuTime(strconv.Itoa(pid)) })

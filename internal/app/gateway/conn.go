@@ -6,11 +6,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rota/rota/internal/base/rawio"
 )
 
 // A clientConn is a connection from a client. It gives its place back when it is closed.
 type clientConn struct {
 	*net.TCPConn
+	io      net.Conn // the same connection, for cheaper reads and writes
 	headers headerWatch
 	hangUp  hangUpWatch
 	writes  writeWatch
@@ -19,7 +22,7 @@ type clientConn struct {
 }
 
 func newClientConn(conn *net.TCPConn, headerTimeout, writeTimeout time.Duration, open *atomic.Int64) *clientConn {
-	c := &clientConn{TCPConn: conn, open: open}
+	c := &clientConn{TCPConn: conn, io: rawio.Wrap(conn), open: open}
 	c.headers.start(headerTimeout, func() { _ = conn.Close() })
 	c.writes.start(writeTimeout, func() { _ = conn.Close() })
 	return c
@@ -42,7 +45,7 @@ func (c *clientConn) Read(p []byte) (int, error) {
 	if c.headers.notH2C && c.hangUp.replaces(len(p)) {
 		return 0, nil
 	}
-	n, err := c.TCPConn.Read(p)
+	n, err := c.io.Read(p)
 	c.headers.saw(p[:n])
 	return n, err
 }
@@ -50,7 +53,7 @@ func (c *clientConn) Read(p []byte) (int, error) {
 func (c *clientConn) Write(p []byte) (int, error) {
 	c.writes.edges.Add(1)
 	defer c.writes.edges.Add(1)
-	return c.TCPConn.Write(p)
+	return c.io.Write(p)
 }
 
 func (c *clientConn) Close() error {
@@ -62,4 +65,13 @@ func (c *clientConn) Close() error {
 		c.hangUp.cancel()
 	})
 	return c.TCPConn.Close()
+}
+
+// dialBackend is the transport's Dial.
+func dialBackend(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if socket, ok := conn.(*net.TCPConn); ok {
+		return rawio.Wrap(socket), nil
+	}
+	return conn, err
 }

@@ -39,7 +39,7 @@ type Config struct {
 // Run serves until ctx ends, and then finishes the requests in flight.
 func Run(ctx context.Context, cfg Config) error {
 	defer spaceOutCollections()()
-	cfg.Handler.Logger = cfg.Log
+	cfg.Handler.Logger, cfg.Transport.Dial = cfg.Log, dialBackend
 	cfg.Transport.Group.OnEvent = func(e upstream.Event) {
 		level := slog.LevelInfo
 		if e.To == upstream.Ejected || e.To == upstream.Down {

@@ -23,6 +23,11 @@ type peeker struct {
 	err  error
 }
 
+// A socketReader is a connection from package rawio.
+type socketReader interface {
+	ReadSocket(fd uintptr, p []byte) (int, error)
+}
+
 // init reports whether conn is a socket.
 func (p *peeker) init(conn net.Conn) bool {
 	socket, ok := conn.(syscall.Conn)
@@ -30,6 +35,9 @@ func (p *peeker) init(conn net.Conn) bool {
 		return false
 	}
 	p.read = func(fd uintptr) { _, p.err = syscall.Read(int(fd), p.buf[:]) } // Go's sockets never block
+	if cheaper, ok := conn.(socketReader); ok {
+		p.read = func(fd uintptr) { _, p.err = cheaper.ReadSocket(fd, p.buf[:]) }
+	}
 	p.write = func(uintptr) (done bool) {
 		if p.to == nil {
 			return true
