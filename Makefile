@@ -10,9 +10,10 @@ APIDIFF := $(CURDIR)/bin/apidiff-$(APIDIFF_VERSION)
 # each runs a command in every module, and stops at the first failure.
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
+TEST := GOWORK=off go test -race -short
 KUBE_APISERVER := bin/kubernetes/bin/kube-apiserver
 
-.PHONY: kubernetes test soak test-386 vet lint apidiff adopt pin release fuzz stress bench
+.PHONY: kubernetes test test-fleet test-others soak test-386 vet lint apidiff adopt pin release fuzz stress bench
 
 # test runs each module outside the workspace, with the versions that its users get.
 test:
@@ -20,8 +21,16 @@ test:
 		echo "Some tests will be skipped: apt-get install $${need#*=}"; done
 	@test -x $(KUBE_APISERVER) || command -v kube-apiserver >/dev/null || \
 		echo "The tests on a real kube-apiserver will be skipped: make kubernetes, which needs micromamba"
-	$(call each,GOWORK=off go test -race -short $$([ $$module = bench ] && echo ./report || echo ./...))
-	GOWORK=off go test -race -tags purego .
+	$(TEST) ./...
+	$(TEST) -tags purego .
+	@$(MAKE) -s -j2 test-fleet test-others
+
+test-fleet:
+	cd fleet && $(TEST) ./...
+
+test-others:
+	set -e; for module in fleet/integration rotagrpc rotaotel; do (cd $$module && $(TEST) ./...); done
+	cd bench && $(TEST) ./report
 
 # soak kills, pauses and skews real processes that make IDs and hold locks.
 soak:

@@ -1,5 +1,5 @@
 // Package doctest checks the project's Markdown pages. It is in this module because
-// their snippets use both.
+// their snippets use its packages too.
 package doctest
 
 import (
@@ -69,20 +69,47 @@ func pages(t *testing.T) map[string]string {
 	return texts
 }
 
+// goOn runs the go command on a program. It uses the workspace, since the pages use every module.
+func goOn(t *testing.T, program string, args ...string) string {
+	file := filepath.Join(t.TempDir(), "main.go")
+	require.NoError(t, os.WriteFile(file, []byte(program), 0o600))
+	cmd := exec.Command("go", append(args, file)...)
+	cmd.Env = append(os.Environ(), "GOWORK=")
+	output, _ := cmd.CombinedOutput()
+	return regexp.MustCompile(`(?m)^go: downloading .*\n`).ReplaceAllString(string(output), "")
+}
+
+func TestReadmesProgramSurvivesItsDeadBackend(t *testing.T) {
+	program := regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(pages(t)["../../../README.md"])[1]
+	assert.Equal(t, strings.Repeat("200 OK\n", 4), goOn(t, program, "run"))
+}
+
+// An excerpt is from the program that the page links to next.
+func TestExcerptsMatchTheirPrograms(t *testing.T) {
+	excerpts := regexp.MustCompile("(?s)```go excerpt\n(.*?)```.*?\\]\\((.*?)\\)").FindAllStringSubmatch(pages(t)["../../../docs/recipes.md"], -1)
+	require.NotEmpty(t, excerpts)
+	for _, excerpt := range excerpts {
+		program, err := os.ReadFile(filepath.Join("../../../docs", excerpt[2]))
+		require.NoError(t, err)
+		assert.Contains(t, strings.ReplaceAll(string(program), "\n\t", "\n"), excerpt[1])
+	}
+}
+
 func TestSnippetsCompile(t *testing.T) {
 	program := surroundings
 	for path, text := range pages(t) {
 		for _, at := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatchIndex(text, -1) {
+			if strings.HasPrefix(text[at[2]:], "package main") {
+				continue // TestReadmesProgramSurvivesItsDeadBackend has it
+			}
 			program += fmt.Sprintf("func _() error {\n//line %s:%d\n%s\nreturn nil\n}\n", filepath.Base(path), 1+strings.Count(text[:at[2]], "\n"), text[at[2]:at[3]])
 		}
 	}
-	file := filepath.Join(t.TempDir(), "snippets.go")
-	require.NoError(t, os.WriteFile(file, []byte(program), 0o600))
-	output, _ := exec.Command("go", "build", "-gcflags=-e", file).CombinedOutput()
+	output := goOn(t, program, "build", "-gcflags=-e")
 	// A snippet may end with results that it leaves to the reader.
-	allowed := regexp.MustCompile(`(?m)^(# |go: downloading |.*declared and not used).*\n`)
-	assert.Empty(t, allowed.ReplaceAllString(string(output), ""))
-	assert.Contains(t, string(output), "declared and not used", "the compiler got that far")
+	allowed := regexp.MustCompile(`(?m)^(# |.*declared and not used).*\n`)
+	assert.Empty(t, allowed.ReplaceAllString(output, ""))
+	assert.Contains(t, output, "declared and not used", "the compiler got that far")
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
