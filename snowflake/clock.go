@@ -37,7 +37,9 @@ func (c *clock) now() time.Duration {
 }
 
 // before is now() < t for the system's clock, in a form that the compiler inlines.
-func (c *clock) before(t time.Duration) bool { return time.Since(c.base) < t-time.Duration(c.offset.Load()) }
+func (c *clock) before(t time.Duration) bool {
+	return time.Since(c.base) < t-time.Duration(c.offset.Load())
+}
 
 // sync is now, after catching up with a wall clock that has stepped forward or
 // run on through a suspend. It also says how far the wall clock has stepped back
