@@ -2,6 +2,7 @@ package rotahttp_test
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"net"
@@ -115,13 +116,20 @@ func TestRandomExchangesMatchReverseProxy(t *testing.T) {
 		}
 	})
 	ours := newRig(t, members(b), config{})
-	theirs := httptest.NewServer(rotahttp.WithRequestID(&httputil.ReverseProxy{
+	oracle := rotahttp.WithRequestID(&httputil.ReverseProxy{
 		Transport: &http.Transport{DisableCompression: true},
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.RawQuery, r.Out.Trailer = "http", b.host(), r.In.URL.RawQuery, r.In.Trailer
 			r.SetXForwarded()
 		},
-	}, rotahttp.HandlerConfig{}))
+	}, rotahttp.HandlerConfig{})
+	theirs := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The server closes the body when the response starts. If http.Transport has not
+		// seen the body's end by then, it cuts the response off. So it gets a copy.
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		oracle.ServeHTTP(w, r)
+	}))
 	defer theirs.Close()
 
 	request := rapid.Custom(func(t *rapid.T) string {
