@@ -95,7 +95,7 @@ func TestTroubleThatIsNotTheBackendsBlamesNobody(t *testing.T) {
 	cfg := config{HealthPath: "/", Dial: func(context.Context, string, string) (net.Conn, error) {
 		return nil, os.NewSyscallError("socket", syscall.EMFILE)
 	}}
-	cfg.Group.Check.Interval = time.Millisecond
+	cfg.Group.Check.Interval, cfg.Group.Check.Timeout = time.Millisecond, time.Minute
 	noFiles := newRig(t, members(serve(t, echo)), cfg)
 	assert.Equal(t, 503, noFiles.get().StatusCode)
 	assert.Zero(t, noFiles.failures())

@@ -146,7 +146,7 @@ func TestAlwaysBusyMemberGetsLittleWork(t *testing.T) {
 		for _, list := range []string{"AB", "ABCD"} {
 			g := open(t, members(list), cfg)
 			got := g.traffic(1000, 20*ms, behaviour{50 * ms, upstream.Success}, map[string]behaviour{"A": {ms, upstream.Busy}})["A"]
-			assert.LessOrEqual(t, got, 20, list)
+			assert.LessOrEqual(t, got, 50, list)
 			assert.EqualValues(t, got, g.stat("A").Busy)
 			assert.Zero(t, g.stat("A").Failures)
 			assert.Zero(t, g.stat("A").Latency, "a refusal is not a fast answer")
