@@ -25,7 +25,15 @@ func (g *gate[T]) init(cfg Config[T]) {
 	g.waiters.limit = cfg.MaxQueue
 }
 
-func (g *gate[T]) full(n *Node[T]) bool { return g.maxInFlight > 0 && n.InFlight() >= g.maxInFlight }
+func (g *gate[T]) full(n *Node[T]) bool { return g.maxInFlight > 0 && n.InFlight() >= g.limit(n) }
+
+// limit returns the most leases that n may have, in a group with a MaxInFlight.
+func (g *gate[T]) limit(n *Node[T]) int {
+	if r := n.rest.Load(); r != nil {
+		return r.maxInFlight
+	}
+	return g.maxInFlight
+}
 
 func (g *gate[T]) bounded() bool { return g.loadBound != 0 }
 
@@ -38,7 +46,13 @@ func (g *gate[T]) underBound(n *Node[T], tierWeight float64) bool {
 
 // enter adds one to n's load, unless it is full. The number rises by one each time.
 func (g *gate[T]) enter(n *Node[T]) (number uint64, ok bool) {
-	number, ok = n.meter.Enter(g.maxInFlight)
+	var limit int
+	if g.maxInFlight > 0 {
+		if limit = g.limit(n); limit == 0 { // to the meter, 0 is no limit
+			return 0, false
+		}
+	}
+	number, ok = n.meter.Enter(limit)
 	if ok && g.bounded() {
 		g.total.Add(1)
 	}

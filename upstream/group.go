@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	// ErrFull means that every fit member has MaxInFlight leases open, and the
+	// ErrFull means that no fit member has room under MaxInFlight, and the
 	// caller may not wait.
 	ErrFull = errors.New("upstream: every member is full")
 	// ErrNoRetry is wrapped with the reason: no attempts, budget or members left.

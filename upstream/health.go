@@ -25,7 +25,8 @@ func (h *lockedHealth[T]) init(cfg Config[T]) {
 		Failures: cfg.Ejection.Failures, FailureRate: cfg.Ejection.FailureRate,
 		Base: cfg.Ejection.Base, Max: cfg.Ejection.Max,
 		Fall: cfg.Check.Fall, Rise: cfg.Check.Rise,
-		Random: rand.Float64,
+		MaxInFlight: cfg.MaxInFlight,
+		Random:      rand.Float64,
 	})
 }
 

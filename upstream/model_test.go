@@ -24,6 +24,8 @@ type model struct {
 	list   []member
 	open   []work
 	flaky  string // the members that tend to fail
+
+	failedAt map[string]time.Time
 }
 
 type work struct {
@@ -43,7 +45,7 @@ func TestModel(t *testing.T) {
 				if cfg.Policy == upstream.Consistent {
 					cfg.LoadBound, steps = float64(seed/2%2)*1.25, 500 // its rebuilds are slow
 				}
-				m := &model{rig: open(t, nil, cfg), random: rand.New(rand.NewPCG(seed, 7)), cfg: cfg}
+				m := &model{rig: open(t, nil, cfg), random: rand.New(rand.NewPCG(seed, 7)), cfg: cfg, failedAt: map[string]time.Time{}}
 				m.update()
 				for range steps {
 					m.step()
@@ -96,7 +98,8 @@ func (m *model) update() {
 // available returns the untried members that are healthy and have room.
 func (m *model) available(tried string) (ids string) {
 	for _, s := range m.Stats() {
-		if s.State == upstream.Healthy && !strings.Contains(tried, s.ID) && (m.cfg.MaxInFlight == 0 || s.InFlight < m.cfg.MaxInFlight) {
+		mayRest := time.Since(m.failedAt[s.ID]) <= 2*time.Second
+		if s.State == upstream.Healthy && !strings.Contains(tried, s.ID) && (m.cfg.MaxInFlight == 0 || s.InFlight < m.cfg.MaxInFlight && !mayRest) {
 			ids += s.ID
 		}
 	}
@@ -132,6 +135,7 @@ func (m *model) advance(i int) {
 	outcome := upstream.Success
 	if strings.Contains(m.flaky, w.lease.Value()) {
 		outcome = upstream.Outcome(1 + m.random.IntN(4))
+		m.failedAt[w.lease.Value()] = time.Now()
 	}
 	switch n := m.random.IntN(12); {
 	case n < 3:

@@ -21,9 +21,10 @@ type Node[T any] struct {
 	seed    uint64                        // the hash of id
 	id      string
 
-	probeTaken   atomic.Bool    // written by the gate: an attempt holds the probe permit
-	warmingSince load.Stamp     // written by the router: when slow start began, or 0
-	health       *health.Member // guarded by lockedHealth.mu
+	probeTaken   atomic.Bool          // written by the gate: an attempt holds the probe permit
+	rest         atomic.Pointer[rest] // nil unless it is resting
+	warmingSince load.Stamp           // written by the router: when slow start began, or 0
+	health       *health.Member       // guarded by lockedHealth.mu
 
 	// yieldsToBackups sends the next request that chooses this member to the backups.
 	yieldsToBackups atomic.Bool

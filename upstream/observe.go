@@ -52,6 +52,7 @@ func (g *Group[T]) recordAnswer(n *Node[T], a *attempt) {
 // recordResponse is recordAnswer for an attempt whose outcome comes later.
 func (g *Group[T]) recordResponse(n *Node[T], a *attempt) {
 	g.recordAnswer(n, a)
+	n.meter.Responded()
 	if a.statusAtStart.State == health.Probing {
 		g.report(func(t *health.Tracker, now time.Duration) { t.Responded(n.health, a.statusAtStart, now) })
 	}
@@ -128,6 +129,8 @@ func (g *Group[T]) recordFailure(n *Node[T], a *attempt, kind health.Kind) {
 	n.setUnreachable(kind == health.Unreachable)
 	if a.waiting() {
 		n.meter.Failed(a.wait)
+	} else if a.answered {
+		n.meter.BrokeOff()
 	}
 	if g.affectsPeak(n, a) {
 		now := g.clock.Now()
@@ -144,6 +147,9 @@ func (g *Group[T]) recordFailure(n *Node[T], a *attempt, kind health.Kind) {
 	g.report(func(t *health.Tracker, now time.Duration) {
 		if t.Failed(n.health, failure, now) {
 			n.yieldsToBackups.Store(true)
+		}
+		if length := t.Rest(n.health, now); length > 0 {
+			g.beginRest(n, length)
 		}
 	})
 }

@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -57,6 +58,7 @@ type evidence struct {
 	run         suspicion // since its last success
 	runLength   int
 	unreachable int // how many of the run's last attempts
+	rests       rests
 	window      suspicion
 }
 
@@ -71,12 +73,14 @@ func (t *Tracker) addEvidence(m *Member, f Failure, now time.Duration) {
 	if !m.inRun() {
 		t.open(&e.run, m, now)
 		e.runLength, e.unreachable = 0, 0
+		m.forgetRests()
 		t.runs.add(now)
 	}
 	if !e.window.open || m.windowTally().rate() < leastRate {
 		t.open(&e.window, m, now)
 	}
 	e.runLength++
+	m.trustedAt = m.load.Successes() + trustedAfter
 	if e.unreachable++; f.Kind != Unreachable {
 		e.unreachable = 0
 	}
@@ -117,13 +121,15 @@ func (t *Tracker) judgeRun(m *Member, f Failure, now time.Duration) {
 		}
 		return works
 	})
-	switch {
+	why, verb := broken, "failed"
+	if c.failures == 0 {
+		why, verb = busy, "was busy for"
+	}
+	switch ownStreams, workingStreams, allStreams := m.streamTallies(); {
 	case t.significant(own, working):
-		why, verb := broken, "failed"
-		if c.failures == 0 {
-			why, verb = busy, "was busy for"
-		}
 		t.eject(m, why, compared(verb, own, working, e.run.sum(anyPeer)), now)
+	case working.attempts() == 0 && ownStreams.successes == 0 && t.significant(own, workingStreams):
+		t.eject(m, why, compared(verb, own, workingStreams, allStreams), now)
 	case working.attempts() == 0 && own.failures >= staleWithoutPeers,
 		min(own.failures, working.attempts()) >= staleAttempts:
 		t.restart(&e.run.stretch, m)
@@ -135,6 +141,11 @@ func (t *Tracker) judgeRun(m *Member, f Failure, now time.Duration) {
 func (t *Tracker) judgeRate(m *Member, f Failure, now time.Duration) {
 	window, own := &m.evidence.window, m.windowTally()
 	if own.failures < leastFailures || window.mayBeFull(m, f, now) {
+		return
+	}
+	// While its peers are full, its capacity is needed. It also gets the whole of a bad
+	// client's burst, because each failure makes room for the next request.
+	if t.cfg.MaxInFlight > 0 && !slices.ContainsFunc(window.peers, func(p peer) bool { return p.inRotation() && !t.full(p.Member) }) {
 		return
 	}
 	all := window.sum(anyPeer)

@@ -15,6 +15,7 @@ type subject struct {
 }
 
 func (s *subject) Successes() uint64 { return s.successes }
+func (s *subject) Responses() int64  { return 0 }
 func (s *subject) InFlight() int     { return s.others + 1 }
 
 // A rig is a tracker with no jitter, and a clock that the test moves.

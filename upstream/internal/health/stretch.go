@@ -9,6 +9,7 @@ import (
 // counts are a member's totals since it was added.
 type counts struct {
 	successes uint64
+	responses int64  // attempts that began to answer before their outcome, and have not failed
 	failures  uint64 // with the unreachable attempts, and without a key's repeats
 	busy      uint64
 	abandoned uint64 // the caller gave up after an answer was due
@@ -16,12 +17,15 @@ type counts struct {
 
 func (m *Member) counts() counts {
 	c := m.losses
-	c.successes = m.load.Successes()
+	c.successes, c.responses = m.load.Successes(), m.load.Responses()
 	return c
 }
 
 func (c counts) minus(earlier counts) counts {
-	return counts{c.successes - earlier.successes, c.failures - earlier.failures, c.busy - earlier.busy, c.abandoned - earlier.abandoned}
+	return counts{
+		c.successes - earlier.successes, c.responses - earlier.responses,
+		c.failures - earlier.failures, c.busy - earlier.busy, c.abandoned - earlier.abandoned,
+	}
 }
 
 // tally counts every kind of loss as a failure.

@@ -30,6 +30,7 @@ type Config struct {
 	Failures    int           // a fixed limit; 0 compares with the peers instead
 	FailureRate float64       // likewise
 	Base, Max   time.Duration // the first and the longest ejection
+	MaxInFlight int           // for each member; 0 is no limit
 	Fall, Rise  int           // check results in a row to go down and up
 
 	Random func() float64 // from 0 up to, but excluding, 1
@@ -39,6 +40,7 @@ type Config struct {
 // tracker, so that they need not take the caller's lock.
 type Load interface {
 	Successes() uint64
+	Responses() int64
 	InFlight() int
 }
 
@@ -51,7 +53,7 @@ type Member struct {
 	removed, draining bool
 	checks            checks
 
-	losses   counts // its successes are in load
+	losses   counts // its successes and responses are in load
 	evidence evidence
 	fixed    fixedCounts
 	abandons abandonWindow
@@ -65,6 +67,9 @@ type Member struct {
 	probing, probedEarly bool
 	probation            probation
 	neededUntil          time.Duration // it passed an early probe, so the group needs what it can do
+
+	trustedAt   uint64 // the number of successes from which it is a trusted peer
+	noRestUntil time.Duration
 }
 
 // Ejections returns how often the member has been ejected.
@@ -180,6 +185,11 @@ func (t *Tracker) updateState(m *Member, reason string) {
 	next.serial = m.serial
 	t.transitions = append(t.transitions, Transition{m, m.state, next})
 	m.state = next.State
+}
+
+// full is only ever true in a group with a MaxInFlight.
+func (t *Tracker) full(m *Member) bool {
+	return t.cfg.MaxInFlight > 0 && m.load.InFlight() >= t.cfg.MaxInFlight
 }
 
 func (m *Member) inRotation() bool { return m.state == Healthy || m.state == Probing }

@@ -18,8 +18,9 @@ type Meter struct {
 	rapid              atomic.Bool
 	unanswered         unanswered
 	peak               peak
+	responses          atomic.Int64
 
-	_ [cacheline.Size - 88]byte
+	_ [cacheline.Size - 96]byte
 }
 
 // Enter adds one to the load and returns how many have entered so far. It
@@ -67,6 +68,15 @@ func (m *Meter) Entered() uint64 { return m.entered.Load() }
 
 // Successes returns how many attempts have succeeded.
 func (m *Meter) Successes() uint64 { return m.succeeded.Load() }
+
+// Responded counts an attempt that has begun to answer, and whose outcome comes later.
+func (m *Meter) Responded() { m.responses.Add(1) }
+
+// BrokeOff takes back Responded, for an attempt that then failed.
+func (m *Meter) BrokeOff() { m.responses.Add(-1) }
+
+// Responses returns how many attempts have responded and not failed.
+func (m *Meter) Responses() int64 { return m.responses.Load() }
 
 // Latency returns a moving average of the time to answer, or 0 before any answer.
 func (m *Meter) Latency() time.Duration { return m.latency.Get() }

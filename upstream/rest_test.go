@@ -1,0 +1,120 @@
+package upstream_test
+
+import (
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/upstream"
+)
+
+// batch queues n requests at once, and returns how many failed and how long they all took.
+func (r rig) batch(n int, answer func(request int, member string) behaviour) (lost int64, took time.Duration) {
+	var failed atomic.Int64
+	var wg sync.WaitGroup
+	began := time.Now()
+	for request := range n {
+		wg.Go(func() {
+			l, err := r.Acquire(r.t.Context(), rota.NoKey)
+			assert.NoError(r.t, err)
+			b := answer(request, l.Value())
+			time.Sleep(b.after)
+			if l.Done(b.outcome); b.outcome != upstream.Success {
+				failed.Add(1)
+			}
+		})
+		synctest.Wait()
+	}
+	wg.Wait()
+	return failed.Load(), time.Since(began)
+}
+
+func TestMemberThatFailsAtOnceDoesNotEmptyTheQueue(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		for _, outcome := range []upstream.Outcome{upstream.Failure, upstream.Busy} {
+			cfg.MaxInFlight = 2
+			g := open(t, members("ABC"), cfg)
+			lost, _ := g.batch(200, func(_ int, member string) behaviour {
+				if member == "A" {
+					return behaviour{ms, outcome}
+				}
+				return behaviour{time.Second, upstream.Success}
+			})
+			assert.LessOrEqual(t, lost, int64(40), outcome)
+			assert.NotZero(t, g.stat("A").Ejections)
+		}
+	})
+}
+
+func TestBadClientInTheQueueCostsNoCapacity(t *testing.T) {
+	for name, bad := range map[string]func(request int) bool{
+		"nine in ten": func(request int) bool { return request%10 != 0 },
+		"bursts":      func(request int) bool { return request%100 >= 92 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				took := func(ejection upstream.Ejection) time.Duration {
+					_, took := open(t, members("ABC"), config{MaxInFlight: 2, Ejection: ejection}).batch(1000, func(request int, _ string) behaviour {
+						if bad(request) {
+							return behaviour{ms, upstream.Failure}
+						}
+						return behaviour{time.Duration(900+request*37%200) * ms, upstream.Success}
+					})
+					return took
+				}
+				assert.InEpsilon(t, took(noEjection), took(upstream.Ejection{}), 0.05)
+			})
+		})
+	}
+}
+
+func TestRestEndsWhileThePeersStayFull(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{MaxInFlight: 3})
+		for range 3 {
+			g.on("B").Responded()
+		}
+		for range 5 {
+			g.on("A").Done(upstream.Failure)
+		}
+		for _, places := range []int{0, 1, 2} { // none, then one, then the others
+			for range places {
+				g.acquire(rota.NoKey).Responded()
+			}
+			_, err := g.TryAcquire(rota.NoKey)
+			require.ErrorIs(t, err, upstream.ErrFull)
+			time.Sleep(11 * ms)
+		}
+		assert.Zero(t, g.ejections())
+	})
+}
+
+func TestStreamsThatNeverEndShowThatThePeersWork(t *testing.T) {
+	underEach(t, func(t *testing.T, cfg config) {
+		streams := func(fails func(request int, member string) bool) (g rig, lost int) {
+			g = open(t, members("ABC"), cfg)
+			for request := range 600 {
+				time.Sleep(ms)
+				if l := g.acquire(rota.NoKey); fails(request, l.Value()) {
+					l.Done(upstream.Failure)
+					lost++
+				} else {
+					l.Responded()
+				}
+			}
+			return g, lost
+		}
+		g, lost := streams(func(_ int, member string) bool { return member == "A" })
+		assert.Equal(t, upstream.Ejected, g.stat("A").State)
+		assert.LessOrEqual(t, lost, 60)
+
+		g, _ = streams(func(request int, _ string) bool { return request%7 < 2 })
+		assert.Zero(t, g.ejections(), "a bad client")
+	}, upstream.Weighted, upstream.LeastLoaded, upstream.Atomic)
+}
