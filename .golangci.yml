@@ -1,8 +1,17 @@
 version: "2"
 linters:
   default: standard
-  enable: [errorlint, gocritic, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]
+  enable: [depguard, errorlint, gocritic, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]
   settings:
+    depguard:
+      rules:
+        helpers:
+          files: ["**/internal/base/**"]
+          list-mode: lax
+          allow: [github.com/rota/rota/internal/base]
+          deny:
+            - pkg: github.com/rota/rota
+              desc: helpers must not import the layers above them
     errcheck:
       # A failed write to a terminal or a client, or a failed close of something
       # already finished with, leaves nothing to do.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/base/exhausted"
-	"github.com/rota/rota/internal/base/pernode"
+	"github.com/rota/rota/internal/protocol/pernode"
 	"github.com/rota/rota/upstream"
 )
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rota/rota/internal/base/address"
+	"github.com/rota/rota/internal/protocol/address"
 	"github.com/rota/rota/upstream"
 )
 

@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/rota/rota/internal/base/address"
+	"github.com/rota/rota/internal/protocol/address"
 	"github.com/rota/rota/upstream"
 )
 

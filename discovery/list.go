@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rota/rota/internal/base/address"
+	"github.com/rota/rota/internal/protocol/address"
 	"github.com/rota/rota/upstream"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net/url"
 
-	"github.com/rota/rota/internal/base/address"
+	"github.com/rota/rota/internal/protocol/address"
 	"github.com/rota/rota/upstream"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/base/pernode"
+	"github.com/rota/rota/internal/protocol/pernode"
 	"github.com/rota/rota/rotahttp/internal/wire"
 	"github.com/rota/rota/rotahttp/internal/wire/http1"
 	"github.com/rota/rota/rotahttp/internal/wire/negotiate"
