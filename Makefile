@@ -23,6 +23,7 @@ test:
 		echo "The tests on a real kube-apiserver will be skipped: make kubernetes, which needs micromamba"
 	$(TEST) ./...
 	$(TEST) -tags purego .
+	GOWORK=off go test ./internal/base/rawio # the race detector replaces its system calls
 	@$(MAKE) -s -j2 test-fleet test-others
 
 test-fleet:
@@ -62,7 +63,7 @@ pin:
 
 # For example: make release VERSION=v0.2.0 TRY=1
 release: $(APIDIFF)
-	.ci/release $(if $(TRY),--try) "$(VERSION)" $(APIDIFF)
+	.ci/release $(if $(filter-out 0,$(TRY)),--try) "$(VERSION)" $(APIDIFF)
 
 fuzz:
 	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzList ./discovery

@@ -1,7 +1,9 @@
 package rotahttp
 
 import (
+	"cmp"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 )
@@ -9,22 +11,33 @@ import (
 // ByHost is an [http.RoundTripper] that chooses a transport by the host in a request's
 // URL, so that one [http.Client] can call several services.
 //
-// A key is a host in lower case, with or without a port. One with the port comes first.
-// The key "" takes every other host, as for [http.DefaultTransport]. Without it, a
-// request to another host fails. Do not change the map while it is in use.
+// A key is a host, with or without a port, in any letter case. One with the port comes
+// first, and a URL with no port has its scheme's. The key "" takes every other host, as
+// for [http.DefaultTransport]. Without it, a request to another host fails. Do not change
+// the map while it is in use.
 type ByHost map[string]http.RoundTripper
 
 // RoundTrip sends the request with its host's transport.
 func (b ByHost) RoundTrip(r *http.Request) (*http.Response, error) {
-	for _, host := range []string{r.URL.Host, r.URL.Hostname(), ""} {
-		if transport := b[strings.ToLower(host)]; transport != nil {
-			return transport.RoundTrip(r)
+	name, port := r.URL.Hostname(), cmp.Or(r.URL.Port(), defaultPort(r.URL.Scheme))
+	for _, host := range []string{net.JoinHostPort(name, port), r.URL.Host, name, ""} {
+		for key, transport := range b {
+			if transport != nil && strings.EqualFold(key, host) {
+				return transport.RoundTrip(r)
+			}
 		}
 	}
 	if r.Body != nil {
 		_ = r.Body.Close() // a RoundTripper must, even when it fails
 	}
 	return nil, fmt.Errorf("rotahttp: ByHost has no transport for %.80q", r.URL.Host)
+}
+
+func defaultPort(scheme string) string {
+	if scheme == "https" {
+		return "443"
+	}
+	return "80"
 }
 
 // CloseIdleConnections passes the call on to each transport that has the method.

@@ -21,8 +21,12 @@ func (n namedTransport) RoundTrip(*http.Request) (*http.Response, error) {
 func TestByHostPrefersThePortThenTheNameThenTheDefault(t *testing.T) {
 	client := &http.Client{Transport: rotahttp.ByHost{
 		"users:9000": namedTransport("port"), "users": namedTransport("name"), "": namedTransport("default"),
+		"myService": namedTransport("capitals"), "web:80": namedTransport("usual port"),
 	}}
-	for target, want := range map[string]string{"users:9000": "port", "Users:80": "name", "users": "name", "users.example": "default"} {
+	for target, want := range map[string]string{
+		"users:9000": "port", "Users:80": "name", "users": "name", "users.example": "default",
+		"myService": "capitals", "myservice": "capitals", "web": "usual port", "web:81": "default",
+	} {
 		_, err := client.Get("http://" + target)
 		assert.EqualError(t, errors.Unwrap(err), want, target)
 	}

@@ -44,7 +44,9 @@ func run() error {
 	routes.Handle("/api/", rotahttp.NewProxy(api, cfg))
 	routes.Handle("GET /images/", http.StripPrefix("/images", rotahttp.NewProxy(images, cfg)))
 
-	// In your program: return http.ListenAndServe(":8080", routes)
+	// In your program:
+	//	server := &http.Server{Addr: ":8080", Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	//	return server.ListenAndServe()
 	gateway := httptest.NewServer(routes)
 	defer gateway.Close()
 	for _, path := range []string{"/api/users", "/images/cat.png", "/other"} {

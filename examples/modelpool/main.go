@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,7 +25,7 @@ func main() {
 }
 
 func run() error {
-	backends, err := rotahttp.Backends(modelServer(2), modelServer(2), modelServer(0)) // other users fill the last
+	backends, err := rotahttp.Backends(modelServer(2), modelServer(2), modelServer(0)) // the last server is always full
 	if err != nil {
 		return err
 	}
@@ -34,19 +35,24 @@ func run() error {
 			MaxInFlight: 2,                    // each server's batch size; more requests wait here
 			MaxQueue:    100,                  // any more get a 503 at once
 		},
-		// A server that says 429 has not begun the work, so even a POST can go to another.
-		Retry: func(r *http.Response) bool { return r.StatusCode == http.StatusTooManyRequests },
-		// A long prompt can take much longer than its peers, which must not look like a hang.
-		// Such a request has no timeout here, so give your clients one.
-		LongPoll:    func(r *http.Request) bool { return r.URL.Path == "/v1/completions" },
+		ResponseTimeout: 5 * time.Minute, // it also limits the wait in the queue
+		// This replaces the default list, which has no 429.
+		Retry: func(r *http.Response) bool { return slices.Contains([]int{429, 502, 503, 504}, r.StatusCode) },
+		// A prompt changes nothing, so it may run again on another server.
+		Repeatable:  isPrompt,
 		RetryBuffer: 4 << 20, // a prompt must fit in this to be sent again
+		// A long prompt can take much longer than the others, which must not look like a hang.
+		// Once a server has it, it has no timeout here, so give your clients one.
+		LongPoll: isPrompt,
 	})
 	if err != nil {
 		return err
 	}
 	defer pool.Close()
 
-	// In your program: return http.ListenAndServe(":8080", handler)
+	// In your program:
+	//	server := &http.Server{Addr: ":8080", Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	//	return server.ListenAndServe()
 	handler := rotahttp.NewProxy(pool, rotahttp.HandlerConfig{})
 	gateway := httptest.NewServer(handler)
 	defer gateway.Close()
@@ -64,6 +70,8 @@ func run() error {
 	fmt.Println(answered.Load(), "of 12 prompts were answered")
 	return nil
 }
+
+func isPrompt(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/completions") }
 
 func ask(gateway string) string {
 	client := &http.Client{Timeout: 5 * time.Minute}

@@ -9,7 +9,6 @@ import (
 	"log"
 	"net"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/rota/rota"
@@ -78,14 +77,25 @@ func forward(group *upstream.Group[string], client *net.TCPConn) {
 		log.Print(err)
 		return
 	}
-	defer lease.Done(upstream.Success) // until then, the connection counts as load
 	defer server.Close()
 	lease.Responded() // a connection may rightly be quiet, so expect no answer from now on
 
-	var upload sync.WaitGroup
-	upload.Go(func() { relay(server, client) })
-	relay(client, server)
-	upload.Wait()
+	uploaded := make(chan error)
+	go func() { uploaded <- relay(server, client) }()
+	downloadErr, uploadErr := relay(client, server), <-uploaded
+
+	// Until the lease ends, the connection counts as load.
+	if brokeOn(server, downloadErr) || brokeOn(server, uploadErr) {
+		lease.Done(upstream.Failure)
+	} else {
+		lease.Done(upstream.Success)
+	}
+}
+
+// brokeOn reports whether err came from the far end of conn.
+func brokeOn(conn net.Conn, err error) bool {
+	failed, ok := errors.AsType[*net.OpError](err)
+	return ok && failed.Addr.String() == conn.RemoteAddr().String() && !errors.Is(err, net.ErrClosed)
 }
 
 // connect dials one member after another, until one answers or the group has no more to offer.
@@ -105,11 +115,17 @@ func connect(ctx context.Context, group *upstream.Group[string]) (*net.TCPConn, 
 }
 
 // relay copies until one side has no more to send, and tells the other side so.
-func relay(to, from *net.TCPConn) {
-	if _, err := io.Copy(to, from); err != nil {
-		_ = to.Close() // which ends the other direction too
+func relay(to, from *net.TCPConn) error {
+	// The wrappers turn off splicing, whose errors do not say which side failed.
+	_, err := io.Copy(struct{ io.Writer }{to}, struct{ io.Reader }{from})
+	if err == nil {
+		return to.CloseWrite()
 	}
-	_ = to.CloseWrite()
+	for _, conn := range []*net.TCPConn{to, from} {
+		_ = conn.SetLinger(0) // a reset, so that a broken transfer does not look complete
+		_ = conn.Close()
+	}
+	return err
 }
 
 // echoServer stands in for one of your servers.
@@ -118,6 +134,6 @@ func echoServer() net.Listener {
 	if err != nil {
 		log.Fatal(err)
 	}
-	go serve(listener, func(conn *net.TCPConn) { relay(conn, conn) })
+	go serve(listener, func(conn *net.TCPConn) { _ = relay(conn, conn) })
 	return listener
 }

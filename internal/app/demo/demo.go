@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,8 +17,12 @@ import (
 const faultLength = 1200 * time.Millisecond
 
 const intro = `Real requests go through a reverse proxy to 4 backends that take 40 ms, at 200 a second.
-Half are POSTs, which are never sent twice. A client gives up after 1 s.
+Half are POSTs, which are never sent twice. A request is lost if it gets an error, or no
+answer in 1 s. The times include lost requests. Plain round robin has no retries or health checks.
 `
+
+// A delay of one backend's answer time is enough to change the results.
+const tooLate = 40 * time.Millisecond
 
 // Run prints a block for each fault as soon as it is measured.
 func Run(ctx context.Context, out io.Writer) error {
@@ -45,6 +50,9 @@ func Run(ctx context.Context, out io.Writer) error {
 		}
 		for i, r := range results {
 			fmt.Fprintf(out, "  %-18s lost %3d of %d   mean %3d ms   p99 %4d ms\n", gateways[i].name, r.Lost, r.Sent, r.Mean.Milliseconds(), r.P99.Milliseconds())
+		}
+		if slices.ContainsFunc(results, func(r faults.Result) bool { return r.Late > tooLate }) {
+			fmt.Fprintln(out, "  This machine was too busy to keep up, so these figures may be too high.")
 		}
 	}
 	_, err := fmt.Fprintf(out, "\nTuned is: rota proxy --policy peak-ewma --max-in-flight %d\n", faults.Room)

@@ -45,7 +45,7 @@ func All() []Fault {
 		{"errors", "A backend answers only 503", func(b []*backend) { b[0].room.Store(0) }, false},
 		{"hangs", "A backend hangs", func(b []*backend) { b[0].work.Store(int64(time.Hour)) }, false},
 		{"slow", "A backend takes 10 times as long", func(b []*backend) { b[0].work.Store(int64(10 * usualWork)) }, false},
-		{"spike", "Traffic is twice the capacity for 0.5 s", func(all []*backend) {
+		{"spike", "Each backend has room for 4 requests, and traffic is twice that capacity for 0.5 s", func(all []*backend) {
 			for _, b := range all {
 				b.room.Store(Room)
 			}
@@ -60,6 +60,7 @@ type Gateway func(backends []string) (address string, stop func(), err error)
 type Result struct {
 	Sent, Lost int
 	Mean, P99  time.Duration // until an answer, an error or the client's timeout
+	Late       time.Duration // how far the clients fell behind their schedule at most, for lack of CPU time
 }
 
 // Measure sends requests through a new gateway, while the fault lasts for the given time.
@@ -111,6 +112,7 @@ func (f Fault) Measure(ctx context.Context, gateway Gateway, length time.Duratio
 		return Result{}, context.Cause(ctx)
 	}
 	slices.Sort(times)
+	result.Late = c.late
 	result.Sent, result.Mean, result.P99 = len(times), total/time.Duration(len(times)), times[len(times)*99/100]
 	return result, nil
 }
@@ -118,12 +120,14 @@ func (f Fault) Measure(ctx context.Context, gateway Gateway, length time.Duratio
 type clients struct {
 	url  string
 	http http.Client
+	late time.Duration
 }
 
 // send starts requests at a fixed rate, however slowly they are answered.
 func (c *clients) send(ctx context.Context, running *sync.WaitGroup, length, interval time.Duration, record func(took time.Duration, served bool)) {
 	start := time.Now()
 	for due := interval; due <= length && pause.For(ctx, time.Until(start.Add(due))); due += interval {
+		c.late = max(c.late, time.Since(start)-due)
 		running.Go(func() {
 			began := time.Now()
 			served := c.request(ctx)

@@ -100,6 +100,7 @@ func (c *rawConn) Write(p []byte) (int, error) {
 }
 
 // ReadSocket is syscall.Read, for a caller that has the descriptor from SyscallConn.
+// Package http1 finds it by its name.
 func (*rawConn) ReadSocket(fd uintptr, p []byte) (int, error) { return read(fd, p) }
 
 // finish returns a transfer's results, and clears it. waitErr is a deadline or a Close.

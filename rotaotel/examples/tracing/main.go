@@ -37,7 +37,9 @@ func run() error {
 	defer transport.Close()
 	handler := rotaotel.Handler(rotahttp.NewProxy(transport, rotahttp.HandlerConfig{}), telemetry)
 
-	// In your program: return http.ListenAndServe(":8080", handler)
+	// In your program:
+	//	server := &http.Server{Addr: ":8080", Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	//	return server.ListenAndServe()
 	handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
 	for _, span := range spans.Ended() {
 		for _, attribute := range span.Attributes() {
