@@ -52,6 +52,19 @@ func TestMemberThatFailsAtOnceDoesNotEmptyTheQueue(t *testing.T) {
 	})
 }
 
+func TestOldWorkThatSucceedsDoesNotEndTheRests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("ABC"), config{MaxInFlight: 16})
+		lost, _ := g.batch(600, func(request int, member string) behaviour {
+			if member == "A" && request >= 48 {
+				return behaviour{ms, upstream.Failure}
+			}
+			return behaviour{time.Duration(1000+request*37%500) * ms, upstream.Success}
+		})
+		assert.LessOrEqual(t, lost, int64(40))
+	})
+}
+
 func TestBadClientInTheQueueCostsNoCapacity(t *testing.T) {
 	for name, bad := range map[string]func(request int) bool{
 		"nine in ten": func(request int) bool { return request%10 != 0 },

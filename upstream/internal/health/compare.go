@@ -73,7 +73,6 @@ func (t *Tracker) addEvidence(m *Member, f Failure, now time.Duration) {
 	if !m.inRun() {
 		t.open(&e.run, m, now)
 		e.runLength, e.unreachable = 0, 0
-		m.forgetRests()
 		t.runs.add(now)
 	}
 	if !e.window.open || m.windowTally().rate() < leastRate {

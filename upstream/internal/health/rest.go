@@ -7,7 +7,7 @@ import "time"
 // its peers had finished enough work for a comparison.
 
 const (
-	// Each rest in a run of failures is restGrowth times as long as the one before.
+	// Each rest is restGrowth times as long as the one before.
 	firstRest, longestRest = 10 * time.Millisecond, time.Second
 	restGrowth             = 4
 	// A peer is trusted when it has had this many successes since its last failure.
@@ -15,21 +15,30 @@ const (
 	trustedAfter = 16
 )
 
-// rests are the pauses that a member has had in its present run of failures.
+// rests are the pauses that a member has had since it began to fail. They are zero
+// before the first.
 type rests struct {
 	last, until time.Duration
+	atFirst     counts
+	oldWork     int // open at the first rest; its success says nothing about new work
 }
 
 // Rest follows Failed. It returns how long m should get no work, or 0.
 func (t *Tracker) Rest(m *Member, now time.Duration) time.Duration {
-	e := &m.evidence
-	failing := m.state == Healthy && m.inRun() && e.runLength >= leastRun && t.cfg.Failures == 0
-	if !failing || now < max(e.rests.until, m.noRestUntil, m.neededUntil) || !t.fullPeersAreTrusted(&e.run.stretch) {
+	e, r := &m.evidence, &m.evidence.rests
+	if r.last != 0 && m.counts().minus(r.atFirst).withStreams().successes > float64(r.oldWork) {
+		*r, m.noRestUntil = rests{}, r.until+firstNoRepeat // it works, so they only wasted capacity
+	}
+	failing := m.state == Healthy && t.cfg.Failures == 0 && (r.last != 0 || m.inRun() && e.runLength >= leastRun)
+	if !failing || now < max(r.until, m.noRestUntil, m.neededUntil) || !t.fullPeersAreTrusted(&e.run.stretch) {
 		return 0
 	}
-	length := min(max(firstRest, restGrowth*e.rests.last), longestRest)
-	e.rests = rests{length, now + length}
-	return length
+	if r.last == 0 {
+		r.atFirst, r.oldWork = m.counts(), m.load.InFlight()-1
+	}
+	r.last = min(max(firstRest, restGrowth*r.last), longestRest)
+	r.until = now + r.last
+	return r.last
 }
 
 // fullPeersAreTrusted is false if no peer is full.
@@ -42,11 +51,4 @@ func (t *Tracker) fullPeersAreTrusted(s *stretch) (trusted bool) {
 		}
 	}
 	return trusted
-}
-
-// forgetRests is for a run that a success has ended. Its rests only wasted capacity.
-func (m *Member) forgetRests() {
-	if until := m.evidence.rests.until; until != 0 {
-		m.evidence.rests, m.noRestUntil = rests{}, until+firstNoRepeat
-	}
 }
