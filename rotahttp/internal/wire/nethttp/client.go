@@ -49,7 +49,8 @@ func (c *Client) DoIfConnected(x *wire.Exchange) (result wire.Result, connected 
 	ctx, cancel := context.WithCancel(x.Request.Context())
 	s := &stream{exchange: x, caller: x.Request.Context(), cancel: cancel, pool: &c.pool}
 	var err error
-	if s.attachment, err = x.Attach(wire.AbortFunc(cancel)); err != nil {
+	// ctx ends with the request's context, so the exchange need not watch that.
+	if s.attachment, err = x.AttachUnwatched(wire.AbortFunc(cancel)); err != nil {
 		cancel()
 		return wire.Result{Err: err}, false
 	}
@@ -156,7 +157,6 @@ const refusedStream = 7 // RFC 9113, section 7
 // end frees the stream's place on its connection. It returns err, or what caused it.
 func (s *stream) end(err error) error {
 	s.ending.Do(func() {
-		// The caller's context reaches net/http before it reaches the exchange.
 		s.cause = cmp.Or(s.attachment.Detach(), context.Cause(s.caller))
 		s.cancel()
 		if s.conn != nil {
