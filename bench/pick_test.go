@@ -38,16 +38,20 @@ func picks(p rota.Picker[string]) func(*testing.B, *testing.PB) {
 	}
 }
 
+// endpoints is picks for go-kit, so that both sides pay for a call through an interface.
+func endpoints(kit lb.Balancer) func(*testing.B, *testing.PB) {
+	return func(b *testing.B, pb *testing.PB) {
+		for pb.Next() {
+			if _, err := kit.Endpoint(); err != nil {
+				b.Error(err)
+			}
+		}
+	}
+}
+
 func BenchmarkRoundRobin(b *testing.B) {
 	eachSize(b, func(b *testing.B, hosts []string) {
-		kit := lb.NewRoundRobin(sd.FixedEndpointer(make([]endpoint.Endpoint, len(hosts))))
-		parallel(b, "peer:go-kit", func(b *testing.B, pb *testing.PB) {
-			for pb.Next() {
-				if _, err := kit.Endpoint(); err != nil {
-					b.Error(err)
-				}
-			}
-		})
+		parallel(b, "peer:go-kit", endpoints(lb.NewRoundRobin(sd.FixedEndpointer(make([]endpoint.Endpoint, len(hosts))))))
 		parallel(b, "Atomic", picks(rota.NewAtomic(hosts)))
 		parallel(b, "Pow2", picks(rota.NewPow2(hosts)))
 		parallel(b, "Mutex", picks(rota.NewMutex(hosts)))
