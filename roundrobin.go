@@ -7,7 +7,7 @@ import (
 
 // Mutex is round robin written the obvious way, with a lock around the counter.
 // It is the reference that the other pickers are tested and measured against;
-// [Atomic] gives the same answers faster.
+// [Atomic] gives the same answers without a lock.
 //
 // The zero value has no nodes and is ready to use.
 type Mutex[T any] struct {
