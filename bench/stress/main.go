@@ -60,6 +60,7 @@ func proxy() error {
 	}()
 	return gateway.Run(context.Background(), gateway.Config{
 		Listen: *listen, Source: discovery.File(*child), Interval: time.Second,
+		HeaderTimeout: 10 * time.Second, Handler: rotahttp.HandlerConfig{ClientTimeout: time.Minute},
 		Transport: rotahttp.Config{HealthPath: "/", ResponseTimeout: time.Second}, Log: slog.New(slog.DiscardHandler),
 	})
 }

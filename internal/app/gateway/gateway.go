@@ -38,6 +38,9 @@ type Config struct {
 
 // Run serves until ctx ends, and then finishes the requests in flight.
 func Run(ctx context.Context, cfg Config) error {
+	if cfg.HeaderTimeout <= 0 || cfg.Handler.ClientTimeout <= 0 {
+		return errors.New("HeaderTimeout and Handler.ClientTimeout must be above zero")
+	}
 	defer spaceOutCollections()()
 	cfg.Handler.Logger, cfg.Transport.Dial = cfg.Log, dialBackend
 	cfg.Transport.Group.OnEvent = func(e upstream.Event) {
