@@ -148,7 +148,7 @@ func (g *Group[T]) recordFailure(n *Node[T], a *attempt, kind health.Kind) {
 		if t.Failed(n.health, failure, now) {
 			n.yieldsToBackups.Store(true)
 		}
-		if length := t.Rest(n.health, now); length > 0 {
+		if length := t.Rest(n.health, g.gate.waiters.lost.Load(), now); length > 0 {
 			g.beginRest(n, length)
 		}
 	})

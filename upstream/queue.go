@@ -10,8 +10,9 @@ import (
 
 // A queue holds the requests that found every fit member full, oldest first.
 type queue[T any] struct {
-	limit   int          // 0 is none
-	length  atomic.Int64 // written under mu; read without it, so an empty queue costs no lock
+	limit   int           // 0 is none
+	length  atomic.Int64  // written under mu; read without it, so an empty queue costs no lock
+	lost    atomic.Uint64 // requests that were refused or gave up
 	mu      sync.Mutex
 	waiters list.List // of *waiter[T]; guarded by mu
 }
@@ -37,6 +38,7 @@ func (q *queue[T]) wait(ctx context.Context, r request[T], place placer[T]) (Lea
 	q.serveLocked(place) // a lease may have ended before length was raised
 	if q.limit > 0 && q.waiters.Len() > q.limit && q.waiters.Back() == position {
 		q.remove(position)
+		q.lost.Add(1)
 		q.mu.Unlock()
 		return Lease[T]{}, ErrFull
 	}
@@ -54,6 +56,7 @@ func (q *queue[T]) wait(ctx context.Context, r request[T], place placer[T]) (Lea
 		return w.lease, w.err
 	default:
 		q.remove(position)
+		q.lost.Add(1)
 		return Lease[T]{}, ctx.Err()
 	}
 }

@@ -1,6 +1,7 @@
 package upstream_test
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -105,6 +106,24 @@ func TestRestEndsWhileThePeersStayFull(t *testing.T) {
 			time.Sleep(11 * ms)
 		}
 		assert.Zero(t, g.ejections())
+	})
+}
+
+func TestRestsStopWhenTheQueueLosesARequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{MaxInFlight: 1})
+		g.on("B").Responded()
+		for range 5 {
+			g.on("A").Done(upstream.Failure)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 5*ms)
+		defer cancel()
+		_, err := g.Acquire(ctx, rota.NoKey)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		time.Sleep(20 * ms)
+		for range 10 {
+			g.acquire(rota.NoKey).Done(upstream.Failure) // which fails the test if A rests
+		}
 	})
 }
 

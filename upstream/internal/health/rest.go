@@ -20,21 +20,24 @@ const (
 type rests struct {
 	last, until time.Duration
 	atFirst     counts
+	lostAtFirst uint64
 	oldWork     int // open at the first rest; its success says nothing about new work
 }
 
-// Rest follows Failed. It returns how long m should get no work, or 0.
-func (t *Tracker) Rest(m *Member, now time.Duration) time.Duration {
+// Rest follows Failed. It returns how long m should get no work, or 0. lostInQueue is
+// how many requests have so far left the group's queue without a lease.
+func (t *Tracker) Rest(m *Member, lostInQueue uint64, now time.Duration) time.Duration {
 	e, r := &m.evidence, &m.evidence.rests
-	if r.last != 0 && m.counts().minus(r.atFirst).withStreams().successes > float64(r.oldWork) {
-		*r, m.noRestUntil = rests{}, r.until+firstNoRepeat // it works, so they only wasted capacity
+	// Rests do harm if the member works, or if the requests that wait are lost anyway.
+	if r.last != 0 && (m.counts().minus(r.atFirst).withStreams().successes > float64(r.oldWork) || lostInQueue != r.lostAtFirst) {
+		*r, m.noRestUntil = rests{}, r.until+firstNoRepeat
 	}
 	failing := m.state == Healthy && t.cfg.Failures == 0 && (r.last != 0 || m.inRun() && e.runLength >= leastRun)
 	if !failing || now < max(r.until, m.noRestUntil, m.neededUntil) || !t.fullPeersAreTrusted(&e.run.stretch) {
 		return 0
 	}
 	if r.last == 0 {
-		r.atFirst, r.oldWork = m.counts(), m.load.InFlight()-1
+		r.atFirst, r.lostAtFirst, r.oldWork = m.counts(), lostInQueue, m.load.InFlight()-1
 	}
 	r.last = min(max(firstRest, restGrowth*r.last), longestRest)
 	r.until = now + r.last
