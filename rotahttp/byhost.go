@@ -1,9 +1,7 @@
 package rotahttp
 
 import (
-	"cmp"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 )
@@ -19,8 +17,7 @@ type ByHost map[string]http.RoundTripper
 
 // RoundTrip sends the request with its host's transport.
 func (b ByHost) RoundTrip(r *http.Request) (*http.Response, error) {
-	name, port := r.URL.Hostname(), cmp.Or(r.URL.Port(), defaultPort(r.URL.Scheme))
-	for _, host := range []string{net.JoinHostPort(name, port), r.URL.Host, name, ""} {
+	for _, host := range []string{hostPort(r.URL), r.URL.Host, r.URL.Hostname(), ""} {
 		for key, transport := range b {
 			if transport != nil && strings.EqualFold(key, host) {
 				return transport.RoundTrip(r)
@@ -31,13 +28,6 @@ func (b ByHost) RoundTrip(r *http.Request) (*http.Response, error) {
 		_ = r.Body.Close() // a RoundTripper must, even when it fails
 	}
 	return nil, fmt.Errorf("rotahttp: ByHost has no transport for %.80q", r.URL.Host)
-}
-
-func defaultPort(scheme string) string {
-	if scheme == "https" {
-		return "443"
-	}
-	return "80"
 }
 
 // CloseIdleConnections passes the call on to each transport that has the method.

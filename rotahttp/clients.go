@@ -15,15 +15,9 @@ import (
 
 // newClient returns the wire client for a backend's scheme.
 func newClient(cfg *Config, backend *url.URL) wire.Client {
-	dialer := wire.Dialer{Network: "tcp", Address: backend.Host, Dial: cfg.Dial, Timeout: cfg.DialTimeout}
+	dialer := wire.Dialer{Network: "tcp", Address: hostPort(backend), Dial: cfg.Dial, Timeout: cfg.DialTimeout}
 	if backend.Scheme == "unix" {
 		dialer.Network, dialer.Address = "unix", backend.Path
-	} else if backend.Port() == "" {
-		port := "80"
-		if backend.Scheme == "https" {
-			port = "443"
-		}
-		dialer.Address = net.JoinHostPort(backend.Hostname(), port)
 	}
 	wireConfig := wire.Config{Dial: dialer.Plain, IdleTimeout: cfg.IdleTimeout, MaxAge: cfg.MaxConnectionAge}
 	switch backend.Scheme {
@@ -33,6 +27,18 @@ func newClient(cfg *Config, backend *url.URL) wire.Client {
 		return negotiate.H2C(wireConfig)
 	default:
 		return http1.New(wireConfig)
+	}
+}
+
+// hostPort returns a URL's host and port. A URL with no port has its scheme's.
+func hostPort(u *url.URL) string {
+	switch {
+	case u.Port() != "":
+		return u.Host
+	case u.Scheme == "https":
+		return net.JoinHostPort(u.Hostname(), "443")
+	default:
+		return net.JoinHostPort(u.Hostname(), "80")
 	}
 }
 

@@ -124,11 +124,15 @@ func (t *Tracker) judgeRun(m *Member, f Failure, now time.Duration) {
 	if c.failures == 0 {
 		why, verb = busy, "was busy for"
 	}
-	switch ownStreams, workingStreams, allStreams := m.streamTallies(); {
+	if working.attempts() == 0 {
+		if ownStreams, streams, all := m.streamTallies(); ownStreams.successes == 0 && t.significant(own, streams) {
+			t.eject(m, why, compared(verb, own, streams, all), now)
+			return
+		}
+	}
+	switch {
 	case t.significant(own, working):
 		t.eject(m, why, compared(verb, own, working, e.run.sum(anyPeer)), now)
-	case working.attempts() == 0 && ownStreams.successes == 0 && t.significant(own, workingStreams):
-		t.eject(m, why, compared(verb, own, workingStreams, allStreams), now)
 	case working.attempts() == 0 && own.failures >= staleWithoutPeers,
 		min(own.failures, working.attempts()) >= staleAttempts:
 		t.restart(&e.run.stretch, m)
