@@ -22,7 +22,7 @@ type Node[T any] struct {
 	id      string
 
 	probeTaken   atomic.Bool          // written by the gate: an attempt holds the probe permit
-	rest         atomic.Pointer[rest] // nil unless it is resting
+	rest         atomic.Pointer[rest] // nil unless it has rested, and no new work has succeeded since
 	warmingSince load.Stamp           // written by the router: when slow start began, or 0
 	health       *health.Member       // guarded by lockedHealth.mu
 

@@ -53,6 +53,9 @@ func (g *Group[T]) recordAnswer(n *Node[T], a *attempt) {
 func (g *Group[T]) recordResponse(n *Node[T], a *attempt) {
 	g.recordAnswer(n, a)
 	n.meter.Responded()
+	if n.rest.Load() != nil {
+		g.withHealth(func(t *health.Tracker, _ time.Duration) { t.RespondedAfterRest(n.health, a.leasedAt) })
+	}
 	if a.statusAtStart.State == health.Probing {
 		g.report(func(t *health.Tracker, now time.Duration) { t.Responded(n.health, a.statusAtStart, now) })
 	}
@@ -79,6 +82,9 @@ func (g *Group[T]) recordSuccess(n *Node[T], a *attempt) {
 	}
 	if state := a.statusAtStart.State; state == health.Probing || state == health.Ejected {
 		g.report(func(t *health.Tracker, now time.Duration) { t.Succeeded(n.health, a.statusAtStart, now) })
+	}
+	if n.rest.Load() != nil {
+		g.endRestsIfWorking(n, a)
 	}
 	if a.past == nil {
 		return
@@ -129,8 +135,8 @@ func (g *Group[T]) recordFailure(n *Node[T], a *attempt, kind health.Kind) {
 	n.setUnreachable(kind == health.Unreachable)
 	if a.waiting() {
 		n.meter.Failed(a.wait)
-	} else if a.answered {
-		n.meter.BrokeOff()
+	} else if a.answered && g.clock.Now()-a.leasedAt < g.cfg.Ejection.Base {
+		n.meter.BrokeOff() // the end of an older stream must not hide a new one's response
 	}
 	if g.affectsPeak(n, a) {
 		now := g.clock.Now()
@@ -142,13 +148,16 @@ func (g *Group[T]) recordFailure(n *Node[T], a *attempt, kind health.Kind) {
 	if g.cfg.Ejection.Disabled {
 		return
 	}
-	failure := health.Failure{Kind: kind, StatusAtStart: a.statusAtStart, UsualLatency: g.usualLatency(n)}
+	failure := health.Failure{
+		Kind: kind, StatusAtStart: a.statusAtStart, UsualLatency: g.usualLatency(n),
+		LeasedAt: a.leasedAt, Responded: a.answered,
+	}
 	failure.Key, failure.Keyed = g.healthKey(a)
 	g.report(func(t *health.Tracker, now time.Duration) {
 		if t.Failed(n.health, failure, now) {
 			n.yieldsToBackups.Store(true)
 		}
-		if length := t.Rest(n.health, g.gate.waiters.lost.Load(), now); length > 0 {
+		if length := t.Rest(n.health, failure, g.gate.waiters.lost.Load(), now); length > 0 {
 			g.beginRest(n, length)
 		}
 	})

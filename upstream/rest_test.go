@@ -127,26 +127,59 @@ func TestRestsStopWhenTheQueueLosesARequest(t *testing.T) {
 	})
 }
 
-func TestStreamsThatNeverEndShowThatThePeersWork(t *testing.T) {
-	underEach(t, func(t *testing.T, cfg config) {
-		streams := func(fails func(request int, member string) bool) (g rig, lost int) {
-			g = open(t, members("ABC"), cfg)
-			for request := range 600 {
-				time.Sleep(ms)
-				if l := g.acquire(rota.NoKey); fails(request, l.Value()) {
-					l.Done(upstream.Failure)
-					lost++
-				} else {
-					l.Responded()
-				}
-			}
-			return g, lost
-		}
-		g, lost := streams(func(_ int, member string) bool { return member == "A" })
-		assert.Equal(t, upstream.Ejected, g.stat("A").State)
-		assert.LessOrEqual(t, lost, 60)
+func TestNewWorkThatIsAnsweredEndsTheRests(t *testing.T) {
+	for name, answer := range map[string]func(lease){
+		"a stream":  lease.Responded,
+		"a success": func(l lease) { l.Done(upstream.Success) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g := restingA(t, 50)
+				time.Sleep(time.Second)
+				answer(g.acquire(rota.NoKey))
+				g.acquire(rota.NoKey).Done(upstream.Failure)
+				_, err := g.TryAcquire(rota.NoKey)
+				assert.NoError(t, err)
+			})
+		})
+	}
+}
 
-		g, _ = streams(func(request int, _ string) bool { return request%7 < 2 })
-		assert.Zero(t, g.ejections(), "a bad client")
-	}, upstream.Weighted, upstream.LeastLoaded, upstream.Atomic)
+func TestResponseThatThenFailsDoesNotEndTheRests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := restingA(t, 0)
+		time.Sleep(time.Second)
+		l := g.acquire(rota.NoKey)
+		l.Responded()
+		l.Done(upstream.Failure)
+		_, err := g.TryAcquire(rota.NoKey)
+		assert.ErrorIs(t, err, upstream.ErrFull)
+	})
+}
+
+func TestRepeatsOfOneKeyBringNoMoreRests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := restingA(t, 0)
+		began := time.Now()
+		for range 8 {
+			l, err := g.AcquireMember(t.Context(), "A", rota.StringKey("bad"))
+			require.NoError(t, err)
+			l.Done(upstream.Failure)
+		}
+		assert.Equal(t, 10*ms+40*ms, time.Since(began), "the first rest, and one for the key's first failure")
+	})
+}
+
+// restingA returns a group in which B is full, and A holds some streams and has begun its first rest.
+func restingA(t *testing.T, streams int) rig {
+	t.Helper()
+	g := open(t, members("AB"), config{MaxInFlight: 100})
+	g.streams("B", 100)
+	g.streams("A", streams)
+	for range 5 {
+		g.acquire(rota.NoKey).Done(upstream.Failure)
+	}
+	_, err := g.TryAcquire(rota.NoKey)
+	require.ErrorIs(t, err, upstream.ErrFull)
+	return g
 }

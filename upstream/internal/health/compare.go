@@ -70,7 +70,8 @@ func (m *Member) inRun() bool {
 // addEvidence counts a failure of a healthy member.
 func (t *Tracker) addEvidence(m *Member, f Failure, now time.Duration) {
 	e := &m.evidence
-	if !m.inRun() {
+	// A member that has answered a stream since its last failure does not refuse everything.
+	if !m.inRun() || !f.Responded && m.load.Responses() > e.run.own.responses {
 		t.open(&e.run, m, now)
 		e.runLength, e.unreachable = 0, 0
 		t.runs.add(now)
@@ -124,15 +125,13 @@ func (t *Tracker) judgeRun(m *Member, f Failure, now time.Duration) {
 	if c.failures == 0 {
 		why, verb = busy, "was busy for"
 	}
-	if working.attempts() == 0 {
-		if ownStreams, streams, all := m.streamTallies(); ownStreams.successes == 0 && t.significant(own, streams) {
-			t.eject(m, why, compared(verb, own, streams, all), now)
-			return
-		}
-	}
-	switch {
-	case t.significant(own, working):
+	if t.significant(own, working) {
 		t.eject(m, why, compared(verb, own, working, e.run.sum(anyPeer)), now)
+		return
+	}
+	switch ownStreams, streams, all := m.streamTallies(); {
+	case ownStreams.successes == 0 && t.significant(own, streams):
+		t.eject(m, why, compared(verb, own, streams, all), now)
 	case working.attempts() == 0 && own.failures >= staleWithoutPeers,
 		min(own.failures, working.attempts()) >= staleAttempts:
 		t.restart(&e.run.stretch, m)

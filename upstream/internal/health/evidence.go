@@ -17,6 +17,8 @@ type Failure struct {
 	Kind          Kind
 	StatusAtStart *Status
 	UsualLatency  time.Duration // of an answer
+	LeasedAt      time.Duration // 0 if it is not known
+	Responded     bool          // it had begun to answer
 
 	Keyed bool // its key chose the member
 	Key   uint64

@@ -18,30 +18,63 @@ const (
 // rests are the pauses that a member has had since it began to fail. They are zero
 // before the first.
 type rests struct {
-	last, until time.Duration
-	atFirst     counts
-	lostAtFirst uint64
-	oldWork     int // open at the first rest; its success says nothing about new work
+	since, until time.Duration // the start of the first, and the end of the last
+	last         time.Duration
+	lostAtFirst  uint64
+	lossesAtLast counts
+	responses    int // of new work, less those that then failed
 }
 
-// Rest follows Failed. It returns how long m should get no work, or 0. lostInQueue is
-// how many requests have so far left the group's queue without a lease.
-func (t *Tracker) Rest(m *Member, lostInQueue uint64, now time.Duration) time.Duration {
+// isNew reports whether an attempt began after the first rest did. The success of older
+// work does not show that the member works now.
+func (r *rests) isNew(leasedAt time.Duration) bool { return r.last != 0 && leasedAt > r.since }
+
+// Rest follows Failed. It returns how long m should get no work, or 0. lost is how many
+// requests have so far got no lease for lack of room.
+func (t *Tracker) Rest(m *Member, f Failure, lost uint64, now time.Duration) time.Duration {
 	e, r := &m.evidence, &m.evidence.rests
-	// Rests do harm if the member works, or if the requests that wait are lost anyway.
-	if r.last != 0 && (m.counts().minus(r.atFirst).withStreams().successes > float64(r.oldWork) || lostInQueue != r.lostAtFirst) {
-		*r, m.noRestUntil = rests{}, r.until+firstNoRepeat
+	if f.Responded && r.isNew(f.LeasedAt) {
+		r.responses--
 	}
-	failing := m.state == Healthy && t.cfg.Failures == 0 && (r.last != 0 || m.inRun() && e.runLength >= leastRun)
-	if !failing || now < max(r.until, m.noRestUntil, m.neededUntil) || !t.fullPeersAreTrusted(&e.run.stretch) {
+	// Rests do harm if the member works, or if the requests that wait are lost anyway.
+	if r.last != 0 && (r.responses > 0 || lost != r.lostAtFirst) {
+		m.stopRests()
+	}
+	failing := m.inRun() && e.runLength >= leastRun
+	if r.last != 0 {
+		failing = m.losses != r.lossesAtLast // a key's repeats are not among them
+	}
+	allowed := m.state == Healthy && t.cfg.Failures == 0 && now >= max(r.until, m.noRestUntil, m.neededUntil)
+	if !failing || !allowed || !t.fullPeersAreTrusted(&e.run.stretch) {
 		return 0
 	}
 	if r.last == 0 {
-		r.atFirst, r.lostAtFirst, r.oldWork = m.counts(), lostInQueue, m.load.InFlight()-1
+		r.since, r.lostAtFirst = now, lost
 	}
 	r.last = min(max(firstRest, restGrowth*r.last), longestRest)
-	r.until = now + r.last
+	r.until, r.lossesAtLast = now+r.last, m.losses
 	return r.last
+}
+
+// RespondedAfterRest records that an attempt on a member that has rested began to answer.
+func (t *Tracker) RespondedAfterRest(m *Member, leasedAt time.Duration) {
+	if r := &m.evidence.rests; r.isNew(leasedAt) {
+		r.responses++
+	}
+}
+
+// SucceededAfterRest records a success of a member that has rested. It reports whether
+// the rests are over. Later attempts then need no call.
+func (t *Tracker) SucceededAfterRest(m *Member, leasedAt time.Duration) (over bool) {
+	if m.evidence.rests.isNew(leasedAt) {
+		m.stopRests()
+	}
+	return m.evidence.rests.last == 0
+}
+
+func (m *Member) stopRests() {
+	m.noRestUntil = m.evidence.rests.until + firstNoRepeat
+	m.evidence.rests = rests{}
 }
 
 // fullPeersAreTrusted is false if no peer is full.

@@ -3,7 +3,7 @@ package health
 // Streams and connections can stay open for hours, and have no outcome until then. So a
 // member that fails everything is also compared with the answers that its peers have begun.
 
-// withStreams is tally, but an attempt that has responded and not failed is a success.
+// withStreams is tally, but an attempt that has responded, and did not fail soon after, is a success.
 func (c counts) withStreams() tally {
 	t := c.tally()
 	t.successes = max(t.successes, float64(c.responses))

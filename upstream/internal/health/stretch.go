@@ -9,7 +9,7 @@ import (
 // counts are a member's totals since it was added.
 type counts struct {
 	successes uint64
-	responses int64  // attempts that began to answer before their outcome, and have not failed
+	responses int64  // attempts that began to answer before their outcome, and did not fail soon after
 	failures  uint64 // with the unreachable attempts, and without a key's repeats
 	busy      uint64
 	abandoned uint64 // the caller gave up after an answer was due

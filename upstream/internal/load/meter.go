@@ -72,10 +72,10 @@ func (m *Meter) Successes() uint64 { return m.succeeded.Load() }
 // Responded counts an attempt that has begun to answer, and whose outcome comes later.
 func (m *Meter) Responded() { m.responses.Add(1) }
 
-// BrokeOff takes back Responded, for an attempt that then failed.
+// BrokeOff takes back Responded, for an attempt that failed soon after.
 func (m *Meter) BrokeOff() { m.responses.Add(-1) }
 
-// Responses returns how many attempts have responded and not failed.
+// Responses returns how many attempts have responded and not broken off.
 func (m *Meter) Responses() int64 { return m.responses.Load() }
 
 // Latency returns a moving average of the time to answer, or 0 before any answer.
