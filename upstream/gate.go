@@ -3,6 +3,7 @@ package upstream
 import (
 	"math"
 	"sync/atomic"
+	"time"
 
 	"github.com/rota/rota/internal/base/cacheline"
 )
@@ -20,9 +21,9 @@ type gate[T any] struct {
 	_     cacheline.Pad
 }
 
-func (g *gate[T]) init(cfg Config[T]) {
+func (g *gate[T]) init(cfg Config[T], tooLate func(deadline time.Time) bool) {
 	g.maxInFlight, g.loadBound = cfg.MaxInFlight, cfg.LoadBound
-	g.waiters.limit = cfg.MaxQueue
+	g.waiters.limit, g.waiters.tooLate = cfg.MaxQueue, tooLate
 }
 
 func (g *gate[T]) full(n *Node[T]) bool { return g.maxInFlight > 0 && n.InFlight() >= g.limit(n) }

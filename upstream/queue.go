@@ -6,22 +6,25 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A queue holds the requests that found every fit member full, oldest first.
 type queue[T any] struct {
-	limit   int           // 0 is none
-	length  atomic.Int64  // written under mu; read without it, so an empty queue costs no lock
-	lost    atomic.Uint64 // requests that were refused or gave up
+	limit   int                           // 0 is none
+	length  atomic.Int64                  // written under mu; read without it, so an empty queue costs no lock
+	lost    atomic.Uint64                 // requests that were refused or gave up
+	tooLate func(deadline time.Time) bool // for the oldest waiter; the newest then go first
 	mu      sync.Mutex
 	waiters list.List // of *waiter[T]; guarded by mu
 }
 
 type waiter[T any] struct {
-	request request[T]
-	served  chan struct{} // closed once lease and err are set
-	lease   Lease[T]
-	err     error
+	request  request[T]
+	deadline time.Time     // zero if it has none
+	served   chan struct{} // closed once lease and err are set
+	lease    Lease[T]
+	err      error
 }
 
 // A placer gives a request a lease, or an error such as ErrFull.
@@ -32,6 +35,7 @@ func (q *queue[T]) empty() bool { return q.length.Load() == 0 }
 // wait queues a request until it is served or ctx ends. Past the limit it returns ErrFull.
 func (q *queue[T]) wait(ctx context.Context, r request[T], place placer[T]) (Lease[T], error) {
 	w := &waiter[T]{request: r, served: make(chan struct{})}
+	w.deadline, _ = ctx.Deadline()
 	q.mu.Lock()
 	position := q.waiters.PushBack(w)
 	q.length.Add(1)
@@ -77,8 +81,12 @@ func (q *queue[T]) serveThen(r request[T], place placer[T]) (Lease[T], error) {
 }
 
 func (q *queue[T]) serveLocked(place placer[T]) {
-	for position := q.waiters.Front(); position != nil; {
-		w, next := position.Value.(*waiter[T]), position.Next()
+	position, step := q.waiters.Front(), (*list.Element).Next
+	if position != nil && q.tooLate(position.Value.(*waiter[T]).deadline) {
+		position, step = q.waiters.Back(), (*list.Element).Prev
+	}
+	for position != nil {
+		w, next := position.Value.(*waiter[T]), step(position)
 		lease, err := place(&w.request)
 		switch {
 		case !errors.Is(err, ErrFull):

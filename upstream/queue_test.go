@@ -184,3 +184,79 @@ func BenchmarkSaturated(b *testing.B) {
 		require.NoError(b, g.Close())
 	}
 }
+
+func TestNewestWaiterGoesFirstOnlyIfAnEjectionMakesTheOldestLate(t *testing.T) {
+	for name, test := range map[string]struct {
+		ejected bool
+		timeout time.Duration // of the oldest waiter; an answer takes 1 s
+		first   string
+	}{
+		"late":              {true, 1500 * ms, "newest"},
+		"in time":           {true, 2500 * ms, "oldest"},
+		"nobody is ejected": {false, 1500 * ms, "oldest"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g := open(t, members("AB"), config{MaxInFlight: 1})
+				for range 20 {
+					l := g.on("B")
+					time.Sleep(time.Second)
+					l.Done(upstream.Success)
+				}
+				if test.ejected {
+					for range 5 {
+						g.on("A").Done(upstream.Unreachable)
+					}
+				} else {
+					g.streams("A", 1)
+				}
+				held := g.on("B")
+				served := make(chan string, 2)
+				wait := func(name string, timeout time.Duration) {
+					ctx, cancel := context.WithTimeout(t.Context(), timeout)
+					defer cancel()
+					if _, err := g.Acquire(ctx, rota.NoKey); err == nil {
+						served <- name
+					}
+				}
+				go wait("oldest", test.timeout)
+				synctest.Wait()
+				go wait("newest", time.Minute)
+				synctest.Wait()
+				held.Done(upstream.Canceled)
+				assert.Equal(t, test.first, <-served)
+			})
+		})
+	}
+}
+
+func TestEjectionDoesNotFillTheMembersWithWorkThatIsTooLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lost := func(ejection upstream.Ejection) int64 {
+			g := open(t, members("ABC"), config{MaxInFlight: 8, Ejection: ejection})
+			var failed atomic.Int64
+			var all sync.WaitGroup
+			for request := range 2500 {
+				time.Sleep(52 * ms) // 80% of what three members can do
+				all.Go(func() {
+					ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+					defer cancel()
+					err := g.Do(ctx, rota.NoKey, func(ctx context.Context, member string) (upstream.Outcome, error) {
+						if member == "A" {
+							return after(ctx, ms, upstream.Failure)
+						}
+						return after(ctx, time.Duration(500+request*617%1000)*ms, upstream.Success)
+					})
+					if err != nil {
+						failed.Add(1)
+					}
+				})
+			}
+			all.Wait()
+			return failed.Load()
+		}
+		with, without := lost(upstream.Ejection{}), lost(noEjection)
+		t.Logf("lost %d, and %d with ejection off", with, without)
+		assert.Less(t, with, without)
+	})
+}

@@ -39,3 +39,11 @@ func (g *Group[T]) recordStrain() {
 		g.report((*health.Tracker).Strained)
 	}
 }
+
+// tooLate reports whether an ejection has made the queue so long that a waiter with
+// this deadline may not get its answer in time. If such waiters went first, the members
+// would spend their time on work that is then cancelled, and the group would lose more
+// than with no ejection.
+func (g *Group[T]) tooLate(deadline time.Time) bool {
+	return g.strain.watching() && !deadline.IsZero() && time.Until(deadline) < 2*g.latency.Average()
+}
