@@ -15,8 +15,8 @@ import (
 // no member is fit it tries the ejected ones and then those that are down, and only
 // with none of those does it return [rota.ErrNoNodes].
 //
-// Waiters are served oldest first. But while a member is ejected and the oldest is
-// too near its deadline to get an answer, the newest go first.
+// Waiters are served oldest first. But while a member is ejected, one that is too
+// near its deadline to get an answer lets the others go first.
 //
 // The caller must end the lease with [Lease.Done] or [Lease.Retry].
 func (g *Group[T]) Acquire(ctx context.Context, key rota.Key) (Lease[T], error) {

@@ -65,7 +65,7 @@ func New[T any](members []Member[T], cfg Config[T]) (*Group[T], error) {
 	g.slots.New = func() any { return &slot[T]{group: g} }
 	g.clock.Start()
 	g.router.init(cfg, &g.clock)
-	g.gate.init(cfg, g.tooLate)
+	g.gate.init(cfg, g.strain.tooLate)
 	g.hedger.init(cfg.Hedge)
 	g.traffic.Exact = cfg.Hedge.Ratio != 0
 	g.roster.init()

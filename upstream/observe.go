@@ -54,7 +54,7 @@ func (g *Group[T]) recordResponse(n *Node[T], a *attempt) {
 	g.recordAnswer(n, a)
 	n.meter.Responded()
 	if n.rest.Load() != nil {
-		g.withHealth(func(t *health.Tracker, _ time.Duration) { t.RespondedAfterRest(n.health, a.leasedAt) })
+		g.withHealth(func(t *health.Tracker, now time.Duration) { t.RespondedAfterRest(n.health, a.leasedAt, now) })
 	}
 	if a.statusAtStart.State == health.Probing {
 		g.report(func(t *health.Tracker, now time.Duration) { t.Responded(n.health, a.statusAtStart, now) })
@@ -119,6 +119,7 @@ func (g *Group[T]) recordCancel(n *Node[T], a *attempt) {
 	if a.raced {
 		return // its work was done elsewhere
 	}
+	g.strain.canceled(now-a.wait.SentAt, g.latency.Average())
 	if answerWasDue && g.latency.Average() > 0 && !g.cfg.Ejection.Disabled {
 		g.report(func(t *health.Tracker, now time.Duration) { t.Abandoned(n.health, now) })
 	} else if g.strain.exceeds(now - a.wait.SentAt) {
@@ -135,7 +136,7 @@ func (g *Group[T]) recordFailure(n *Node[T], a *attempt, kind health.Kind) {
 	n.setUnreachable(kind == health.Unreachable)
 	if a.waiting() {
 		n.meter.Failed(a.wait)
-	} else if a.answered && g.clock.Now()-a.leasedAt < g.cfg.Ejection.Base {
+	} else if a.answered && (a.leasedAt == clockUnread || g.clock.Now()-a.leasedAt < g.cfg.Ejection.Base) {
 		n.meter.BrokeOff() // the end of an older stream must not hide a new one's response
 	}
 	if g.affectsPeak(n, a) {

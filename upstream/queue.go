@@ -11,17 +11,21 @@ import (
 
 // A queue holds the requests that found every fit member full, oldest first.
 type queue[T any] struct {
-	limit   int                           // 0 is none
-	length  atomic.Int64                  // written under mu; read without it, so an empty queue costs no lock
-	lost    atomic.Uint64                 // requests that were refused or gave up
-	tooLate func(deadline time.Time) bool // for the oldest waiter; the newest then go first
-	mu      sync.Mutex
-	waiters list.List // of *waiter[T]; guarded by mu
+	limit   int           // 0 is none
+	length  atomic.Int64  // written under mu; read without it, so an empty queue costs no lock
+	lost    atomic.Uint64 // requests that were refused or gave up
+	tooLate func(deadline time.Time) bool
+
+	mu      sync.Mutex // guards the lists, which hold *waiter[T]
+	waiters list.List
+	late    list.List // set aside by tooLate, and served after the others, newest first
 }
 
 type waiter[T any] struct {
 	request  request[T]
-	deadline time.Time     // zero if it has none
+	deadline time.Time  // zero if it has none
+	list     *list.List // nil once it has left the queue
+	position *list.Element
 	served   chan struct{} // closed once lease and err are set
 	lease    Lease[T]
 	err      error
@@ -37,11 +41,11 @@ func (q *queue[T]) wait(ctx context.Context, r request[T], place placer[T]) (Lea
 	w := &waiter[T]{request: r, served: make(chan struct{})}
 	w.deadline, _ = ctx.Deadline()
 	q.mu.Lock()
-	position := q.waiters.PushBack(w)
+	w.list, w.position = &q.waiters, q.waiters.PushBack(w)
 	q.length.Add(1)
 	q.serveLocked(place) // a lease may have ended before length was raised
-	if q.limit > 0 && q.waiters.Len() > q.limit && q.waiters.Back() == position {
-		q.remove(position)
+	if q.limit > 0 && q.length.Load() > int64(q.limit) && w.list != nil {
+		q.remove(w)
 		q.lost.Add(1)
 		q.mu.Unlock()
 		return Lease[T]{}, ErrFull
@@ -59,7 +63,7 @@ func (q *queue[T]) wait(ctx context.Context, r request[T], place placer[T]) (Lea
 	case <-w.served:
 		return w.lease, w.err
 	default:
-		q.remove(position)
+		q.remove(w)
 		q.lost.Add(1)
 		return Lease[T]{}, ctx.Err()
 	}
@@ -81,27 +85,37 @@ func (q *queue[T]) serveThen(r request[T], place placer[T]) (Lease[T], error) {
 }
 
 func (q *queue[T]) serveLocked(place placer[T]) {
-	position, step := q.waiters.Front(), (*list.Element).Next
-	if position != nil && q.tooLate(position.Value.(*waiter[T]).deadline) {
-		position, step = q.waiters.Back(), (*list.Element).Prev
+	if q.serveList(&q.waiters, place) {
+		q.serveList(&q.late, place)
 	}
-	for position != nil {
-		w, next := position.Value.(*waiter[T]), step(position)
+}
+
+// serveList reports whether there may be room left. It needs q.mu.
+func (q *queue[T]) serveList(l *list.List, place placer[T]) (mayHaveRoom bool) {
+	for next := l.Front(); next != nil; {
+		w := next.Value.(*waiter[T])
+		next = next.Next()
+		if l != &q.late && q.tooLate(w.deadline) {
+			l.Remove(w.position)
+			w.list, w.position = &q.late, q.late.PushFront(w)
+			continue
+		}
 		lease, err := place(&w.request)
 		switch {
 		case !errors.Is(err, ErrFull):
 			w.lease, w.err = lease, err
-			q.remove(position)
+			q.remove(w)
 			close(w.served)
 		case w.request.past == nil && !w.request.pinned:
-			return // it would have taken any member, so there is none for the rest
+			return false // it would have taken any member, so there is none for the rest
 		}
-		position = next
 	}
+	return true
 }
 
 // remove needs q.mu.
-func (q *queue[T]) remove(position *list.Element) {
-	q.waiters.Remove(position)
+func (q *queue[T]) remove(w *waiter[T]) {
+	w.list.Remove(w.position)
+	w.list = nil
 	q.length.Add(-1)
 }

@@ -145,16 +145,28 @@ func TestNewWorkThatIsAnsweredEndsTheRests(t *testing.T) {
 	}
 }
 
-func TestResponseThatThenFailsDoesNotEndTheRests(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := restingA(t, 0)
-		time.Sleep(time.Second)
-		l := g.acquire(rota.NoKey)
-		l.Responded()
-		l.Done(upstream.Failure)
-		_, err := g.TryAcquire(rota.NoKey)
-		assert.ErrorIs(t, err, upstream.ErrFull)
-	})
+func TestWhileStreamsBreakOnlyOneThatLastsEndsTheRests(t *testing.T) {
+	for name, test := range map[string]struct {
+		open int // beside the stream that breaks
+		age  time.Duration
+		want error
+	}{
+		"none is open": {0, time.Second, upstream.ErrFull},
+		"one is new":   {1, 30 * ms, upstream.ErrFull},
+		"one lasts":    {1, time.Second, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g := restingA(t, 0)
+				time.Sleep(time.Second)
+				streams := g.streams("A", 1+test.open)
+				time.Sleep(test.age)
+				streams[0].Done(upstream.Failure)
+				_, err := g.TryAcquire(rota.NoKey)
+				assert.ErrorIs(t, err, test.want)
+			})
+		})
+	}
 }
 
 func TestRepeatsOfOneKeyBringNoMoreRests(t *testing.T) {

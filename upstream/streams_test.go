@@ -82,17 +82,23 @@ func TestOldStreamsThatBreakDoNotHideNewOnes(t *testing.T) {
 }
 
 func TestMemberWhoseNewStreamsAllBreakIsEjected(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := open(t, members("ABC"), config{})
-		for range 30 {
-			l := g.acquire(rota.NoKey)
-			l.Responded()
-			if time.Sleep(ms); l.Value() == "A" {
-				l.Done(upstream.Failure)
+	// Most leases on a member that answers in microseconds have no time of their start.
+	for _, latency := range []time.Duration{ms, 5 * time.Microsecond} {
+		synctest.Test(t, func(t *testing.T) {
+			g := open(t, members("ABC"), config{})
+			time.Sleep(time.Minute)
+			for request := range 630 {
+				l := g.acquire(rota.NoKey)
+				time.Sleep(latency)
+				if l.Responded(); request < 600 {
+					l.Done(upstream.Success)
+				} else if l.Value() == "A" {
+					l.Done(upstream.Failure)
+				}
 			}
-		}
-		assert.Equal(t, upstream.Ejected, g.stat("A").State)
-	})
+			assert.Equal(t, upstream.Ejected, g.stat("A").State, latency)
+		})
+	}
 }
 
 func TestFailuresWithAnsweredStreamsBetweenThemAreNotInARow(t *testing.T) {

@@ -18,16 +18,23 @@ const (
 // rests are the pauses that a member has had since it began to fail. They are zero
 // before the first.
 type rests struct {
-	since, until time.Duration // the start of the first, and the end of the last
-	last         time.Duration
-	lostAtFirst  uint64
-	lossesAtLast counts
-	responses    int // of new work, less those that then failed
+	since, until    time.Duration // the start of the first, and the end of the last
+	last            time.Duration
+	lostAtFirst     uint64
+	lossesAtLast    counts
+	responses       int           // of new work, less those that then failed
+	respondingSince time.Duration // when responses last rose from 0
 }
 
 // isNew reports whether an attempt began after the first rest did. The success of older
 // work does not show that the member works now.
 func (r *rests) isNew(leasedAt time.Duration) bool { return r.last != 0 && leasedAt > r.since }
+
+// streamsWork reports whether the new streams that are open show that the member works.
+// If it is streams that fail, the open ones may be about to fail too, until they have lasted a while.
+func (r *rests) streamsWork(f Failure, now time.Duration) bool {
+	return r.responses > 0 && (!f.Responded || now-r.respondingSince >= longestRest)
+}
 
 // Rest follows Failed. It returns how long m should get no work, or 0. lost is how many
 // requests have so far got no lease for lack of room.
@@ -37,7 +44,7 @@ func (t *Tracker) Rest(m *Member, f Failure, lost uint64, now time.Duration) tim
 		r.responses--
 	}
 	// Rests do harm if the member works, or if the requests that wait are lost anyway.
-	if r.last != 0 && (r.responses > 0 || lost != r.lostAtFirst) {
+	if r.last != 0 && (r.streamsWork(f, now) || lost != r.lostAtFirst) {
 		m.stopRests()
 	}
 	failing := m.inRun() && e.runLength >= leastRun
@@ -57,9 +64,11 @@ func (t *Tracker) Rest(m *Member, f Failure, lost uint64, now time.Duration) tim
 }
 
 // RespondedAfterRest records that an attempt on a member that has rested began to answer.
-func (t *Tracker) RespondedAfterRest(m *Member, leasedAt time.Duration) {
+func (t *Tracker) RespondedAfterRest(m *Member, leasedAt, now time.Duration) {
 	if r := &m.evidence.rests; r.isNew(leasedAt) {
-		r.responses++
+		if r.responses++; r.responses == 1 {
+			r.respondingSince = now
+		}
 	}
 }
 
