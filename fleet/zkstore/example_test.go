@@ -12,7 +12,7 @@ import (
 )
 
 func ExampleStore() {
-	conn, _, err := zk.Connect([]string{"localhost:2181"}, 10*time.Second)
+	conn, _, err := zk.Connect([]string{"localhost:2181"}, 10*time.Second, zk.WithDialer(zkstore.Dial))
 	if err != nil {
 		fmt.Println(err)
 		return

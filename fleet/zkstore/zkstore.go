@@ -23,8 +23,9 @@ type Store struct {
 	acl  []zk.ACL
 }
 
-// New returns a store on a connection, which stays the caller's to close. It
-// creates nodes with the given ACL; nil means open to all.
+// New returns a store on a connection, which stays the caller's to close. Pass [Dial]
+// to [zk.WithDialer], so that the connection recovers quickly when a server restarts.
+// The store creates nodes with the given ACL; nil means open to all.
 //
 // The parent /rota is shared by all programs. If the store creates it, it also lets
 // anyone list and create its children. To forbid that, create it yourself.

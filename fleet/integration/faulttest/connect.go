@@ -39,7 +39,7 @@ func Connect(ctx context.Context, kind, address string) (snowflake.Store, func()
 		client, err := clientv3.New(clientv3.Config{Endpoints: []string{address}, Logger: zap.NewNop()})
 		return etcdstore.New(client), client.Close, err
 	case "zookeeper":
-		conn, _, err := zk.Connect([]string{address}, 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
+		conn, _, err := zk.Connect([]string{address}, 10*time.Second, zk.WithDialer(zkstore.Dial), zk.WithLogger(log.New(io.Discard, "", 0)))
 		return zkstore.New(conn, nil), func() error { conn.Close(); return nil }, err
 	case "redis":
 		client := redis.NewClient(&redis.Options{Addr: address})
