@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"fmt"
 	"net"
 	"time"
 )
@@ -24,10 +25,14 @@ func Dial(network, address string, timeout time.Duration) (net.Conn, error) {
 // A watchedConn is closed by its timer unless a read returns first.
 type watchedConn struct {
 	net.Conn
-	timer *time.Timer
+	timer *time.Timer // nil after the first read
 }
 
 func (c *watchedConn) Read(p []byte) (int, error) {
-	defer c.timer.Stop()
-	return c.Conn.Read(p)
+	n, err := c.Conn.Read(p)
+	if c.timer != nil && !c.timer.Stop() {
+		return 0, fmt.Errorf("zkstore: %s sent nothing for %v", c.RemoteAddr(), handshakeTimeout)
+	}
+	c.timer = nil
+	return n, err
 }

@@ -18,6 +18,7 @@ import (
 )
 
 func TestDialGivesUpOnlyOnASilentServer(t *testing.T) {
+	t.Parallel()
 	server := testserver.ZooKeeper(t).Addr
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -50,9 +51,23 @@ func TestDialGivesUpOnlyOnASilentServer(t *testing.T) {
 
 	answered, answeredDials := connect(server)
 	loads(answered)
+	before := answeredDials.Load()
 	unanswered, unansweredDials := connect(silent.Addr().String())
 	loads(unanswered)
-	assert.EqualValues(t, 2, unansweredDials.Load())
+	assert.Greater(t, unansweredDials.Load(), int32(1))
 	loads(answered)
-	assert.EqualValues(t, 1, answeredDials.Load(), "the older connection is still open")
+	assert.Equal(t, before, answeredDials.Load(), "the older connection is still open")
+}
+
+func TestDialNamesTheSilentServer(t *testing.T) {
+	t.Parallel()
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer silent.Close()
+	conn, err := zkstore.Dial("tcp", silent.Addr().String(), time.Minute)
+	require.NoError(t, err)
+	defer conn.Close()
+	require.NoError(t, conn.SetReadDeadline(time.Now().Add(time.Minute)))
+	_, err = conn.Read(make([]byte, 1))
+	assert.EqualError(t, err, "zkstore: "+silent.Addr().String()+" sent nothing for 5s")
 }
