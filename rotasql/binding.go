@@ -14,7 +14,7 @@ import (
 type binding struct {
 	*connector
 	lease    lease
-	pulse    *pulse
+	pinger   *pinger
 	outcome  upstream.Outcome // the worst so far
 	spoiled  bool             // the caller may have cost it its connection, as by ending a context
 	openRows int

@@ -45,7 +45,7 @@ func (s *session) do(ctx context.Context, op operation) error {
 	}
 	b := &s.binding
 	last := attempts.Run(ctx, &l, upstream.Canceled, func() result {
-		*b = binding{connector: s.connector, lease: l, pulse: s.pulses.of(l.Node())}
+		*b = binding{connector: s.connector, lease: l, pinger: s.pingers.of(l.Node())}
 		return b.try(ctx, op)
 	})
 	if last.Outcome != upstream.Success || last.Again {
@@ -53,7 +53,7 @@ func (s *session) do(ctx context.Context, op operation) error {
 		l.Done(last.Outcome)
 		return hideBadConn(last.Err)
 	}
-	b.pulse.answered()
+	b.pinger.answered()
 	l.Responded()
 	b.usedAt = time.Now()
 	s.bound = b // also after a wrong query, which may have changed the connection's state
@@ -62,7 +62,7 @@ func (s *session) do(ctx context.Context, op operation) error {
 
 // try makes one attempt. If it asks for another, it has given back its connection.
 func (b *binding) try(ctx context.Context, op operation) (r result) {
-	b.pulse.sent()
+	b.pinger.sent()
 	returned := false
 	defer func() {
 		switch conn := b.conn; {

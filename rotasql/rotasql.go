@@ -47,7 +47,7 @@ func OpenDB(g *upstream.Group[*sql.DB], cfg Config) *sql.DB {
 		cfg.Outcome = OutcomeOf
 	}
 	c := &connector{group: g, cfg: cfg}
-	c.pulses.start(g)
+	c.pingers.start(g)
 	db := sql.OpenDB(c)
 	db.SetMaxIdleConns(maxIdleSessions)
 	return db
@@ -62,7 +62,7 @@ type lease = upstream.Lease[*sql.DB]
 type connector struct {
 	group    *upstream.Group[*sql.DB]
 	cfg      Config
-	pulses   pulses
+	pingers  pingers
 	prepared preparedQueries
 }
 
@@ -77,6 +77,6 @@ func (*connector) Open(string) (driver.Conn, error) {
 
 // Close is called by the database's own Close.
 func (c *connector) Close() error {
-	c.pulses.stop()
+	c.pingers.stop()
 	return nil
 }

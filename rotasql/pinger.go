@@ -18,14 +18,14 @@ import (
 const (
 	// A ping begins after one to two of these with no answer. That leaves it over half of
 	// the 200 ms that the group allows by default, also to open a connection.
-	pulseInterval = 40 * time.Millisecond
-	pingTimeout   = 2 * time.Second
+	pingInterval = 40 * time.Millisecond
+	pingTimeout  = 2 * time.Second
 )
 
-// pulses has a pulse for each member.
-type pulses struct {
+// pingers has a pinger for each member.
+type pingers struct {
 	group  *upstream.Group[*sql.DB]
-	byNode pernode.Map[*sql.DB, *pulse]
+	byNode pernode.Map[*sql.DB, *pinger]
 	ctx    context.Context // ends with the database
 	cancel context.CancelFunc
 
@@ -33,25 +33,25 @@ type pulses struct {
 	watching sync.WaitGroup
 }
 
-func (ps *pulses) start(g *upstream.Group[*sql.DB]) {
+func (ps *pingers) start(g *upstream.Group[*sql.DB]) {
 	ps.group = g
 	ps.ctx, ps.cancel = context.WithCancel(context.Background())
-	ps.byNode.Open = func(n *upstream.Node[*sql.DB]) *pulse { return &pulse{all: ps, node: n} }
-	ps.byNode.Close = func(*pulse) {}
+	ps.byNode.Open = func(n *upstream.Node[*sql.DB]) *pinger { return &pinger{all: ps, node: n} }
+	ps.byNode.Close = func(*pinger) {}
 }
 
-func (ps *pulses) of(n *upstream.Node[*sql.DB]) *pulse { return ps.byNode.Get(n) }
+func (ps *pingers) of(n *upstream.Node[*sql.DB]) *pinger { return ps.byNode.Get(n) }
 
-func (ps *pulses) stop() {
+func (ps *pingers) stop() {
 	ps.mu.Lock()
 	ps.cancel()
 	ps.mu.Unlock()
 	ps.watching.Wait()
 }
 
-// A pulse watches one member, with a goroutine for as long as the member gets statements.
-type pulse struct {
-	all  *pulses
+// A pinger watches one member, with a goroutine for as long as the member gets statements.
+type pinger struct {
+	all  *pingers
 	node *upstream.Node[*sql.DB]
 
 	waiting atomic.Bool // a statement has been sent since the last answer
@@ -66,12 +66,12 @@ func set(flag *atomic.Bool, value bool) {
 	}
 }
 
-func (p *pulse) answered() {
+func (p *pinger) answered() {
 	set(&p.waiting, false)
 	set(&p.heard, true)
 }
 
-func (p *pulse) sent() {
+func (p *pinger) sent() {
 	if set(&p.waiting, true); p.watched.Load() || p.watched.Swap(true) {
 		return
 	}
@@ -82,8 +82,8 @@ func (p *pulse) sent() {
 	}
 }
 
-func (p *pulse) watch() {
-	for pause.For(p.all.ctx, pulseInterval) && p.node.Context().Err() == nil {
+func (p *pinger) watch() {
+	for pause.For(p.all.ctx, pingInterval) && p.node.Context().Err() == nil {
 		switch {
 		case p.heard.Swap(false):
 		case p.waiting.Swap(false):
@@ -97,7 +97,7 @@ func (p *pulse) watch() {
 	}
 }
 
-func (p *pulse) ping() {
+func (p *pinger) ping() {
 	ctx, cancel := context.WithTimeout(p.all.ctx, pingTimeout)
 	defer cancel()
 	if p.node.Value().PingContext(ctx) == nil {
