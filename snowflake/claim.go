@@ -123,8 +123,12 @@ func (r *renewer) choose(c spaceRecords) (entry, error) {
 	if c.oldest < staleBefore && recent > count/2 && time.Since(r.searchingSince) <= max(cfg.Grant, r.longestGrant)+cfg.Borrow+cfg.Layout.Tick {
 		return best, fmt.Errorf("%w yet: some records are over 30 days behind this clock", errNoneFree)
 	}
-	for worker := 0; worker <= min(count, len(workers)+len(r.timedOut)); worker++ {
-		if e := entryOf(worker); e.raw == nil && free(e) {
+	var first uint64
+	if local, ok := r.store.(interface{ firstWorker() uint64 }); ok {
+		first = local.firstWorker()
+	}
+	for i := range uint64(min(count, len(workers)+len(r.timedOut))) + 1 {
+		if e := entryOf(int((first + i) & uint64(count))); e.raw == nil && free(e) {
 			return e, nil
 		}
 	}

@@ -13,9 +13,9 @@ import (
 
 // Config sets up a [Generator].
 //
-// Warning: with [New], the zero Config is worker 0 of datacenter 0 in every process,
-// so two processes that use it will make the same IDs. Give each its own Worker, or
-// use [Open], which takes a free worker from a store.
+// With [New], the zero Config is worker 0 of datacenter 0 in every process. Two such
+// processes make the same ID rarely at low traffic, and often in a burst. Give each its
+// own Worker, or use [Open], which takes a free worker from a store.
 type Config struct {
 	Layout Layout // zero means Default()
 
@@ -53,9 +53,10 @@ type Config struct {
 	// safely there, stay stopped for as long as the old value.
 	Borrow time.Duration
 
-	// RandomStart starts each tick's sequence at a random value below it. At
-	// low traffic every sequence is otherwise 0, so id % n fills few shards:
-	// set it to n. It may be at most half of the sequence's range.
+	// RandomStart starts each tick's sequence at a random value below it. So id % n
+	// fills every shard, and generators that share a worker by mistake rarely make the
+	// same ID. A tick starts at 0 if a Fill needs the room, or the last tick in use did.
+	// 0 means half of the sequence's range, which is the most. With 1, every tick starts at 0.
 	RandomStart int
 
 	// Now replaces the system's clock, which is read so that it never goes back.
@@ -79,13 +80,15 @@ func (c Config) resolve() (Config, error) {
 	if err := c.Layout.validate(); err != nil {
 		return c, err
 	}
+	half := int(mask(c.Layout.SequenceBits)/2 + 1)
+	c.RandomStart = cmp.Or(c.RandomStart, half)
 	return c, errors.Join(
 		inRange("Datacenter", c.Datacenter, 0, int(mask(c.Layout.DatacenterBits))),
 		inRange("Worker", c.Worker, 0, int(mask(c.Layout.WorkerBits))),
 		inRange("MaxWait", c.MaxWait, 0, longest),
 		inRange("Grant", c.Grant, 10*time.Millisecond, longest),
 		inRange("Borrow", c.Borrow, 0, longest),
-		inRange("RandomStart", c.RandomStart, 0, int((mask(c.Layout.SequenceBits)+1)/2)),
+		inRange("RandomStart", c.RandomStart, 0, half),
 	)
 }
 

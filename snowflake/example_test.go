@@ -61,6 +61,7 @@ func ExampleFileStore() {
 		fmt.Println(err)
 		return
 	}
+	workers := map[int]bool{}
 	for range 2 { // usually in different processes
 		ids, err := snowflake.Open(context.Background(), store, snowflake.Config{})
 		if err != nil {
@@ -68,9 +69,8 @@ func ExampleFileStore() {
 			return
 		}
 		defer ids.Close()
-		fmt.Println("worker", ids.Stats().Worker)
+		workers[ids.Stats().Worker] = true
 	}
-	// Output:
-	// worker 0
-	// worker 1
+	fmt.Println(len(workers), "different workers")
+	// Output: 2 different workers
 }

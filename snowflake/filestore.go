@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -19,8 +20,17 @@ import (
 // A FileStore is a [Store] in a directory on a local disk, which the processes of
 // one host may share. A process may be killed at any point, or the power cut.
 //
+// It knows nothing of other hosts. It gives out new workers from a random number on, so
+// two hosts share a worker only by chance. To rule that out, give each its own datacenter.
+//
 // Each space is a directory, and each record a file in it that ends in ".record".
-type FileStore struct{ dir string }
+type FileStore struct {
+	dir   string
+	first uint64
+}
+
+// firstWorker is where the search for an unused worker starts, modulo their number.
+func (s *FileStore) firstWorker() uint64 { return s.first }
 
 const recordSuffix = ".record"
 
@@ -36,7 +46,7 @@ func NewFileStore(dir string) (*FileStore, error) {
 	if err != nil {
 		return nil, fmt.Errorf("snowflake: opening the store: %w", err)
 	}
-	return &FileStore{dir}, nil
+	return &FileStore{dir, rand.Uint64()}, nil
 }
 
 // Load implements [Store].

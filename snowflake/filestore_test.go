@@ -2,6 +2,7 @@ package snowflake_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -43,16 +44,44 @@ func TestFileStoreIgnoresWhatAKillLeavesBehind(t *testing.T) {
 
 func TestPausedWriterHoldsUpOnlyItsOwnWorker(t *testing.T) {
 	dir := t.TempDir()
-	require.NoError(t, os.Mkdir(filepath.Join(dir, "snowflake"), 0o700))
-	paused := flock.New(filepath.Join(dir, "snowflake", "0-0.lock"))
-	require.NoError(t, paused.Lock())
-	defer paused.Close()
 	store, err := snowflake.NewFileStore(dir)
 	require.NoError(t, err)
+	earlier, err := snowflake.Open(t.Context(), store, snowflake.Config{})
+	require.NoError(t, err)
+	require.NoError(t, earlier.Close()) // its worker is the first choice of the next
+	paused := flock.New(filepath.Join(dir, "snowflake", fmt.Sprintf("0-%d.lock", earlier.Stats().Worker)))
+	require.NoError(t, paused.Lock())
+	defer paused.Close()
 	g, err := snowflake.Open(t.Context(), store, snowflake.Config{Grant: 2 * time.Second})
 	require.NoError(t, err)
 	defer g.Close()
-	assert.Positive(t, g.Stats().Worker)
+	assert.NotEqual(t, earlier.Stats().Worker, g.Stats().Worker)
+}
+
+func TestHostsWithTheirOwnFileStoresTakeDifferentWorkers(t *testing.T) {
+	workers := map[int]bool{}
+	for range 16 {
+		store, err := snowflake.NewFileStore(t.TempDir())
+		require.NoError(t, err)
+		g, err := snowflake.Open(t.Context(), store, snowflake.Config{})
+		require.NoError(t, err)
+		workers[g.Stats().Worker] = true
+		require.NoError(t, g.Close())
+	}
+	assert.Greater(t, len(workers), 4, "16 draws from 32 give about 13")
+}
+
+func TestFileStoreGivesOutEveryWorker(t *testing.T) {
+	store, err := snowflake.NewFileStore(t.TempDir())
+	require.NoError(t, err)
+	var workers []int
+	for range 8 {
+		g, err := snowflake.Open(t.Context(), store, snowflake.Config{Layout: small})
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, g.Close()) })
+		workers = append(workers, g.Stats().Worker)
+	}
+	assert.ElementsMatch(t, []int{0, 1, 2, 3, 4, 5, 6, 7}, workers)
 }
 
 func TestPinnedRestartOnALostStoreIsAsSafeAsNew(t *testing.T) {

@@ -3,7 +3,6 @@ package snowflake
 import (
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -37,7 +36,8 @@ type Generator struct {
 
 	_ cacheline.Pad
 	// last is the tick and sequence of the latest ID, in one word so that they
-	// change together. It is 0 before the first ID, and closed after Close.
+	// change together, and the flag fromZero. It is 0 before the first ID, and
+	// closed after Close.
 	last atomic.Uint64
 	_    cacheline.Pad
 
@@ -45,8 +45,13 @@ type Generator struct {
 	counters counters
 }
 
-// closed marks a closed generator. No tick and sequence equals it, since those have 63 bits.
-const closed = math.MaxUint64
+const (
+	// fromZero marks a tick whose sequence started at 0 to make room for a burst. The bit
+	// is free, since a tick and a sequence have at most 63.
+	fromZero uint64 = 1 << 63
+	// closed marks a closed generator. No ID's word equals it, since tick 0 is never used.
+	closed = fromZero
+)
 
 // A grant is the right to use one worker in the ticks above floor, up to and
 // including ceiling. It is immutable.
@@ -112,7 +117,7 @@ func (g *Generator) outOfRange(cause error, now time.Duration) error {
 func (g *Generator) Next() (ID, error) {
 	// The usual case is the next sequence number of a tick that is still running.
 	last, width := g.last.Load(), uint(g.cfg.Layout.SequenceBits)&63
-	tick, sequence := last>>width, (last+1)&(1<<width-1)
+	tick, sequence := g.tickOf(last), (last+1)&(1<<width-1)
 	if grant := g.grant.Load(); sequence != 0 && tick > grant.floor && g.cfg.Now == nil {
 		// The system's clock never goes back, so only the end of the tick needs checking.
 		id, end := g.compose(tick, sequence, grant), time.Duration(tick+1)*g.cfg.Layout.Tick
@@ -163,19 +168,20 @@ func (g *Generator) reserve(want uint64) (first ID, count uint64, err error) {
 		}
 		grant := g.grant.Load()
 
-		tick := max((last+1)>>width, grant.floor+1)
+		tick := max((last&^fromZero+1)>>width, grant.floor+1)
 		start := time.Duration(tick) * length
 		if now >= start+length {
 			tick = uint64(now / length)
 			start = now
 		}
-		sequence, fresh := (last+1)&lastSequence, tick != last>>width
+		sequence, flag, fresh := (last+1)&lastSequence, last&fromZero, tick != g.tickOf(last)
 		if fresh {
 			if !synced {
 				now, synced = g.syncClock(), true
 				continue
 			}
-			sequence = g.firstSequence(tick)
+			flag = g.burstFlag(last, want)
+			sequence = g.firstSequence(flag | tick<<width)
 		}
 		if now < start-g.cfg.Borrow {
 			if now, err = g.await(tick, last, grant, &delay); err != nil {
@@ -192,7 +198,7 @@ func (g *Generator) reserve(want uint64) (first ID, count uint64, err error) {
 		}
 
 		count = min(want, lastSequence-sequence+1)
-		if g.last.CompareAndSwap(last, tick<<width|(sequence+count-1)) {
+		if g.last.CompareAndSwap(last, flag|tick<<width|(sequence+count-1)) {
 			if fresh {
 				g.counters.pastTicks.Add(g.issuedIn(last))
 			}
@@ -200,6 +206,11 @@ func (g *Generator) reserve(want uint64) (first ID, count uint64, err error) {
 		}
 		backOff()
 	}
+}
+
+// tickOf returns the tick in a value of g.last.
+func (g *Generator) tickOf(last uint64) uint64 {
+	return last &^ fromZero >> (uint(g.cfg.Layout.SequenceBits) & 63)
 }
 
 func (g *Generator) compose(tick, sequence uint64, grant *grant) ID {
@@ -216,13 +227,23 @@ func backOff() {
 	}
 }
 
-// firstSequence is a function of the tick, so that the statistics can count a
-// tick's IDs without Next having to record where it started.
-func (g *Generator) firstSequence(tick uint64) uint64 {
-	if g.cfg.RandomStart == 0 {
+// burstFlag returns fromZero if a new tick may need more IDs than a random start is sure
+// to leave. It expects as many as the caller wants, or as the last tick in use gave.
+func (g *Generator) burstFlag(last, want uint64) uint64 {
+	room := 1<<g.cfg.Layout.SequenceBits - uint64(g.cfg.RandomStart)
+	if max(want, g.issuedIn(last)) > room {
+		return fromZero
+	}
+	return 0
+}
+
+// firstSequence returns where the tick in a value of g.last starts. It needs nothing but
+// that value, so the statistics can count a tick's IDs with no record of its start.
+func (g *Generator) firstSequence(last uint64) uint64 {
+	if last&fromZero != 0 {
 		return 0
 	}
-	return mix.Hash(g.seed+tick) % uint64(g.cfg.RandomStart)
+	return mix.Hash(g.seed+g.tickOf(last)) % uint64(g.cfg.RandomStart)
 }
 
 // Close stops the generator for good: Next and Fill then return [ErrClosed].
@@ -237,5 +258,5 @@ func (g *Generator) Close() error {
 	if g.renewer == nil {
 		return nil
 	}
-	return g.renewer.close(last >> g.cfg.Layout.SequenceBits)
+	return g.renewer.close(g.tickOf(last))
 }

@@ -60,9 +60,9 @@ func distinct(ids []snowflake.ID) int {
 
 func TestConcurrentIDsAreDistinctIncreasingAndCounted(t *testing.T) {
 	for name, cfg := range map[string]snowflake.Config{
-		"default":      {Datacenter: 31, Worker: 31},
-		"random start": {RandomStart: 2048},
-		"sonyflake":    {Layout: snowflake.Sonyflake(), Worker: 456, Borrow: time.Minute},
+		"default":   {Datacenter: 31, Worker: 31},
+		"from zero": {RandomStart: 1},
+		"sonyflake": {Layout: snowflake.Sonyflake(), Worker: 456, Borrow: time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := start(t, cfg)
@@ -139,7 +139,7 @@ func TestLongRollbackFailsAtOnceAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var clock skewedClock
 		var reported []time.Duration
-		g := start(t, snowflake.Config{Layout: small, Now: clock.now,
+		g := start(t, snowflake.Config{Layout: small, Now: clock.now, RandomStart: 1,
 			OnRollback: func(by time.Duration) { reported = append(reported, by) }})
 		time.Sleep(time.Millisecond)
 		began := time.Now()
@@ -231,7 +231,7 @@ func TestRandomStartFillsEveryShardAtLowTraffic(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		layout := small
 		layout.SequenceBits = 12
-		g := start(t, snowflake.Config{Layout: layout, RandomStart: 16})
+		g := start(t, snowflake.Config{Layout: layout})
 		var shards [16]int
 		for range 3200 {
 			time.Sleep(time.Second)
@@ -241,6 +241,53 @@ func TestRandomStartFillsEveryShardAtLowTraffic(t *testing.T) {
 			assert.InDelta(t, 200, count, 90)
 		}
 		assert.EqualValues(t, 3200, g.Stats().Issued)
+	})
+}
+
+func TestGeneratorsThatShareAWorkerRarelyMakeTheSameID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		layout := small
+		layout.SequenceBits = 12
+		a, b := start(t, snowflake.Config{Layout: layout}), start(t, snowflake.Config{Layout: layout})
+		fill(t, a, 10_000) // a burst does not end the random starts
+		fill(t, b, 10_000)
+		var ids []snowflake.ID
+		for range 2048 {
+			time.Sleep(time.Millisecond)
+			ids = append(ids, next(t, a), next(t, b))
+		}
+		assert.InDelta(t, len(ids), distinct(ids), 15, "one repeat is expected")
+	})
+}
+
+func TestBurstHasEverySequenceNumber(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		layout := small
+		layout.SequenceBits = 8
+		g, made := start(t, snowflake.Config{Layout: layout}), 0
+		burst := func(n int) time.Duration {
+			began := time.Now()
+			for range n {
+				next(t, g)
+			}
+			made += n
+			return time.Since(began)
+		}
+		time.Sleep(time.Millisecond)
+		assert.Equal(t, 20*time.Millisecond, burst(20*256+128), "only the first tick starts at random")
+
+		time.Sleep(time.Second)
+		burst(1)
+		time.Sleep(time.Second)
+		ids := fill(t, g, 256)
+		assert.Equal(t, snowflake.Parts{Time: time.Now().UTC(), Sequence: 255}, layout.Decode(ids[255]))
+		assert.Zero(t, layout.Decode(ids[0]).Sequence, "Fill says how many it needs")
+
+		for range 20 {
+			time.Sleep(time.Second)
+			assert.Zero(t, burst(250), "the last tick in use needed the room")
+		}
+		assert.EqualValues(t, made+len(ids), g.Stats().Issued)
 	})
 }
 

@@ -51,7 +51,7 @@ func TestAnyLayoutDecodesWhatItMade(t *testing.T) {
 			Sequence:   rapid.IntRange(0, min(1<<layout.SequenceBits-1, 300)).Draw(t, "sequence"),
 		}
 		now := layout.Epoch
-		g, err := snowflake.New(snowflake.Config{Layout: layout, Datacenter: want.Datacenter, Worker: want.Worker, Now: func() time.Time { return now }})
+		g, err := snowflake.New(snowflake.Config{Layout: layout, Datacenter: want.Datacenter, Worker: want.Worker, RandomStart: 1, Now: func() time.Time { return now }})
 		require.NoError(t, err)
 		now = want.Time
 		ids := make([]snowflake.ID, want.Sequence+1)

@@ -66,6 +66,5 @@ func (g *Generator) issuedIn(last uint64) uint64 {
 	if last == 0 || last == closed {
 		return 0
 	}
-	width := g.cfg.Layout.SequenceBits
-	return last&mask(width) + 1 - g.firstSequence(last>>width)
+	return last&mask(g.cfg.Layout.SequenceBits) + 1 - g.firstSequence(last)
 }

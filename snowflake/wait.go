@@ -26,7 +26,7 @@ func (g *Generator) await(tick, last uint64, grant *grant, d *delay) (time.Durat
 	if wait <= 0 {
 		return now, nil
 	}
-	seen := max(last>>g.cfg.Layout.SequenceBits, grant.floor)
+	seen := max(g.tickOf(last), grant.floor)
 	if behind := g.until(seen, now); behind > 0 {
 		if g.counters.recoversAt.CompareAndSwap(0, seen+1) {
 			g.reportRollback(behind)
