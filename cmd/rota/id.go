@@ -8,7 +8,10 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -18,8 +21,11 @@ import (
 const idHelp = `Usage: rota id [flags]          make IDs
        rota id [flags] ID...    decode IDs
 
+Without --worker or --id-store, a store in your cache folder assigns the worker.
+
 Examples:
-  rota id --count 3 --worker 7
+  rota id --count 3
+  rota id --worker 7
   rota id --id-store /var/lib/rota
   rota id --layout twitter 1541815603606036480
 
@@ -37,9 +43,11 @@ func runID(ctx context.Context, args []string, out, errOut io.Writer) error {
 	flags := flag.NewFlagSet("id", flag.ContinueOnError)
 	count := flags.Uint("count", 1, "how many IDs to make")
 	source := addIDFlags(flags)
+	layout := "default"
 	flags.Func("layout", "`name` of the bit layout: default, twitter, discord or sonyflake", func(name string) error {
 		var known bool
-		if source.cfg.Layout, known = layouts[strings.ToLower(name)]; !known {
+		layout = strings.ToLower(name)
+		if source.cfg.Layout, known = layouts[layout]; !known {
 			return errors.New("must be default, twitter, discord or sonyflake")
 		}
 		return nil
@@ -61,7 +69,7 @@ func runID(ctx context.Context, args []string, out, errOut io.Writer) error {
 		}
 		err = decodeIDs(source.cfg.Layout, ids, buffered)
 	} else {
-		err = makeIDs(ctx, source, *count, buffered)
+		err = makeIDs(ctx, source, layout, *count, buffered)
 	}
 	if err = cmp.Or(err, buffered.Flush()); errors.Is(err, syscall.EPIPE) {
 		return nil // as for "rota id --count 1000 | head -1"
@@ -82,9 +90,44 @@ func decodeIDs(layout snowflake.Layout, texts []string, out io.Writer) error {
 	return nil
 }
 
-func makeIDs(ctx context.Context, source *idFlags, count uint, out io.Writer) (err error) {
+// openGenerator uses a store of the user's own unless the flags choose the worker, so that
+// commands that run at once never make the same ID.
+func openGenerator(ctx context.Context, source *idFlags, layout string) (*snowflake.Generator, error) {
+	if given(source.flags, "worker", "id-store") {
+		return source.open(ctx)
+	}
+	source.cfg.Space = layout // a space has one layout
+	var failures []error
+	for _, folder := range []func() (string, error){os.UserCacheDir, privateTempDir} {
+		dir, err := folder()
+		if err == nil {
+			_ = source.flags.Set("id-store", filepath.Join(dir, "rota", "ids")) // a string flag takes any value
+			var generator *snowflake.Generator
+			if generator, err = source.open(ctx); !errors.As(err, new(*fs.PathError)) {
+				return generator, err
+			}
+		}
+		failures = append(failures, err)
+	}
+	return nil, fmt.Errorf("there is no folder for the ID store, so give --id-store or --worker: %w", errors.Join(failures...))
+}
+
+// privateTempDir stands in for the cache folder of a user who has none, as in many containers.
+func privateTempDir() (string, error) {
+	dir := filepath.Join(os.TempDir(), fmt.Sprint("rota-", os.Getuid()))
+	if err := os.Mkdir(dir, 0o700); !errors.Is(err, fs.ErrExist) {
+		return dir, err
+	}
+	info, err := os.Lstat(dir)
+	if err == nil && !isPrivateDir(info) {
+		err = fmt.Errorf("%s is not a private folder of this user", dir)
+	}
+	return dir, err
+}
+
+func makeIDs(ctx context.Context, source *idFlags, layout string, count uint, out io.Writer) (err error) {
 	signal.Ignore(syscall.SIGPIPE) // or the worker would not be freed
-	generator, err := source.open(ctx)
+	generator, err := openGenerator(ctx, source, layout)
 	if err != nil {
 		return err
 	}
