@@ -18,6 +18,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rota/rota/internal/base/redact"
 )
 
 // serviceAccount is where Kubernetes puts a pod's credentials.
@@ -139,7 +141,7 @@ func (s *apiStatus) retryAfter() time.Duration {
 }
 
 func (s *apiStatus) Error() string {
-	text := fmt.Sprintf("the API server said %d %s: %.400s", s.Code, http.StatusText(s.Code), s.Message)
+	text := fmt.Sprintf("the API server said %d %s: %.400s", s.Code, http.StatusText(s.Code), redact.Text(s.Message))
 	if s.Code == http.StatusForbidden {
 		text += "; the account needs a Role with the permissions list and watch on endpointslices in discovery.k8s.io"
 	}

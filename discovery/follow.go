@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/internal/base/reread"
 	"github.com/rota/rota/internal/base/trouble"
 	"github.com/rota/rota/upstream"
@@ -97,6 +98,7 @@ func (f *follower[T]) run() {
 
 // report gives the first result to Follow, and the later ones to the log.
 func (f *follower[T]) report(err error) error {
+	err = redact.Error(err)
 	isFirst := false
 	f.firstOnce.Do(func() { isFirst = true; f.first <- err })
 	if isFirst && err != nil {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream"
 )
 
@@ -49,7 +50,7 @@ func Kubernetes(cfg KubernetesConfig) Feed[*url.URL] {
 	return func(ctx context.Context, publish func([]upstream.Member[*url.URL]) error) error {
 		api, err := newAPIClient(cfg)
 		named := func(err error) error {
-			return fmt.Errorf("discovery: the Service %s/%s: %w", api.cfg.Namespace, cfg.Service, err)
+			return fmt.Errorf("discovery: the Service %s/%s: %w", api.cfg.Namespace, cfg.Service, redact.Error(err))
 		}
 		if err == nil {
 			defer api.close()

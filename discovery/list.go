@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/internal/protocol/address"
 	"github.com/rota/rota/upstream"
 )
@@ -100,7 +101,7 @@ func parseMember(target string, options []string) (m upstream.Member[*url.URL], 
 			}
 			m.MaxInFlight = int(limit)
 		default:
-			return m, fmt.Errorf("unknown option %.40q; a line has one address, then any of weight=N, backup and drain, zone=NAME and max-in-flight=N", option)
+			return m, fmt.Errorf("unknown option %.40q; a line has one address, then any of weight=N, backup and drain, zone=NAME and max-in-flight=N", redact.URL(option))
 		}
 	}
 	return m, nil

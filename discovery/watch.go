@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/internal/base/trouble"
 	"github.com/rota/rota/upstream"
 )
@@ -118,9 +119,9 @@ func Watch[T any](ctx context.Context, group *upstream.Group[T], source Source[T
 	w := &Watcher{cfg: cfg, setListError: group.SetListError, update: func(ctx context.Context) error {
 		members, err := source.read(ctx, cfg.Timeout)
 		if err != nil {
-			return err
+			return redact.Error(err)
 		}
-		return group.Update(members)
+		return redact.Error(group.Update(members))
 	}}
 	if err := w.update(ctx); err != nil {
 		return nil, err

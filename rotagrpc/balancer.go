@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/resolver"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream"
 )
 
@@ -192,7 +193,7 @@ func (b *channelBalancer) warn(message string, cause error) {
 		delete(b.warnings, message)
 	case b.warnings[message] != cause.Error():
 		b.warnings[message] = cause.Error()
-		b.settings.Logger.Warn(message, "target", b.client.Target(), "error", cause)
+		b.settings.Logger.Warn(message, "target", redact.URL(b.client.Target()), "error", redact.Error(cause))
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rota/rota/discovery"
 	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/internal/base/reread"
 	"github.com/rota/rota/internal/base/trouble"
 	"github.com/rota/rota/upstream"
@@ -119,7 +120,7 @@ var (
 
 func (r *feedResolver) run(ctx context.Context) {
 	for {
-		err := r.feed(ctx, r.publish)
+		err := redact.Error(r.feed(ctx, r.publish))
 		if ctx.Err() != nil {
 			return
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/url"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/internal/protocol/address"
 	"github.com/rota/rota/upstream"
 )
@@ -28,7 +29,7 @@ func checkBackend(u *url.URL) error {
 		return nil
 	}
 	if u == nil || u.Host == "" || u.Path != "" && u.Path != "/" || u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "h2c" {
-		return fmt.Errorf("rotahttp: backend %q must be http://, https:// or h2c:// and a host, with no path, or unix:// and a path", u.Redacted())
+		return fmt.Errorf("rotahttp: backend %q must be http://, https:// or h2c:// and a host, with no path, or unix:// and a path", redact.URL(u.Redacted()))
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+
+	"github.com/rota/rota/internal/base/redact"
 )
 
 var (
@@ -37,7 +39,10 @@ type backendError struct {
 	cause error
 }
 
-func (e backendError) Error() string   { return fmt.Sprintf("rotahttp: backend %s: %v", e.id, e.cause) }
+func (e backendError) Error() string {
+	return fmt.Sprintf("rotahttp: backend %s: %v", redact.URL(e.id), redact.Error(e.cause))
+}
+
 func (e backendError) Unwrap() error   { return e.cause }
 func (e backendError) Temporary() bool { return e.Timeout() }
 

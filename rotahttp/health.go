@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/rotahttp/internal/wire"
 )
 
@@ -18,7 +19,7 @@ import (
 func newPathProbe(cfg Config, loads *loadReader) (func(context.Context, *url.URL) error, error) {
 	target, err := url.ParseRequestURI(cfg.HealthPath)
 	if err != nil || !strings.HasPrefix(cfg.HealthPath, "/") {
-		return nil, fmt.Errorf("rotahttp: the health path is %.80q, must be a path such as /healthz", cfg.HealthPath)
+		return nil, fmt.Errorf("rotahttp: the health path is %.80q, must be a path such as /healthz", redact.URL(cfg.HealthPath))
 	}
 	via := newConnector(&cfg)
 	return func(ctx context.Context, backend *url.URL) error {
@@ -83,7 +84,7 @@ func newGRPCProbe(cfg Config, loads *loadReader) func(context.Context, *url.URL)
 		}
 		switch {
 		case status.Get(grpcStatus) != "0":
-			return fmt.Errorf("gRPC status %.8q: %.200s", status.Get(grpcStatus), status.Get(grpcMessage))
+			return fmt.Errorf("gRPC status %.8q: %.200s", status.Get(grpcStatus), redact.Text(status.Get(grpcMessage)))
 		case len(body) < frameHeader || !bytes.HasPrefix(body[frameHeader:], []byte(serving)):
 			return errors.New("it is not serving")
 		default:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/base/exhausted"
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream"
 )
 
@@ -87,7 +88,7 @@ func (p *proxy) log(v *visit, message string, status int, err error) {
 	if shed || hungUp || errors.Is(err, errMethod) || errors.Is(err, errTarget) {
 		level = slog.LevelDebug
 	}
-	p.cfg.Logger.Log(v, level, message, "id", v.id, "status", status, "error", err)
+	p.cfg.Logger.Log(v, level, message, "id", v.id, "status", status, "error", redact.Error(err))
 }
 
 // A rareWarning is due at most once a minute. A line for each refusal would add to an

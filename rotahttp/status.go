@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream"
 )
 
@@ -167,12 +168,13 @@ func (s *shares) report(read func() []upstream.Stats) statusReport {
 		total += recent(member)
 	}
 	report := statusReport{WindowSeconds: time.Since(s.older.at).Seconds(), Backends: make([]backendStatus, len(stats))}
+	ids := redact.IDs{}
 	for i, m := range stats {
 		if m.State == upstream.Healthy {
 			report.Healthy++
 		}
 		report.Backends[i] = backendStatus{
-			ID: m.ID, State: m.State, Reason: m.Reason, Weight: m.Weight, Priority: m.Priority,
+			ID: ids.Show(m.ID), State: m.State, Reason: m.Reason, Weight: m.Weight, Priority: m.Priority,
 			SharePercent: 100 * recent(m) / max(total, 1), InFlight: m.InFlight, LatencyMS: m.Latency.Seconds() * 1000,
 			Picks: m.Picks, Failures: m.Failures, Busy: m.Busy, Abandoned: m.Abandoned, Ejections: m.Ejections, LimitReason: m.LimitReason,
 			Name: m.Name, Zone: m.Zone, Idle: m.Idle, LastError: m.LastError, LastErrorAt: m.LastErrorAt,

@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/internal/protocol/grpcstatus"
 	"github.com/rota/rota/rotahttp"
 )
@@ -84,7 +85,7 @@ func attemptAttributes(r *http.Request) []attribute.KeyValue {
 	attributes = append(attributes, text("url.full", full.String()))
 	attempt, ok := rotahttp.AttemptOf(r.Context())
 	if ok {
-		attributes = append(attributes, text("rota.member", attempt.Member))
+		attributes = append(attributes, text("rota.member", redact.URL(attempt.Member)))
 	}
 	if attempt.Number > 1 {
 		attributes = append(attributes, attribute.Int("http.request.resend_count", attempt.Number-1))

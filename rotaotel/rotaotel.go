@@ -20,6 +20,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/rota/rota/internal/base/redact"
 )
 
 // Config says where telemetry goes. The zero Config uses the global providers.
@@ -85,7 +87,7 @@ func (i instruments) start(ctx context.Context, name string, kind trace.SpanKind
 func (m measurement) end(ctx context.Context, r result) {
 	if r.errorType != "" {
 		r.attributes = append(r.attributes, attribute.String("error.type", r.errorType))
-		m.SetStatus(codes.Error, validText(r.description))
+		m.SetStatus(codes.Error, validText(redact.Text(r.description)))
 	}
 	m.SetAttributes(r.attributes...)
 	m.duration.Record(ctx, time.Since(m.began).Seconds(), metric.WithAttributes(append(r.attributes, m.common...)...))

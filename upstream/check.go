@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/internal/base/checked"
 	"github.com/rota/rota/internal/base/exhausted"
 	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream/internal/load"
 )
 
@@ -135,7 +136,7 @@ func (c *checker[T]) check(n *Node[T], report func(*Node[T], error)) {
 		return
 	}
 	if !exhausted.Is(err) { // our own lack of sockets says nothing about the member
-		report(n, err)
+		report(n, redact.Error(err))
 	}
 	c.schedule(n, next)
 }

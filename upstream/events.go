@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/internal/base/redact"
 )
 
 // An Event is a change of a member's state. A member that is added comes from
@@ -23,7 +24,7 @@ type Event struct {
 }
 
 func (n *Node[T]) event(from, to State, reason string) Event {
-	e := Event{ID: n.id, From: from, To: to, Reason: reason, Name: n.listing.Load().Name}
+	e := Event{ID: n.id, From: from, To: to, Reason: redact.Text(reason), Name: n.listing.Load().Name}
 	e.LastError, e.LastErrorAt = n.lastError()
 	return e
 }

@@ -5,11 +5,13 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/rota/rota/internal/base/redact"
 )
 
 // SetError says why the attempt failed. If the lease then ends in Failure, Unreachable or
-// Busy, err's text becomes the member's [Stats.LastError]. So call it before Done or Retry,
-// and keep secrets out of err. [Group.Do] and [Group.Hold] call it for you.
+// Busy, err's text becomes the member's [Stats.LastError]. So call it before Done or Retry.
+// [Group.Do] and [Group.Hold] call it for you.
 func (l Lease[T]) SetError(err error) {
 	if err != nil {
 		l.edit(func(*leaseState) { l.slot.cause = cause{err, l.generation} })
@@ -67,7 +69,7 @@ const maxErrorBytes = 300
 // errorText returns one short line of valid UTF-8. A member may have chosen the words.
 func errorText(err error) string {
 	const cut = "…"
-	text := fmt.Sprint(err) // which survives a panic in Error, as of a nil pointer
+	text := redact.Text(fmt.Sprint(err)) // Sprint survives a panic in Error, as of a nil pointer
 	var line strings.Builder
 	for _, r := range text {
 		if !unicode.IsPrint(r) {

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream/internal/health"
 )
 
@@ -39,7 +40,7 @@ type Stats struct {
 	Idle string
 
 	// LastError is why an attempt or a check last failed, as one line of at most 300 bytes.
-	// It stays after the member has recovered. See [Lease.SetError].
+	// It has no URL's password or query, and stays after the member has recovered. See [Lease.SetError].
 	LastError   string
 	LastErrorAt time.Time // zero if there has been none
 }
@@ -59,7 +60,7 @@ func (g *Group[T]) Stats() []Stats {
 			lastError, lastErrorAt := n.lastError()
 			stats = append(stats, Stats{
 				ID: n.id, Weight: member.Weight, Priority: member.Priority,
-				State: State(status.State), Reason: n.reason(status),
+				State: State(status.State), Reason: redact.Text(n.reason(status)),
 				InFlight: n.InFlight(), Latency: n.Latency(),
 				Picks: n.meter.Entered() - notPicks, Failures: n.failures.Load(), Busy: n.busy.Load(),
 				Abandoned: n.abandoned.Load(), Ejections: n.health.Ejections(), Limit: limit, LimitReason: why,

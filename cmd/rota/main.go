@@ -13,6 +13,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"syscall"
+
+	"github.com/rota/rota/internal/base/redact"
 )
 
 const usage = `rota decides whose turn it is.
@@ -37,7 +39,7 @@ func main() {
 	if err == nil || errors.Is(err, flag.ErrHelp) {
 		return
 	}
-	fmt.Fprintln(os.Stderr, "rota:", err)
+	fmt.Fprintln(os.Stderr, "rota:", redact.Error(err))
 	if errors.Is(err, errUsage) {
 		os.Exit(2)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/snowflake"
 	"github.com/rota/rota/snowflake/segment"
 	"github.com/rota/rota/upstream"
@@ -18,10 +19,17 @@ import (
 const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
 
 // Group collects the group's figures, with the label group, and each member's, with
-// the label member too.
+// the label member too. That is its ID, without a URL's password or query.
 func Group[T any](name string, group *upstream.Group[T]) prometheus.Collector {
 	type stats = upstream.Stats
-	c := &collector[stats]{read: group.Stats, constant: prometheus.Labels{"group": name}}
+	c := &collector[stats]{constant: prometheus.Labels{"group": name}}
+	c.read = func() []stats {
+		members, ids := group.Stats(), redact.IDs{}
+		for i := range members {
+			members[i].ID = ids.Show(members[i].ID)
+		}
+		return members
+	}
 	c.label, c.labelOf = []string{"member"}, func(s stats) []string { return []string{s.ID} }
 	c.add("member_picks_total", counter, "Attempts sent to the member.", func(s stats) float64 { return float64(s.Picks) })
 	c.add("member_failures_total", counter, "Attempts that failed or could not reach it.", func(s stats) float64 { return float64(s.Failures) })

@@ -6,6 +6,8 @@ package trouble
 import (
 	"context"
 	"log/slog"
+
+	"github.com/rota/rota/internal/base/redact"
 )
 
 // Message is what a log says of trouble.
@@ -21,6 +23,7 @@ func WithListener(ctx context.Context, listen func(error)) context.Context {
 // Report says what a feed is waiting out, or with nil that this is over. With no listener
 // it goes to the default log.
 func Report(ctx context.Context, err error) {
+	err = redact.Error(err)
 	if listen, ok := ctx.Value(key{}).(func(error)); ok {
 		listen(err)
 	} else if err != nil {

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream"
 )
 
@@ -26,8 +27,9 @@ var (
 func Parse(text string) (*url.URL, error) {
 	u, err := parse(text)
 	if err != nil {
-		if _, after, found := strings.Cut(text, "@"); found {
-			text = "...@" + after // keep a password out of logs
+		text = redact.URL(text)
+		if at := strings.LastIndexByte(text, '@'); at >= 0 { // however malformed, no address has a use for what comes before
+			text = "..." + text[at:]
 		}
 		return nil, fmt.Errorf("address %.80q: %w", text, err)
 	}
