@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
@@ -31,20 +32,15 @@ func SRV(target string, resolver *net.Resolver) Source[*url.URL] {
 	if !strings.Contains(target, "://") {
 		target = "http://" + target
 	}
-	return (&srvSource{target: target, resolver: orSystem(resolver)}).read
+	return (&srvSource{target: target, resolver: strict(resolver)}).read
 }
 
 type srvSource struct {
 	target   string
 	resolver *net.Resolver
 
-	mu   sync.Mutex                               // held for a whole reading
-	last map[endpoint][]upstream.Member[*url.URL] // guarded by mu
-}
-
-type endpoint struct {
-	host string
-	port uint16
+	mu   sync.Mutex              // held for a whole reading
+	last map[string][]netip.Addr // by target; guarded by mu
 }
 
 const (
@@ -69,12 +65,12 @@ func (s *srvSource) read(ctx context.Context) ([]upstream.Member[*url.URL], erro
 		return nil, lookupError(err)
 	}
 
-	found, errs := make([][]upstream.Member[*url.URL], len(records)), make([]error, len(records))
+	ips, errs := make([][]netip.Addr, len(records)), make([]error, len(records))
 	var lookups errgroup.Group
 	lookups.SetLimit(lookupsAtOnce)
 	for i, r := range records {
 		lookups.Go(func() error {
-			found[i], errs[i] = s.addressesOf(ctx, u.Scheme, r)
+			ips[i], errs[i] = s.addressesOf(ctx, r.Target)
 			return nil
 		})
 	}
@@ -82,25 +78,26 @@ func (s *srvSource) read(ctx context.Context) ([]upstream.Member[*url.URL], erro
 	if len(records) > 0 && !slices.Contains(errs, nil) {
 		return nil, lookupError(slices.MinFunc(errs, func(a, b error) int { return cmp.Compare(a.Error(), b.Error()) }))
 	}
-	s.last = map[endpoint][]upstream.Member[*url.URL]{}
+	s.last = map[string][]netip.Addr{}
+	found := make([][]upstream.Member[*url.URL], len(records))
 	for i, r := range records {
-		s.last[endpoint{r.Target, r.Port}] = found[i]
+		s.last[r.Target], found[i] = ips[i], membersAt(ips[i], u.Scheme, strconv.Itoa(int(r.Port)))
 	}
 	return merge(weigh(records, found)), nil
 }
 
-// addressesOf returns a record's last addresses with an error. It needs s.mu.
-func (s *srvSource) addressesOf(ctx context.Context, scheme string, r *net.SRV) ([]upstream.Member[*url.URL], error) {
+// addressesOf returns a target's last addresses with an error. It needs s.mu.
+func (s *srvSource) addressesOf(ctx context.Context, target string) ([]netip.Addr, error) {
 	ctx, cancel := context.WithTimeout(ctx, targetTimeout)
 	defer cancel()
-	members, err := lookUp(ctx, s.resolver, scheme, r.Target, strconv.Itoa(int(r.Port)))
+	ips, err := lookUp(ctx, s.resolver, target, s.last[target])
 	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
 		return nil, nil // it went away between the two questions
 	}
 	if err != nil {
-		return s.last[endpoint{r.Target, r.Port}], err
+		return s.last[target], err
 	}
-	return distinct(members), nil
+	return ips, nil
 }
 
 // maxParts keeps the largest weight, 65535 × 100 × maxParts, within 31 bits.

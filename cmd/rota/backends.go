@@ -58,7 +58,7 @@ func (f *backendFlags) apply(cfg *gateway.Config, urls []string) (err error) {
 	}
 	var resolver *net.Resolver
 	if f.server != "" {
-		resolver = &net.Resolver{PreferGo: true, StrictErrors: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		resolver = &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, f.server)
 		}}
 	}

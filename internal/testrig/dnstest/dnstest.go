@@ -17,15 +17,16 @@ import (
 type Record struct {
 	kind uint16
 	data []byte
+	code byte // in place of an answer, unless it is 0
 }
 
 // IP returns an A or AAAA record.
 func IP(text string) Record {
 	ip := netip.MustParseAddr(text)
 	if ip.Is4() {
-		return Record{1, ip.AsSlice()}
+		return Record{kind: 1, data: ip.AsSlice()}
 	}
-	return Record{28, ip.AsSlice()}
+	return Record{kind: 28, data: ip.AsSlice()}
 }
 
 // SRV returns an SRV record, whose target ends in a dot.
@@ -34,8 +35,17 @@ func SRV(priority, weight, port uint16, target string) Record {
 	for label := range strings.SplitSeq(target, ".") {
 		data = append(append(data, byte(len(label))), label...)
 	}
-	return Record{33, data}
+	return Record{kind: 33, data: data}
 }
+
+// The response codes for [Fails].
+const (
+	ServerFailure = 2
+	Refused       = 5
+)
+
+// Fails returns a record that makes each question for the type of like get a response code.
+func Fails(like Record, code byte) Record { return Record{kind: like.kind, code: code} }
 
 // A Server answers over UDP until its test ends.
 type Server struct {
@@ -86,7 +96,7 @@ func (s *Server) LoseNext(name string) {
 
 // Resolver returns a resolver that asks only this server.
 func (s *Server) Resolver() *net.Resolver {
-	return &net.Resolver{PreferGo: true, StrictErrors: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, "udp", s.Address)
 		if err == nil { // a lookup that was cancelled would wait on for its answer
 			context.AfterFunc(s.test, func() { conn.Close() })
@@ -117,7 +127,9 @@ func (s *Server) answer(query []byte) []byte {
 		reply[3] |= 2 // SERVFAIL
 	}
 	for _, r := range records {
-		if r.kind == kind {
+		if r.kind == kind && r.code != 0 {
+			reply[3] |= r.code
+		} else if r.kind == kind {
 			reply[7]++
 			reply, _ = binary.Append(reply, binary.BigEndian, []uint16{0xc00c, kind, 1, 0, 0, uint16(len(r.data))})
 			reply = append(reply, r.data...)
