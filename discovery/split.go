@@ -102,6 +102,9 @@ func (s *Split[T]) SetShares(shares map[string]int) error {
 func (s *Split[T]) Feed() Feed[T] { return s.run }
 
 func (s *Split[T]) run(ctx context.Context, publish func([]upstream.Member[T]) error) error {
+	if ctx.Value(inSubsetKey{}) != nil {
+		return errors.New("discovery: a subset of a split would lose its shares; take a subset of each of its feeds")
+	}
 	s.mu.Lock()
 	if s.publish != nil {
 		s.mu.Unlock()

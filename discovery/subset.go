@@ -24,17 +24,20 @@ import (
 // load, such as [upstream.ShortestQueue], and only where there are many gateways.
 //
 // Weights do not affect who is chosen. Zones that are larger than size look equally large, so
-// keep them about equal. With a [Split], take a subset of each of its feeds, or the shares are
-// lost.
+// keep them about equal. A subset of a [Split] fails, since it would lose the shares: take one of
+// each of its feeds.
 func Subset[T any](feed Feed[T], size int) Feed[T] {
 	s := &subset[T]{size: size, seed: rand.Uint64()}
 	return func(ctx context.Context, publish func([]upstream.Member[T]) error) error {
 		if size <= 0 {
 			return fmt.Errorf("discovery: the size of the subset is %d, must be above 0", size)
 		}
-		return feed(ctx, func(all []upstream.Member[T]) error { return s.pass(all, publish) })
+		return feed(context.WithValue(ctx, inSubsetKey{}, true), func(all []upstream.Member[T]) error { return s.pass(all, publish) })
 	}
 }
+
+// inSubsetKey marks the context of a feed whose lists are cut down.
+type inSubsetKey struct{}
 
 type subset[T any] struct {
 	size int
