@@ -3,6 +3,7 @@ package rotagrpc
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -19,6 +20,8 @@ type call struct {
 	client   *grpc.ClientConn
 	stream   bool
 	cancel   context.CancelFunc // of a timeout that began in the queue, or nil
+
+	picked atomic.Bool // our picker has given it a connection
 
 	mu    sync.Mutex // guards the rest
 	lease lease      // of the latest attempt

@@ -1,6 +1,10 @@
 package rotagrpc
 
 import (
+	"fmt"
+	"regexp"
+	"slices"
+
 	"google.golang.org/grpc/balancer"
 	"google.golang.org/grpc/balancer/pickfirst"
 	"google.golang.org/grpc/resolver"
@@ -10,6 +14,7 @@ import (
 // attributes, so that all servers look like one. It keeps their order, and the attributes
 // of the whole list. Our resolver therefore puts a copy of the list there. The balancer
 // works with that copy, and only the connections see the addresses that grpc-go gave.
+// Of another resolver's list, only the servers' addresses can be recovered.
 
 type (
 	listKey struct{} // for a *[]resolver.Endpoint
@@ -25,17 +30,39 @@ func stateOf(endpoints []resolver.Endpoint) resolver.State {
 // listedEndpoints returns the endpoints as the resolver gave them.
 func listedEndpoints(state resolver.State) []resolver.Endpoint {
 	listed, ours := state.Attributes.Value(listKey{}).(*[]resolver.Endpoint)
-	if !ours || len(*listed) != len(state.Endpoints) {
-		return state.Endpoints
-	}
-	endpoints := make([]resolver.Endpoint, len(*listed))
+	ours = ours && len(*listed) == len(state.Endpoints)
+	endpoints := make([]resolver.Endpoint, len(state.Endpoints))
 	for i, given := range state.Endpoints {
-		if endpoints[i] = given; given.Attributes == nil {
+		switch {
+		case given.Attributes != nil:
+			endpoints[i] = given
+			continue
+		case ours:
 			endpoints[i] = (*listed)[i]
-			endpoints[i].Attributes = endpoints[i].Attributes.WithValue(dialKey{}, &given.Addresses)
+		default:
+			endpoints[i] = behindProxy(given)
 		}
+		endpoints[i].Attributes = endpoints[i].Attributes.WithValue(dialKey{}, &given.Addresses)
 	}
 	return endpoints
+}
+
+// grpc-go keeps a server's own address in an attribute of a private type, which can only be printed.
+var connectAddress = regexp.MustCompile(`\bConnectAddr:([^\s}]+)`)
+
+// behindProxy returns an endpoint with the servers' addresses in place of a proxy's.
+func behindProxy(given resolver.Endpoint) (endpoint resolver.Endpoint) {
+	for _, address := range given.Addresses {
+		if address.Attributes != nil {
+			if match := connectAddress.FindStringSubmatch(fmt.Sprintf("%+v", *address.Attributes)); match != nil {
+				address = resolver.Address{Addr: match[1]}
+			}
+		}
+		if !slices.ContainsFunc(endpoint.Addresses, address.Equal) { // it is repeated for each address of the proxy
+			endpoint.Addresses = append(endpoint.Addresses, address)
+		}
+	}
+	return endpoint
 }
 
 // A connector keeps the connection to one endpoint.

@@ -45,6 +45,7 @@ func (p *picker) Pick(info balancer.PickInfo) (balancer.PickResult, error) {
 	if c.stream {
 		l.Exempt()
 	}
+	c.picked.Store(true)
 	result.Done = func(done balancer.DoneInfo) { c.finish(l, done) }
 	return result, nil
 }

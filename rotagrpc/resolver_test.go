@@ -26,6 +26,7 @@ import (
 
 	"github.com/rota/rota/discovery"
 	"github.com/rota/rota/rotagrpc"
+	"github.com/rota/rota/upstream"
 )
 
 func urlsOf(servers ...*server) urlList {
@@ -147,6 +148,12 @@ func TestServersBehindAnHTTPSProxyKeepTheirWeights(t *testing.T) {
 	require.Len(t, c.group.Stats(), 3)
 	assert.Contains(t, c.group.Stats()[0].ID, "server.test:")
 	eventually(t, func() bool { return c.hitsOn(t, servers[2]) == 70 })
+
+	// With another resolver grpc-go drops the weights, but the servers are still told apart.
+	b := newBalancer(t, rotagrpc.Config{})
+	c = dial(t, "test:///service", append(b.DialOptions(), listing(upstream.Member[string]{Value: list[0].Value.Host}, upstream.Member[string]{Value: list[1].Value.Host}))...)
+	eventually(t, func() bool { return c.hitsOn(t, servers[0]) == 50 })
+	assert.ElementsMatch(t, []string{list[0].Value.Host, list[1].Value.Host}, []string{b.Group().Stats()[0].ID, b.Group().Stats()[1].ID})
 }
 
 func TestServerThatIsNotReadyIsLeftAloneAndKeepsItsDrain(t *testing.T) {

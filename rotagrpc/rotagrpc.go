@@ -25,7 +25,8 @@ import (
 )
 
 // Name is the balancer's name in a service config. If your resolver or a later dial
-// option supplies one, it must have "loadBalancingConfig": [{"rota": {}}].
+// option supplies one, it must have "loadBalancingConfig": [{"rota": {}}], or
+// every call fails with INTERNAL and the reason.
 const Name = "rota"
 
 // grpc-go finds a balancer only in its global registry, which only init may write. The
@@ -165,5 +166,6 @@ func (s *settings) dialOptions() []grpc.DialOption {
 		grpc.WithDefaultServiceConfig(s.serviceConfig),
 		grpc.WithChainUnaryInterceptor(s.interceptUnary),
 		grpc.WithChainStreamInterceptor(s.interceptStream),
+		grpc.WithPerRPCCredentials(balancerCheck{}),
 	}
 }
