@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"flag"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -88,12 +89,13 @@ func TestIDStoreAssignsAWorkerThatIsNotInUse(t *testing.T) {
 	other, err := snowflake.Open(t.Context(), store, snowflake.Config{})
 	require.NoError(t, err)
 	defer other.Close()
-	for flags, want := range map[string]string{"": "worker=1 ", "--datacenter 2 --worker 9": "datacenter=2 worker=9 "} {
+	for flags, want := range map[string]string{"": "datacenter=0 ", "--datacenter 2 --worker 9": "datacenter=2 worker=9 "} {
 		made, err := rota(t, "id --id-store "+dir+" "+flags)
 		require.NoError(t, err)
 		decoded, err := rota(t, "id "+made)
 		require.NoError(t, err)
 		assert.Contains(t, decoded, want)
+		assert.NotContains(t, decoded, fmt.Sprintf("datacenter=0 worker=%d ", other.Stats().Worker))
 	}
 }
 
