@@ -10,6 +10,7 @@ import (
 	"github.com/rota/rota/snowflake"
 )
 
+// The server needs "appendonly yes" and "appendfsync always".
 func ExampleStore() {
 	client := redis.NewClient(&redis.Options{Addr: "localhost:6379", ContextTimeoutEnabled: true})
 	defer client.Close()

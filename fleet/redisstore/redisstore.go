@@ -1,11 +1,15 @@
-// Package redisstore keeps IDs unique through Redis, for as long as Redis loses no
-// write that it has acknowledged. It can lose one in a failover, by eviction, or in
-// a restart without "appendonly yes" and "appendfsync always".
+// Package redisstore keeps IDs unique through Redis.
+//
+// A server that loses a write makes IDs repeat. So the store writes only to one that has
+// "appendonly yes" and "appendfsync always" and cannot evict its records, and waits for
+// the replicas to have each write.
 //
 // # Setups that cannot be detected
 //
 // Each of these can repeat IDs, or grant a lock of package redislock twice.
 //
+//   - A power cut on a server that forbids CONFIG GET and lacks "appendfsync always".
+//   - A failover to a replica that was disconnected, or silent for 5 s.
 //   - A wrapper that chooses between clients, or changes what Watch, Subscribe or
 //     HImportDiscard does, which the check uses. It must send every command to one
 //     single-server, Sentinel or Cluster client.
@@ -22,6 +26,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -31,13 +36,20 @@ import (
 // A Store is a [github.com/rota/rota/snowflake.Store] with a hash named
 // rota:ids:SPACE for each space.
 type Store struct {
-	client  redis.UniversalClient
-	refusal error // of the client
+	client    redis.UniversalClient
+	refusal   error // of the client
+	unchecked bool
+
+	// configRefused saves asking again, which would fill the server's logs with errors.
+	configRefused atomic.Bool
 }
 
 // New returns a store on a client for a single server, Sentinel or Cluster. With a Ring
 // or a MultiDBClient, which would repeat IDs, every call fails, also if it is behind an
 // AutoPipeliner or a wrapper.
+//
+// Each write first reads the server's settings, and fails with the name of one that could
+// lose it. For that the client's user needs the commands INFO, WATCH, UNWATCH and WAIT.
 //
 // The client stays the caller's to close. Unless it has ContextTimeoutEnabled, its own
 // timeouts bound a call, not the context.
@@ -46,6 +58,14 @@ func New(client redis.UniversalClient) *Store {
 		return &Store{refusal: fmt.Errorf("redisstore: %w", err)}
 	}
 	return &Store{client: client}
+}
+
+// NewUnchecked is [New] for a service that keeps every write in a way that INFO does not
+// show. It reads no settings and waits for no replica, so IDs repeat if a write is lost.
+func NewUnchecked(client redis.UniversalClient) *Store {
+	s := New(client)
+	s.unchecked = true
+	return s
 }
 
 const prefix = "rota:ids:"
@@ -78,9 +98,25 @@ redis.call('hset', KEYS[1], ARGV[1], ARGV[3])
 return 1`)
 
 // CompareAndSwap sets a record to next if it equals old, or if old is nil and it is absent.
-func (s *Store) CompareAndSwap(ctx context.Context, space, key string, old, next []byte) (bool, error) {
+func (s *Store) CompareAndSwap(ctx context.Context, space, key string, old, next []byte) (swapped bool, err error) {
 	if s.refusal != nil {
 		return false, s.refusal
 	}
-	return swap.Run(ctx, s.client, []string{prefix + space}, key, old, next).Bool()
+	keys := []string{prefix + space}
+	if s.unchecked {
+		return swap.Run(ctx, s.client, keys, key, old, next).Bool()
+	}
+	// Watch is the one way to get a connection to the key's primary from any client. The
+	// settings must be that server's, and WAIT covers only its own connection's writes.
+	err = s.client.Watch(ctx, func(conn *redis.Tx) error {
+		replicas, err := s.checkServer(ctx, conn)
+		if err != nil {
+			return err
+		}
+		if swapped, err = swap.Run(ctx, conn, keys, key, old, next).Bool(); !swapped {
+			return err
+		}
+		return awaitReplicas(ctx, conn, replicas)
+	}, keys...)
+	return swapped && err == nil, err
 }
