@@ -41,6 +41,7 @@ func (l *Locker) acquire(ctx context.Context, h *Hold, name string, writer *clai
 	poll := backoff{first: firstPoll, longest: min(longestPoll, timeout/3)}
 	for {
 		if v = c.attempt(ctx, keepPlaceFor, writer); v.yes {
+			v.token = c.readGrant(v.token)
 			if writer != nil {
 				v.token = writer.token.Load() // a higher one would make the writer's stale
 			}

@@ -27,6 +27,11 @@ type claim struct {
 	stored    atomic.Bool   // the counter of the server, or of a majority, has the token
 	updating  chan struct{} // a lock that a context can give up on
 
+	// See counter.go. The first two are set before the claim begins.
+	counterKept bool        // the grant found that the counter never expires
+	counterMade int64       // the value of a counter that the grant made, or 0
+	tokenAsked  atomic.Bool // a holder has called Token
+
 	state    sync.Mutex     // guards the rest
 	holds    map[*Hold]bool // one for each entry
 	deadline time.Time

@@ -38,15 +38,18 @@ type Config struct {
 	Label string
 
 	// TokenLife is how long Redis keeps a name's token counter after its last grant.
-	// Later tokens come from the server's clock, so they rise unless that steps back
-	// by more than this. 0 means an hour. A negative value keeps counters for ever, as
-	// is needed for names that Redisson's fenced locks use too.
+	// 0 means for ever once a holder has called [Hold.Token], and otherwise at most an
+	// hour. A negative value keeps every counter for ever.
+	//
+	// A positive value saves a key for each name. Later tokens come from the server's
+	// clock, so they rise unless that steps back by more than this. But Redisson's fenced
+	// lock starts again from 1.
 	TokenLife time.Duration
 }
 
 // resolve fills in the defaults and checks the result.
 func (c Config) resolve() (Config, error) {
-	c.Lease, c.Concurrency, c.TokenLife = cmp.Or(c.Lease, 30*time.Second), cmp.Or(c.Concurrency, 3), cmp.Or(c.TokenLife, time.Hour)
+	c.Lease, c.Concurrency = cmp.Or(c.Lease, 30*time.Second), cmp.Or(c.Concurrency, 3)
 	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
 	switch {
 	case c.Lease < 10*time.Millisecond:
@@ -63,5 +66,5 @@ func (c Config) resolve() (Config, error) {
 	return c, nil
 }
 
-// tokenMillis is TokenLife for the scripts, in which 0 means for ever.
-func (c *Config) tokenMillis() int64 { return max(c.TokenLife.Milliseconds(), 0) }
+// tokenMillis is the life that a grant gives a counter. For the scripts, 0 means for ever.
+func (c *Config) tokenMillis() int64 { return max(cmp.Or(c.TokenLife, time.Hour).Milliseconds(), 0) }

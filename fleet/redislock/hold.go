@@ -49,7 +49,11 @@ func (h *Hold) check() {
 // Token returns the fencing token, which is higher for each new holder of a name.
 // A resource is safe from a stale holder if it refuses tokens below the highest
 // that it has seen. It may rise while held, if a LockAll re-enters the hold.
+//
+// The first use of a name's token makes Redis keep that name's counter; see
+// Config.TokenLife. Token waits for that round trip for at most a second.
 func (h *Hold) Token() int64 {
+	h.keepCounters()
 	if len(h.claims) == 1 {
 		return h.claims[0].token.Load()
 	}
@@ -127,7 +131,7 @@ func (c *claim) exit(ctx context.Context, h *Hold) error {
 		c.release(true) // in case Redis still has it
 		return lost
 	}
-	v := c.releaseNow(ctx)
+	v := c.deliver(ctx, c.releaseCall(true))
 	if v.err != nil {
 		return fmt.Errorf("redislock: releasing %q: %w", c.name, v.err)
 	}

@@ -50,7 +50,7 @@ var (
 type scripts [releasing + 1]*redis.Script
 
 func compile(lua string) scripts {
-	return scripts{acquiring: script(grantLua+lua, "acquire"), updating: script(grantLua+lua, "update"), releasing: script(lua, "release")}
+	return scripts{acquiring: script(grantLua+lua, "acquire"), updating: script(grantLua+lua, "update"), releasing: script(lua+"dropCounter(ARGV[5])\n", "release")}
 }
 
 func script(lua, function string) *redis.Script {

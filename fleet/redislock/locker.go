@@ -19,8 +19,9 @@
 //   - A quorum's token is the highest of its majority's, and is written back to a majority
 //     before Lock returns. It rises while those servers keep their data, and otherwise as far
 //     as their clocks agree.
-//   - A token counter that Redisson has created is kept whatever TokenLife says. One that
-//     Redisson has only raised is usually noticed at the next grant, but not always.
+//   - A token counter that Redisson has created is kept whatever TokenLife says. If no holder
+//     calls Token, an expiring counter can outlast a crash, a LockAll or readers that overlap.
+//     Should Redisson raise that one, it is usually kept from the next grant on, but not always.
 //   - On a Cluster of Redis 7, Redisson announces a release with SPUBLISH, which this package
 //     sends too but does not listen for. A Java release wakes the oldest Go waiter in each
 //     process, or the readers at the front.

@@ -16,28 +16,27 @@ func (c *claim) releaseCall(notifyWaiters bool) *call {
 	}
 	// The receipt must last for as long as go-redis may send the call again.
 	receiptLife := min(c.cfg.Lease, 10*time.Second).Milliseconds()
-	return c.newCall(releasing, c.keys, c.owner, receiptLife, c.tag, how)
+	return c.newCall(releasing, c.keys, c.owner, receiptLife, c.tag, how, c.counterToDrop())
 }
 
 // release starts a release that nobody waits for.
 func (c *claim) release(notifyWaiters bool) {
-	c.spawn(func() { c.retryRelease(c.releaseCall(notifyWaiters)) })
+	c.spawn(func() { c.retry(c.releaseCall(notifyWaiters)) })
 }
 
-// releaseNow waits for the first answer. The release goes on if that is an error, or if ctx ends.
-func (c *claim) releaseNow(ctx context.Context) answer {
+// deliver waits for a call's first answer. The call goes on if that is an error, or if ctx ends.
+func (c *claim) deliver(ctx context.Context, call *call) answer {
 	return c.runDetached(ctx, func() answer {
-		call := c.releaseCall(true)
 		v := c.askServers(c.releasing, call)
 		if v.err != nil {
-			c.spawn(func() { c.retryRelease(call) })
+			c.spawn(func() { c.retry(call) })
 		}
 		return v
 	})
 }
 
-// retryRelease tries a release until it is answered, for up to a lease.
-func (c *claim) retryRelease(call *call) {
+// retry sends a call until it is answered, for up to a lease.
+func (c *claim) retry(call *call) {
 	ctx, cancel := context.WithTimeout(c.releasing, c.cfg.Lease)
 	defer cancel()
 	pause := backoff{first: 10 * time.Millisecond, longest: c.cfg.Lease / 10}

@@ -14,13 +14,87 @@ const counterKey = "redisson_lock_token:{L}"
 func (r *rig) token(l *locker) int64 {
 	r.t.Helper()
 	h := r.lock(l)
-	r.unlock(h)
+	defer r.unlock(h)
 	return h.Token()
 }
 
 func (r *rig) counterLife() time.Duration { return r.PTTL(r.ctx, counterKey).Val() }
 
 const forEver = time.Duration(-1)
+
+func TestCounterIsKeptOnceItsTokenIsUsed(t *testing.T) {
+	eachKind(t, func(r *rig, kind func(*locker) *locker) {
+		var network link
+		l := kind(r.lockerOn(&network, config{}))
+		h := r.lock(l)
+		token := h.Token()
+		assert.Equal(r.t, forEver, r.counterLife(), "the holder may crash before it unlocks")
+		r.unlock(h)
+		r.unlock(r.lock(l))
+		assert.Equal(r.t, forEver, r.counterLife())
+		java := r.Incr(r.ctx, counterKey).Val()
+		assert.Greater(r.t, java, token)
+
+		h = r.lock(l)
+		before := network.scripts.Load()
+		assert.Greater(r.t, h.Token(), java)
+		assert.Equal(r.t, before, network.scripts.Load(), "a counter that is kept costs no round trip")
+	})
+}
+
+func TestLockThatUsesNoTokenLeavesRedissonNoCounterThatExpires(t *testing.T) {
+	eachKind(t, func(r *rig, kind func(*locker) *locker) {
+		l := kind(r.locker(config{}))
+		r.unlock(r.lock(l))
+		r.unlock(r.lock(l))
+		assert.EqualValues(r.t, 1, r.Incr(r.ctx, counterKey).Val())
+		r.unlock(r.lock(l))
+		assert.Equal(r.t, forEver, r.counterLife())
+	})
+}
+
+func TestTokenIsTheCountersValueWhateverItsLastDigit(t *testing.T) {
+	r := newRig(t)
+	l := r.locker(config{})
+	for range 12 {
+		token := r.token(l)
+		stored, err := r.Get(r.ctx, counterKey).Int64()
+		require.NoError(t, err)
+		assert.Equal(t, stored, token)
+		r.Set(r.ctx, counterKey, max(token, time.Now().AddDate(1, 0, 0).Truncate(time.Hour).UnixMicro()), 0)
+	}
+}
+
+func TestCounterOfAPausedHolderOutlastsTheNextHolder(t *testing.T) {
+	r := newRig(t)
+	paused := r.lock(r.locker(config{}))
+	r.Del(r.ctx, "L") // as when its lease ends
+	r.unlock(r.lock(r.locker(config{})))
+	java := r.Incr(r.ctx, counterKey).Val()
+	assert.Less(t, paused.Token(), java)
+}
+
+func TestTokenOfSeveralNamesKeepsEachCounter(t *testing.T) {
+	r := newRig(t)
+	h, err := r.locker(config{}).LockAll(r.ctx, "L", "M")
+	require.NoError(t, err)
+	r.unlock(h)
+	token := h.Token()
+	for _, key := range []string{counterKey, "redisson_lock_token:{M}"} {
+		assert.Greater(t, r.Incr(r.ctx, key).Val(), token)
+		assert.Equal(t, forEver, r.PTTL(r.ctx, key).Val())
+	}
+}
+
+func TestTokenThatIsUsedInAnOutageKeepsItsCounterAfterwards(t *testing.T) {
+	r := newRig(t)
+	var network link
+	h := r.lock(r.lockerOn(&network, config{}))
+	network.cut.Store(true)
+	assert.Positive(t, h.Token())
+	network.cut.Store(false)
+	r.eventually(func() bool { return r.counterLife() == forEver })
+}
 
 func TestCounterExpiresAndTokensStillRise(t *testing.T) {
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
@@ -34,7 +108,7 @@ func TestCounterExpiresAndTokensStillRise(t *testing.T) {
 
 func TestCounterThatIsAheadOfTheClockLastsUntilTheClockHasPassedIt(t *testing.T) {
 	r := newRig(t)
-	l := r.locker(config{})
+	l := r.locker(config{TokenLife: time.Hour})
 	tomorrow := time.Now().Add(24*time.Hour).Unix() * 1e6 // as after the clock has stepped back
 	r.Set(r.ctx, counterKey, tomorrow, time.Minute)
 	first := r.token(l)
@@ -50,7 +124,7 @@ func TestCounterThatIsAheadOfTheClockLastsUntilTheClockHasPassedIt(t *testing.T)
 
 func TestCounterThatRedissonUsesIsKeptForEver(t *testing.T) {
 	r := newRig(t)
-	l := r.locker(config{})
+	l := r.locker(config{TokenLife: time.Hour})
 	for name, before := range map[string]func(){
 		"Redisson made it":   func() { r.IncrBy(r.ctx, counterKey, 10) },
 		"Redisson raised it": func() { r.token(l); r.Incr(r.ctx, counterKey) },

@@ -23,6 +23,13 @@ local function notify(prefix, message, how)
   if how == 'cluster' then redis.pcall('spublish', prefix .. tag, message) end
 end
 
+-- dropCounter deletes an expiring counter that still has the given value.
+local function dropCounter(value)
+  if value ~= '0' and redis.call('get', counter) == value and redis.call('pttl', counter) >= 0 then
+    redis.call('del', counter)
+  end
+end
+
 -- writeReceipt returns 1 if the owner held the lock when its release was first delivered.
 local function writeReceipt(held)
   if redis.call('set', receipt, held, 'nx', 'px', ARGV[2]) then return held end

@@ -21,6 +21,7 @@ local function setAhead(value)
 end
 
 -- nextToken is at least the server's time in microseconds, rounded down to end in 0.
+-- The last digit of its result tells of the counter, as counter.go explains.
 local function nextToken()
   local time = redis.call('time')
   local now = time[1] .. ('00000' .. time[2]):sub(-6, -2) .. '0'
@@ -29,13 +30,13 @@ local function nextToken()
   if last >= token then
     if expires then return setAhead(last + 1) end
     redis.call('persist', counter)
-    return redis.call('incr', counter)
+    return redis.call('incrby', counter, last % 10 == 8 and 2 or 1)
   elseif expires then
     redis.call('set', counter, now, 'px', ARGV[6])
-  else
-    redis.call('set', counter, now)
+    return last == 0 and token - 1 or token
   end
-  return token
+  redis.call('set', counter, integer(token + 1))
+  return token + 1
 end
 
 -- raiseToken makes sure that later tokens are above this one.
