@@ -20,6 +20,9 @@ type binding struct {
 	openRows int
 	usedAt   time.Time // when its last statement returned
 
+	broken        bool // its driver has returned ErrBadConn, and not because of open rows
+	prepareFailed bool // so the last prepared statement was not sent
+
 	conn      *sql.Conn // nil if the member's pool has run a prepared statement
 	tx        *sql.Tx   // nil outside a transaction
 	txContext context.Context
@@ -146,5 +149,10 @@ func (b *binding) endTx(end func(*sql.Tx) error) error {
 		return sql.ErrTxDone
 	}
 	b.tx, b.stmts, b.outer = nil, b.outer, nil // its statements close with it
-	return b.use(b.txContext, func(*binding) error { return end(tx) })
+	abandoned := b.txContext.Err() != nil
+	err := b.use(b.txContext, func(*binding) error { return end(tx) })
+	if b.broken = false; abandoned && b.openRows == 0 { // the member's pool would do this too, but we may give the connection back first
+		discardIf(b.conn, cannotReset)
+	}
+	return err
 }

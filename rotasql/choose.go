@@ -22,9 +22,10 @@ type operation struct {
 	anyConn  bool // it needs no connection of its own, since the member's pool can run it
 }
 
-// badConnTries is how many of a member's connections may prove stale, as in database/sql.
-// That makes its last try on a new connection. Nobody else can ask a pool for one, so here
-// the connections that were idle may prove stale as well, as all do after a restart.
+// badConnTries is how often database/sql tries a statement for which the driver returns
+// ErrBadConn. That error should mean that nothing was sent, but lib/pq also returns it when a
+// connection ends after the statement has run. So a write gets the tries that it would get on
+// the member, and none elsewhere.
 const badConnTries = 3
 
 type result = attempts.Result[upstream.Outcome]
@@ -33,7 +34,9 @@ type result = attempts.Result[upstream.Outcome]
 func (s *session) do(ctx context.Context, op operation) error {
 	if b := s.bound; b != nil {
 		b.spoiled = b.spoiled || b.openRows > 0 // most drivers call the connection bad for that
-		return b.use(ctx, op.run)
+		err := b.use(ctx, op.run)
+		b.broken = b.broken || b.openRows == 0 && errors.Is(err, driver.ErrBadConn)
+		return err
 	}
 	key := rota.NoKey
 	if s.cfg.Key != nil {
@@ -46,11 +49,14 @@ func (s *session) do(ctx context.Context, op operation) error {
 	b := &s.binding
 	last := attempts.Run(ctx, &l, upstream.Canceled, func() result {
 		*b = binding{connector: s.connector, lease: l, pinger: s.pingers.of(l.Node())}
-		return b.try(ctx, op)
+		return s.try(ctx, op)
 	})
 	if last.Outcome != upstream.Success || last.Again {
 		b.closeConn()
 		l.Done(last.Outcome)
+		if s.held { // database/sql repeats nothing on a *sql.Conn
+			return last.Err
+		}
 		return hideBadConn(last.Err)
 	}
 	b.pinger.answered()
@@ -61,58 +67,78 @@ func (s *session) do(ctx context.Context, op operation) error {
 }
 
 // try makes one attempt. If it asks for another, it has given back its connection.
-func (b *binding) try(ctx context.Context, op operation) (r result) {
+func (s *session) try(ctx context.Context, op operation) (r result) {
+	b := &s.binding
 	b.pinger.sent()
 	returned := false
 	defer func() {
 		switch conn := b.conn; {
+		case conn == nil:
+		case !returned:
+			go discard(conn) // after a panic in a query, database/sql never lets it return
+		case r.Outcome != upstream.Success && s.isHeld():
+			// The statement may have left a role or a lock. The session lets go of the
+			// connection now, so its caller could not discard it later.
+			discard(conn)
+			b.closeConn()
 		case r.Again:
 			b.closeConn()
-		case !returned && conn != nil:
-			go conn.Close() //nolint:errcheck // after a panic in a query, database/sql never lets it return
 		}
 	}()
-	r = b.send(ctx, op)
+	r = s.send(ctx, op)
 	returned = true
 	return r
 }
 
-func (b *binding) send(ctx context.Context, op operation) result {
-	for tries, idle := 1, 0; ; tries++ {
+func (s *session) send(ctx context.Context, op operation) result {
+	b, pool := &s.binding, s.binding.lease.Value()
+	movable := true // no try so far can have changed anything
+	for tries := 1; ; tries++ {
 		var err error
-		if b.conn, err = b.lease.Value().Conn(ctx); err != nil {
-			return b.notSent(err)
+		if b.conn, err = pool.Conn(ctx); err != nil {
+			return b.noConnection(ctx, err, movable)
 		}
 		if op.anyConn { // it was taken because the pool's error would not say whether it could connect
 			b.closeConn()
 		}
-		// By database/sql's rule, a driver returns ErrBadConn only if it has sent nothing.
-		switch err = op.run(b); {
+		err = op.run(b)
+		movable = movable && (op.harmless || b.prepareFailed)
+		switch {
+		case err == nil:
+			return result{}
+		case op.anyConn && isDial(err) && b.outcomeOf(ctx, err) == upstream.Unreachable:
+			return b.noConnection(ctx, err, movable) // the pool may have tried its old connections first
 		case !errors.Is(err, driver.ErrBadConn):
 			return b.judge(ctx, op, err)
-		case op.anyConn || tries == badConnTries+idle:
-			return b.notSent(err)
-		case tries == 1:
-			idle = b.lease.Value().Stats().Idle
+		case op.anyConn, tries == badConnTries, !movable && s.isHeld(): // with anyConn, the pool has made the tries
+			return failed(ctx, upstream.Failure, err, movable)
 		}
-		b.closeConn()
+		if b.closeConn(); tries == badConnTries-1 {
+			discardIdle(ctx, pool)
+		}
 	}
 }
 
-func (b *binding) notSent(err error) result {
+// failed blames the member, unless the caller has given up.
+func failed(ctx context.Context, o upstream.Outcome, err error, again bool) result {
+	if attempts.Ended(ctx) != nil {
+		o = upstream.Canceled
+	}
+	return result{Outcome: o, Err: err, Again: again}
+}
+
+func (b *binding) noConnection(ctx context.Context, err error, again bool) result {
 	if exhausted.Is(err) { // our own lack of sockets says nothing about the member
 		b.lease.Exempt()
-		return result{Outcome: upstream.Canceled, Err: err, Again: true}
+		return failed(ctx, upstream.Canceled, err, again)
 	}
-	return result{Outcome: upstream.Unreachable, Err: err, Again: true}
+	return failed(ctx, upstream.Unreachable, err, again)
 }
 
 // judge is for an operation that has reached the driver.
 func (b *binding) judge(ctx context.Context, op operation, err error) result {
 	r := result{Outcome: b.outcomeOf(ctx, err), Err: err}
 	switch {
-	case r.Outcome == upstream.Unreachable && op.anyConn && isDial(err): // the pool's connections were stale
-		return b.notSent(err)
 	case r.Outcome == upstream.Unreachable:
 		r.Outcome = upstream.Failure
 	case r.Outcome == upstream.Success && b.cfg.ReadOnly && err != nil && sqlState(err) == serializationFailure:

@@ -32,10 +32,12 @@ type server struct {
 	// Each of these is the error at one step, or nil.
 	connect, send, firstRow, secondRow, rollback error
 
+	onRun      func()
 	hung       bool
 	closeTakes time.Duration // for a prepared statement
 	runs       atomic.Int64
 	prepares   atomic.Int64
+	closes     atomic.Int64 // of connections
 	restarts   atomic.Int64 // each makes the earlier connections stale
 }
 
@@ -66,7 +68,7 @@ func (c conn) wait(ctx context.Context, query string) error {
 	return c.send
 }
 
-func (c conn) Close() error                   { return nil }
+func (c conn) Close() error                   { c.closes.Add(1); return nil }
 func (c conn) Commit() error                  { return nil }
 func (c conn) Rollback() error                { return c.rollback }
 func (c conn) Ping(ctx context.Context) error { return c.wait(ctx, "") }
@@ -74,8 +76,15 @@ func (c conn) Ping(ctx context.Context) error { return c.wait(ctx, "") }
 func (c conn) BeginTx(context.Context, driver.TxOptions) (driver.Tx, error) { return c, nil }
 
 func (c conn) QueryContext(ctx context.Context, query string, _ []driver.NamedValue) (driver.Rows, error) {
-	c.runs.Add(1)
+	if c.runs.Add(1); c.onRun != nil {
+		c.onRun()
+	}
 	return &rows{server: c.server}, c.wait(ctx, query)
+}
+
+func (c conn) ExecContext(ctx context.Context, query string, _ []driver.NamedValue) (driver.Result, error) {
+	_, err := c.QueryContext(ctx, query, nil)
+	return driver.ResultNoRows, err
 }
 
 func (c conn) PrepareContext(_ context.Context, query string) (driver.Stmt, error) {
@@ -97,6 +106,10 @@ func (s stmt) Close() error {
 func (stmt) NumInput() int { return 0 }
 func (s stmt) QueryContext(ctx context.Context, _ []driver.NamedValue) (driver.Rows, error) {
 	return s.conn.QueryContext(ctx, s.query, nil)
+}
+
+func (s stmt) ExecContext(ctx context.Context, _ []driver.NamedValue) (driver.Result, error) {
+	return s.conn.ExecContext(ctx, s.query, nil)
 }
 
 type rows struct {

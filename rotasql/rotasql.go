@@ -13,7 +13,8 @@ import (
 	"github.com/rota/rota/upstream"
 )
 
-// Config sets up [OpenDB]. The zero Config never sends a statement twice.
+// Config sets up [OpenDB]. With the zero Config, a statement runs no more often than on a
+// member itself, and one that may have arrived never goes to another member.
 type Config struct {
 	// ReadOnly says that no statement changes anything. One that may have arrived can then
 	// run again on another member, if it is outside a transaction and has returned no row.
@@ -31,7 +32,8 @@ type Config struct {
 //
 // A transaction keeps one connection to one member, and so do open rows, and a *sql.Conn
 // from its first statement on. They count as that member's load until they end, and their
-// later statements are never moved. An idle connection is no load.
+// later statements are never moved. An idle connection is no load. If Raw returns
+// [driver.ErrBadConn], the member's connection is closed.
 //
 // When statements wait on a member that answers nothing, it is pinged on another connection.
 // If it answers, they are only slow. Otherwise the group finds it to hang, and those

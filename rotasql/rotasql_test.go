@@ -34,7 +34,7 @@ func TestWhatGoesToAnotherMember(t *testing.T) {
 		"login refused":          {&server{connect: stateError("28P01")}, "b", "b", nil, true},
 		"broke in the handshake": {&server{connect: broken}, "b", "b", nil, true},
 		"says full after it ran": {&server{send: stateError("53300")}, "", "b", stateError("53300"), true},
-		"not sent":               {&server{send: driver.ErrBadConn}, "b", "b", nil, true},
+		"bad connection":         {&server{send: driver.ErrBadConn}, "", "b", errors.New("rotasql: driver: bad connection"), true},
 		"broke after sending":    {&server{send: broken}, "", "b", broken, true},
 		"shutting down":          {&server{send: stateError("57P01")}, "", "b", stateError("57P01"), true},
 		"broke at the first row": {&server{firstRow: broken}, "", "b", broken, true},

@@ -4,29 +4,56 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"runtime"
+	"strings"
 )
 
 // A session is what the returned database takes for a connection. Its first statement binds
-// it to a member, until it goes back to that database's pool. So it need not know whether it
-// serves one statement or a *sql.Conn. database/sql never uses it on two goroutines at once.
+// it to a member, until it goes back to that database's pool. Only after a failure does it
+// matter whether it serves one statement or a *sql.Conn.
+// database/sql never uses it on two goroutines at once.
 type session struct {
 	*connector
 	bound   *binding // nil, or the next field
 	binding binding
-	uses    int // how often it has gone back to the pool
+	uses    int  // how often it has gone back to the pool
+	held    bool // it is known to serve a *sql.Conn
+}
+
+// isHeld reports whether the session serves a *sql.Conn. database/sql makes the same calls to
+// a driver either way, so only the call stack can tell. Reading it is too slow for every statement.
+func (s *session) isHeld() bool {
+	var callers [24]uintptr // twice the longest way from a method of *sql.Conn to here
+	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
+	for entered, more := false, true; more && !s.held; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		name, inSQL := strings.CutPrefix(frame.Function, "database/sql.")
+		if entered && !inSQL { // the rest is the caller's own
+			break
+		}
+		entered, s.held = inSQL, inSQL && strings.HasPrefix(name, "(*Conn).")
+	}
+	return s.held
 }
 
 // IsValid is how database/sql says that the session is going back to the pool.
 func (s *session) IsValid() bool {
 	s.unbind()
 	s.uses++
+	s.held = false
 	return true
 }
 
 // ResetSession lets database/sql keep a session whose transaction's context has ended.
 func (*session) ResetSession(context.Context) error { return nil }
 
+// Close finds the session still bound only if database/sql has skipped IsValid, to throw the
+// connection away. The real one must go too, or the next caller gets its role and its locks.
 func (s *session) Close() error {
+	if b := s.bound; b != nil && b.conn != nil {
+		discard(b.conn)
+	}
 	s.unbind()
 	return nil
 }

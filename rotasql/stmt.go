@@ -17,6 +17,9 @@ type stmt struct {
 // PrepareContext leaves an unbound session so, because its statement is still to choose a member.
 func (s *session) PrepareContext(ctx context.Context, text string) (driver.Stmt, error) {
 	st := &stmt{s, s.prepared.use(text), s.uses}
+	if s.bound == nil && !s.cfg.ReadOnly {
+		s.isHeld() // a *sql.Conn cannot be seen later, when its *sql.Stmt calls
+	}
 	var err error
 	switch {
 	case s.bound != nil:
@@ -43,11 +46,17 @@ func (s *session) PrepareContext(ctx context.Context, text string) (driver.Stmt,
 // The member's pool can then run it, on a connection that has it prepared already.
 func (st *stmt) alone() bool { return st.session.bound == nil && st.madeIn != st.session.uses }
 
-func (st *stmt) on(ctx context.Context, b *binding) (*sql.Stmt, error) {
-	if b.conn == nil {
-		return st.query.prepareOn(ctx, b.lease)
+func (st *stmt) on(ctx context.Context, b *binding) (prepared *sql.Stmt, err error) {
+	switch {
+	case b.broken: // in a transaction, the caller's *sql.Stmt and the member's would each make three tries
+		return nil, driver.ErrBadConn
+	case b.conn == nil:
+		prepared, err = st.query.prepareOn(ctx, b.lease)
+	default:
+		prepared, err = b.statement(ctx, st)
 	}
-	return b.statement(ctx, st)
+	b.prepareFailed = err != nil
+	return prepared, err
 }
 
 func (st *stmt) ExecContext(ctx context.Context, values []driver.NamedValue) (result driver.Result, err error) {

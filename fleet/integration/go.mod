@@ -7,6 +7,7 @@ require (
 	github.com/go-zookeeper/zk v1.0.4
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/jmoiron/sqlx v1.4.0
+	github.com/lib/pq v1.10.9
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/rota/rota v0.0.0-20261229151246-bfb0a1e1e485
 	github.com/rota/rota/fleet v0.0.0-00010101000000-000000000000
