@@ -18,8 +18,9 @@ type Config[T, C any] struct {
 	Close func(C) error
 
 	// Ping tests an idle connection before it is lent. One that fails is closed
-	// and another is taken; after a timeout, from another member. Without it, the
-	// first borrower after a server's restart gets a broken connection.
+	// and another is taken; after a timeout, from another member. On Unix, the pool
+	// needs no Ping to see that a server has closed a TCP, TLS or Unix connection,
+	// if C is that connection or has a method NetConn that returns it.
 	Ping func(ctx context.Context, conn C) error
 
 	// TimeLoans says that each loan is one request and its answer. The time until

@@ -12,7 +12,7 @@ import (
 type Conn[T, C any] struct {
 	value    C
 	lease    upstream.Lease[T]
-	pool     *memberPool[C]
+	pool     *memberPool[T, C]
 	resource *puddle.Resource[pooled[C]]
 	returned atomic.Bool
 }

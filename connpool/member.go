@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/jackc/puddle/v2"
@@ -22,11 +24,16 @@ var (
 
 type pooled[C any] struct {
 	conn     C
+	socket   syscall.RawConn // nil if conn shows none
 	retireAt time.Time
 }
 
 // A memberPool holds the connections to one member.
-type memberPool[C any] struct {
+type memberPool[T, C any] struct {
+	node   *upstream.Node[T]
+	value  atomic.Pointer[T] // what Dial is given; written under moving
+	moving sync.Mutex
+
 	conns *sizedPool[C]
 	ping  func(context.Context, C) error // may be nil
 
@@ -37,23 +44,43 @@ type memberPool[C any] struct {
 	stalled atomic.Bool
 }
 
-func (c Config[T, C]) newMemberPool(n *upstream.Node[T]) *memberPool[C] {
-	conns := newSizedPool(puddle.Config[pooled[C]]{
+func (c Config[T, C]) newMemberPool(n *upstream.Node[T]) *memberPool[T, C] {
+	m := &memberPool[T, C]{node: n, ping: c.Ping, timeout: c.DialTimeout, maxIdle: c.MaxIdle}
+	m.value.Store(new(n.Value()))
+	m.conns = newSizedPool(puddle.Config[pooled[C]]{
 		Constructor: func(ctx context.Context) (pooled[C], error) {
 			ctx, cancel := context.WithTimeout(ctx, c.DialTimeout)
 			defer cancel()
-			conn, err := c.Dial(ctx, n.Value())
-			return pooled[C]{conn, lifetime.End(c.MaxAge)}, err
+			conn, err := c.Dial(ctx, *m.value.Load())
+			if err != nil {
+				return pooled[C]{}, err
+			}
+			return pooled[C]{conn, socketOf(conn), lifetime.End(c.MaxAge)}, nil
 		},
 		Destructor: func(p pooled[C]) { _ = c.Close(p.conn) }, // there is nobody to tell
 	}, n.MaxInFlight)
-	return &memberPool[C]{conns: conns, ping: c.Ping, timeout: c.DialTimeout, maxIdle: c.MaxIdle}
+	return m
 }
 
-func (m *memberPool[C]) close() { m.conns.close() }
+// followValue retires the connections once the member has another value, such as a new address.
+func (m *memberPool[T, C]) followValue() {
+	if sameValue(m.value.Load(), new(m.node.Value())) {
+		return
+	}
+	m.moving.Lock()
+	defer m.moving.Unlock()
+	if value := new(m.node.Value()); !sameValue(m.value.Load(), value) {
+		m.conns.current().Reset() // a borrower that sees the new value must find no old connection
+		m.value.Store(value)
+		m.conns.current().Reset() // a dial may have begun with the old value meanwhile
+	}
+}
+
+func (m *memberPool[T, C]) close() { m.conns.close() }
 
 // borrow returns a usable connection.
-func (m *memberPool[C]) borrow(ctx context.Context) (*puddle.Resource[pooled[C]], error) {
+func (m *memberPool[T, C]) borrow(ctx context.Context) (*puddle.Resource[pooled[C]], error) {
+	m.followValue()
 	for began := time.Now(); ; {
 		resource, err := m.acquire(ctx)
 		if err != nil {
@@ -84,7 +111,7 @@ func (m *memberPool[C]) borrow(ctx context.Context) (*puddle.Resource[pooled[C]]
 // acquire takes an idle connection or dials one. A connection keeps its place until
 // Close returns, so the wait for a place must have a limit too. The extra tenth
 // lets a dial that times out report its own error.
-func (m *memberPool[C]) acquire(ctx context.Context) (*puddle.Resource[pooled[C]], error) {
+func (m *memberPool[T, C]) acquire(ctx context.Context) (*puddle.Resource[pooled[C]], error) {
 	limited, cancel := context.WithDeadline(ctx, time.Now().Add(m.timeout).Add(m.timeout/10))
 	defer cancel()
 	resource, err := m.conns.acquire(limited)
@@ -95,7 +122,7 @@ func (m *memberPool[C]) acquire(ctx context.Context) (*puddle.Resource[pooled[C]
 }
 
 // test pings a connection, and closes it unless it passes.
-func (m *memberPool[C]) test(ctx context.Context, resource *puddle.Resource[pooled[C]]) (timedOut bool, err error) {
+func (m *memberPool[T, C]) test(ctx context.Context, resource *puddle.Resource[pooled[C]]) (timedOut bool, err error) {
 	passed := false
 	defer func() {
 		if !passed { // also if the ping panics
@@ -115,11 +142,12 @@ func (m *memberPool[C]) test(ctx context.Context, resource *puddle.Resource[pool
 	return timedOut, err
 }
 
-func (m *memberPool[C]) stale(r *puddle.Resource[pooled[C]]) bool {
-	return r.IdleDuration() >= m.maxIdle || time.Until(r.Value().retireAt) <= 0
+func (m *memberPool[T, C]) stale(r *puddle.Resource[pooled[C]]) bool {
+	return r.IdleDuration() >= m.maxIdle || time.Until(r.Value().retireAt) <= 0 || closedByServer(r.Value().socket)
 }
 
-func (m *memberPool[C]) closeStale() {
+func (m *memberPool[T, C]) closeStale() {
+	m.followValue()
 	idle := m.conns.current().AcquireAllIdle()
 	// The pool lends the last returned first. Keeping that order lets the surplus
 	// stay unused, and expire.

@@ -21,7 +21,7 @@ import (
 type Pool[T, C any] struct {
 	cfg   Config[T, C]
 	group *upstream.Group[T]
-	pools pernode.Map[T, *memberPool[C]]
+	pools pernode.Map[T, *memberPool[T, C]]
 
 	stop    context.CancelFunc
 	sweeper sync.WaitGroup
@@ -39,13 +39,13 @@ func New[T, C any](members []upstream.Member[T], cfg Config[T, C]) (*Pool[T, C],
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Pool[T, C]{cfg: cfg, group: group, stop: stop}
-	p.pools.Open, p.pools.Close = cfg.newMemberPool, (*memberPool[C]).close
+	p.pools.Open, p.pools.Close = cfg.newMemberPool, (*memberPool[T, C]).close
 	p.sweeper.Go(func() { p.sweep(ctx) })
 	return p, nil
 }
 
-// Group returns the pool's group, for updates and statistics. Connections follow
-// a member's ID: when it is removed they are closed, the lent ones on their return.
+// Group returns the pool's group, for updates and statistics. When a member is removed,
+// or gets another Value, its connections are closed, the lent ones on their return.
 func (p *Pool[T, C]) Group() *upstream.Group[T] { return p.group }
 
 // Get borrows a connection, which the caller must return with [Conn.Done]. While

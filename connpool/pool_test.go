@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -179,13 +180,70 @@ func TestServerThatDiesAndReturnsCostsNoRequest(t *testing.T) {
 	}
 }
 
-func TestWithoutPingARestartCostsOneRequest(t *testing.T) {
+func TestConnectionsThatTheServerHasClosedAreNotLent(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("other systems see less")
+	}
+	for name, wrap := range map[string]func(net.Conn) net.Conn{
+		"plain":   func(c net.Conn) net.Conn { return c },
+		"layered": func(c net.Conn) net.Conn { return layered{c} },
+	} {
+		for _, unread := range []bool{false, true} { // as a TLS server's last message is
+			a := newServer(t)
+			p := open(t, config{Dial: func(ctx context.Context, address string) (net.Conn, error) {
+				c, err := dial(ctx, address)
+				return wrap(c), err
+			}}, a)
+			use(t, p, 8)
+			if unread {
+				c := get(t, p)
+				_, err := c.Value().Write([]byte{1, 2})
+				require.NoError(t, err)
+				_, err = c.Value().Read(make([]byte, 1))
+				require.NoError(t, err)
+				c.Done(upstream.Success)
+			}
+			get(t, p).Done(upstream.Success)
+			assert.EqualValues(t, 8, a.accepted.Load(), "open connections stay")
+			a.kill()
+			a.start(t)
+			assert.Zero(t, use(t, p, 8), "%s; unread %v", name, unread)
+		}
+	}
+}
+
+// layered shows its socket as a *tls.Conn does.
+type layered struct{ net.Conn }
+
+func (l layered) NetConn() net.Conn { return l.Conn }
+
+func TestARestartCostsOneRequestIfTheSocketIsHidden(t *testing.T) {
 	a := newServer(t)
-	p := open(t, config{}, a)
+	p := open(t, config{Dial: func(ctx context.Context, address string) (net.Conn, error) {
+		c, err := dial(ctx, address)
+		return struct{ net.Conn }{c}, err
+	}}, a)
 	use(t, p, 8)
 	a.kill()
 	a.start(t)
 	assert.Equal(t, []int{1, 0, 0}, []int{use(t, p, 1), use(t, p, 1), use(t, p, 8)})
+}
+
+func TestConnectionsFollowAMembersNewAddress(t *testing.T) {
+	a, b := newServer(t), newServer(t)
+	p := open(t, config{}, a)
+	lent := get(t, p)
+	use(t, p, 3)
+	require.NoError(t, p.Group().Update(members(a)))
+	use(t, p, 3)
+	assert.EqualValues(t, 4, a.accepted.Load())
+
+	require.NoError(t, p.Group().Update([]upstream.Member[string]{{ID: a.address, Value: b.address}}))
+	next := get(t, p)
+	assert.Equal(t, b.address, next.Value().RemoteAddr().String())
+	next.Done(upstream.Success)
+	lent.Done(upstream.Success)
+	a.awaitOpen(t, 0)
 }
 
 func TestErrorNamesTheLastDialWhenNobodyAnswers(t *testing.T) {
