@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/base/attempts"
@@ -11,8 +12,8 @@ import (
 
 // Do calls work with a member, and again with another after Failure, Unreachable
 // or Busy, for as long as [Lease.Retry] allows. It returns work's last error,
-// wrapped with the reason if there was no retry. Use it only for work that is
-// safe to repeat after a Failure, or else return [Final].
+// wrapped with the reason if there was no retry. Use it for work that is safe to
+// repeat, such as a read. For a write, use [Group.Hold] and [Final].
 //
 // Work returns Success, with the error, for one that is not the member's fault,
 // such as "not found". Once ctx has ended, no outcome counts against the member.
@@ -30,17 +31,26 @@ func (g *Group[T]) Do(ctx context.Context, key rota.Key, work func(ctx context.C
 			outcome, err := work(ctx, lease.Value())
 			return resultOf(ctx, outcome, err)
 		}
-		winner := runHedged(ctx, lease, work)
-		lease = winner.lease
+		var final atomic.Bool // the run that says so need not be the last to end
+		winner := runHedged(ctx, lease, func(ctx context.Context, value T) (Outcome, error) {
+			outcome, err := work(ctx, value)
+			if isFinal(err) {
+				final.Store(true)
+			}
+			return outcome, err
+		})
+		if lease = winner.lease; final.Load() && !isFinal(winner.err) {
+			winner.err = Final(winner.err)
+		}
 		return resultOf(ctx, winner.outcome, winner.err)
 	})
 	lease.Done(last.Outcome)
 	return last.Cause()
 }
 
-// Hold is [Group.Do] for work that opens something, such as a connection or a stream. After
-// a Success with no error the lease stays open, has responded, and is the caller's to end.
-// With an error there is no lease. Hold never runs two attempts at once.
+// Hold is [Group.Do] for work that opens something, such as a connection, or that writes.
+// After a Success with no error the lease stays open, has responded, and is the caller's to
+// end. With an error there is no lease. Hold never runs two attempts at once.
 func (g *Group[T]) Hold(ctx context.Context, key rota.Key, open func(context.Context, T) (Outcome, error)) (Lease[T], error) {
 	lease, err := g.Acquire(ctx, key)
 	if err != nil {
@@ -72,12 +82,17 @@ type finalError struct{ error }
 
 func (e finalError) Unwrap() error { return e.error }
 
+func isFinal(err error) bool {
+	_, final := errors.AsType[finalError](err)
+	return final
+}
+
 func resultOf(ctx context.Context, o Outcome, err error) attempts.Result[Outcome] {
 	r := attempts.Result[Outcome]{Outcome: o, Err: err, Again: o != Success && o != Canceled}
 	if final, ok := err.(finalError); ok { //nolint:errorlint // Only the outermost mark can be taken off.
 		r.Err = final.error
 	}
-	if _, final := errors.AsType[finalError](err); final {
+	if isFinal(err) {
 		r.Again = r.Again && ctx.Err() != nil // then the loop ends, and blames nobody
 	}
 	return r

@@ -35,6 +35,30 @@ func ExampleGroup() {
 	// <nil>
 }
 
+func ExampleFinal() {
+	group, err := upstream.New([]upstream.Member[string]{
+		{ID: "main", Value: "10.0.0.1:25"},
+		{ID: "spare", Value: "10.0.0.2:25", Priority: 1},
+	}, upstream.Config[string]{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer group.Close()
+
+	lease, err := group.Hold(context.Background(), rota.NoKey, func(_ context.Context, address string) (upstream.Outcome, error) {
+		fmt.Println("sending mail to", address)
+		return upstream.Failure, upstream.Final(errors.New("no answer")) // the mail may have arrived
+	})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	lease.Done(upstream.Success)
+	// Output:
+	// sending mail to 10.0.0.1:25
+	// no answer
+}
+
 func ExampleLease() {
 	group, err := upstream.New([]upstream.Member[string]{{ID: "only"}}, upstream.Config[string]{})
 	if err != nil {
@@ -124,7 +148,7 @@ func ExampleHedge() {
 		lease.Done(upstream.Success)
 	}
 
-	answers := make(chan string, 2) // work may run twice at once
+	answers := make(chan string, 2) // work may run twice at once, so it must only read
 	err = group.Do(context.Background(), rota.NoKey, func(ctx context.Context, server string) (upstream.Outcome, error) {
 		if server == "slow" {
 			<-ctx.Done()
