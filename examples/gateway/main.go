@@ -10,7 +10,6 @@ import (
 	"os"
 
 	"github.com/rota/rota/rotahttp"
-	"github.com/rota/rota/snowflake"
 )
 
 func main() {
@@ -33,13 +32,7 @@ func run() error {
 	}
 	defer images.Close()
 
-	// The routes share one generator, so their request IDs never collide. Give each
-	// gateway of a fleet its own worker number.
-	ids, err := snowflake.New(snowflake.Config{Worker: 1})
-	if err != nil {
-		return err
-	}
-	cfg := rotahttp.HandlerConfig{IDs: ids}
+	cfg := rotahttp.HandlerConfig{}
 	routes := http.NewServeMux()
 	routes.Handle("/api/", rotahttp.NewProxy(api, cfg))
 	routes.Handle("GET /images/", http.StripPrefix("/images", rotahttp.NewProxy(images, cfg)))

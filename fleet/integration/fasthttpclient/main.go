@@ -1,4 +1,4 @@
-// GET requests spread over several servers, with one fasthttp client for each.
+// Requests spread over several servers, with one fasthttp client for each.
 //
 //	go run . PATH ADDRESS...
 package main
@@ -47,7 +47,7 @@ func run(ctx context.Context, path string, addresses []string, out io.Writer) er
 
 	var response fasthttp.Response
 	for range 4 {
-		if err := get(ctx, group, path, &response); err != nil {
+		if err := send(ctx, group, fasthttp.MethodGet, path, nil, &response); err != nil {
 			return err
 		}
 		fmt.Fprintf(out, "%d %s\n", response.StatusCode(), response.Body())
@@ -55,17 +55,31 @@ func run(ctx context.Context, path string, addresses []string, out io.Writer) er
 	return nil
 }
 
-// get fills response. The attempts share it, so the group must not hedge.
-func get(ctx context.Context, group *upstream.Group[*fasthttp.HostClient], path string, response *fasthttp.Response) error {
+// send fills response. The attempts share it, so it uses Hold, which never runs two at once.
+func send(ctx context.Context, group *upstream.Group[*fasthttp.HostClient], method, path string, body []byte, response *fasthttp.Response) error {
 	request := fasthttp.AcquireRequest()
 	defer fasthttp.ReleaseRequest(request)
-	return group.Do(ctx, rota.NoKey, func(ctx context.Context, client *fasthttp.HostClient) (upstream.Outcome, error) {
+	request.Header.SetMethod(method)
+	request.SetBody(body)
+	lease, err := group.Hold(ctx, rota.NoKey, func(ctx context.Context, client *fasthttp.HostClient) (upstream.Outcome, error) {
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
 		deadline, _ := attempt.Deadline()
 		request.SetRequestURI("http://" + client.Addr + path)
-		return judge(response, client.DoDeadline(request, response, deadline))
+		sendErr := client.DoDeadline(request, response, deadline)
+		outcome, err := judge(response, sendErr)
+		reads := request.Header.IsGet() || request.Header.IsHead()
+		refused := sendErr == nil && response.StatusCode() == fasthttp.StatusServiceUnavailable
+		if outcome == upstream.Failure && !reads && !refused {
+			// Even a PUT or DELETE is not sent again: the first copy could run late, and undo a later write.
+			err = upstream.Final(err)
+		}
+		return outcome, err
 	})
+	if err == nil {
+		lease.Done(upstream.Success)
+	}
+	return err
 }
 
 func judge(response *fasthttp.Response, err error) (upstream.Outcome, error) {

@@ -59,13 +59,19 @@ func run(ctx context.Context, urls []string, out io.Writer) error {
 }
 
 // write runs a statement that must not run twice. Every member must accept writes.
+// It uses Hold, because Do would hedge the statement if the group has Config.Hedge.
 func write(ctx context.Context, group *upstream.Group[*pgxpool.Pool], statement string, args ...any) error {
-	return group.Do(ctx, rota.NoKey, func(ctx context.Context, pool *pgxpool.Pool) (upstream.Outcome, error) {
-		_, err := pool.Exec(ctx, statement, args...)
-		outcome := rotasql.OutcomeOf(err)
-		if outcome == upstream.Failure {
-			err = upstream.Final(err) // it may have arrived
+	lease, err := group.Hold(ctx, rota.NoKey, func(ctx context.Context, pool *pgxpool.Pool) (upstream.Outcome, error) {
+		conn, err := pool.Acquire(ctx)
+		if err != nil {
+			return upstream.Unreachable, err // nothing was sent, so Hold tries another member
 		}
-		return outcome, err
+		defer conn.Release()
+		_, err = conn.Exec(ctx, statement, args...)
+		return rotasql.OutcomeOf(err), upstream.Final(err) // it may have run, whatever the error says
 	})
+	if err == nil {
+		lease.Done(upstream.Success)
+	}
+	return err
 }

@@ -39,6 +39,11 @@ func TestQueriesOverPools(t *testing.T) {
 		stats := group.Stats()
 		assert.EqualValues(t, 1, stats[0].Picks+stats[1].Picks)
 		assert.EqualValues(t, 1, stats[0].Failures+stats[1].Failures)
+
+		// A procedure that calls another server can commit, and then pass on "too many connections".
+		require.Error(t, write(t.Context(), group, "DO 'BEGIN RAISE too_many_connections; END'"))
+		stats = group.Stats()
+		assert.EqualValues(t, 2, stats[0].Picks+stats[1].Picks)
 	})
 	t.Run("a dead server costs no query", func(t *testing.T) {
 		b.Kill()

@@ -70,6 +70,7 @@ func isLinked(ctx context.Context, client *redis.Client) error {
 	return err
 }
 
+// get only reads, so Do may repeat it. Send a write to the primary's client itself.
 func get(ctx context.Context, group *upstream.Group[*redis.Client], key string) (value string, err error) {
 	err = group.Do(ctx, rota.NoKey, func(ctx context.Context, client *redis.Client) (_ upstream.Outcome, err error) {
 		value, err = client.Get(ctx, key).Result()
