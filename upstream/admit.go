@@ -15,8 +15,10 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 	status := n.status.Load()
 	healthy := status.State == health.Healthy
 	probe := status.State == health.Probing && s <= fit
-	if (!healthy || n.meter.Quiet()) && !g.passes(n, status, s, probe) && !g.keeps(n, r.session) {
-		return lease, false
+	if (!healthy || n.meter.Quiet()) && !g.passes(n, status, s, probe) {
+		if probe = false; !g.keeps(n, r.session) {
+			return lease, false
+		}
 	}
 	number, ok := g.enter(n, r.session)
 	if !ok {

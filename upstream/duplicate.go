@@ -77,6 +77,8 @@ func (l Lease[T]) Duplicate(ctx context.Context) (second Lease[T], hedge bool, e
 		down := State(status.State) == Down
 		hangs := status.Silent || State(status.State) == Draining && n.kept.hangs.Load()
 		switch {
+		case hangs && g.keeps(n, a.session):
+			again = time.After(n.kept.until.Get() - g.clock.Now())
 		// A member that fails its checks may only be shutting down, and answer yet.
 		case hangs && a.waiting(), down && g.waited(&a) >= limit:
 			second, err = l.duplicate(&g.retries, &g.totals.rescues, down)

@@ -70,6 +70,11 @@ func (g *Group[T]) publishState(t health.Transition, now time.Duration) {
 	if from == Healthy && to == Ejected {
 		g.health.sampler = sampler{} // the next member to fail needs a sample of its own
 	}
+	if since, _ := n.meter.Unanswered(); from == Healthy && t.To.Silent {
+		g.keepThroughPause(n, since)
+	} else if to != Probing && to != Draining && !t.To.Silent {
+		n.kept.until.Set(0)
+	}
 	// An ejection is undone, from Ejected straight to Healthy, only when the member's
 	// capacity is needed now.
 	if to == Healthy && from != Removed && from != Ejected && !n.status.Load().Pending {

@@ -9,15 +9,21 @@ import (
 	"github.com/rota/rota/upstream/internal/load"
 )
 
-// A draining member is out of rotation, so the health rules do not judge it. This file
-// decides for how long it keeps its sessions. Once it stops it never starts again in the same
-// drain, so WaitDrained cannot return too soon. It stops on less evidence than an ejection
-// needs, because the sessions must leave soon anyway.
+// This file decides for how long a member that is out of rotation keeps its sessions.
+//
+// One that has stopped answering keeps them for sessionWait, because it may only have paused.
+//
+// The health rules do not judge one that is draining. Once it stops keeping its sessions it never
+// starts again in the same drain, so WaitDrained cannot return too soon. It stops on less evidence
+// than an ejection needs, because the sessions must leave soon anyway.
+
+// sessionWait outlasts a long garbage collection, and is less than a person waits for a page.
+const sessionWait = 2 * time.Second
 
 // keptFailuresInARow is the shortest run that can eject a member in rotation.
 const keptFailuresInARow = 5
 
-// keptSessions has a meaning only while its member is draining. It is written under lockedHealth.mu,
+// keptSessions has a meaning only while its member is draining, silent or probing. It is written under lockedHealth.mu,
 // except that anyone may end it or find that the member hangs.
 type keptSessions struct {
 	until load.Stamp
@@ -40,6 +46,13 @@ func (g *Group[T]) startKeeping(n *Node[T], from State, now time.Duration) {
 	n.kept.until.Set(until)
 }
 
+// keepThroughPause is for a member that was last heard from at the given time.
+func (g *Group[T]) keepThroughPause(n *Node[T], heardAt time.Duration) {
+	n.kept.dropped.Store(0)
+	n.kept.until.Set(heardAt + sessionWait)
+	time.AfterFunc(heardAt+sessionWait-g.clock.Now(), func() { pause.Wake(g.wake) }) // to move the sessions that wait for room
+}
+
 func (g *Group[T]) stopKeeping(n *Node[T]) {
 	if until := n.kept.until.Get(); until != 0 && n.kept.until.CompareAndSwap(until, 0) {
 		g.roster.wakeDrainWaiters()
@@ -47,13 +60,17 @@ func (g *Group[T]) stopKeeping(n *Node[T]) {
 	}
 }
 
-// keeps reports whether n is draining and still serves s, which may be nil.
-// If it finds that n hangs, it ends that for all sessions, and their attempts can be rescued.
+// keeps reports whether n is not healthy and still serves s, which may be nil. If it finds
+// that a draining n hangs, it ends that for all sessions, and their attempts can be rescued.
 func (g *Group[T]) keeps(n *Node[T], s *Session) bool {
-	if s == nil || s.Member != n.id || n.state() != Draining || g.clock.Now() >= n.kept.until.Get() {
+	if s == nil || s.Member != n.id || g.clock.Now() >= n.kept.until.Get() {
 		return false
 	}
-	if !g.cfg.Ejection.Disabled && n.meter.Quiet() && n.meter.Overtaken(&g.latency) >= g.silenceLimit(n) {
+	if status := n.status.Load(); State(status.State) != Draining {
+		return status.Silent || State(status.State) == Probing
+	}
+	since, _ := n.meter.Unanswered()
+	if !g.cfg.Ejection.Disabled && n.meter.Quiet() && n.meter.Overtaken(&g.latency) >= g.silenceLimit(n) && g.clock.Now()-since >= sessionWait {
 		g.stopKeeping(n)
 		n.kept.hangs.Store(true)
 		n.announceChange()

@@ -34,7 +34,11 @@ func (g *Group[T]) keyHome(a *leaseState) *keyHome[T] {
 func (g *Group[T]) beginWait(n *Node[T], a *leaseState, now time.Duration) {
 	state := a.statusAtStart.State
 	attempt := load.Attempt{Healthy: state == health.Healthy, Probe: state == health.Probing}
-	if a.key != rota.NoKey {
+	if a.session != nil { // behind another proxy, one Client stands for all sessions
+		if hash, keyed := a.session.Key.Hash(); keyed {
+			attempt.KeyBit = 1 << (hash % 64)
+		}
+	} else if a.key != rota.NoKey {
 		attempt.KeyBit = g.keyBit(n, a, now)
 	}
 	n.meter.Begin(&a.wait, attempt, &g.latency, now)
@@ -65,7 +69,11 @@ func (g *Group[T]) ReportAlive(id string) {
 func (g *Group[T]) recordSignOfLife(n *Node[T]) {
 	n.meter.Answered()
 	if n.status.Load().Silent {
-		g.report(func(t *health.Tracker, now time.Duration) { t.Answered(n.health, now) })
+		g.report(func(t *health.Tracker, now time.Duration) {
+			if t.Answered(n.health, now); n.health.State() == health.Probing {
+				g.keepThroughPause(n, now) // or only the session with the probe's permit would stay
+			}
+		})
 	}
 }
 

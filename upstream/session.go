@@ -30,7 +30,8 @@ type Session struct {
 
 // AcquireSession leases the session's member, and waits as [Group.Acquire] does while that
 // is full. It leases another if the member is unknown or unfit, or is a backup that is no longer
-// needed. If the work succeeds on another member, make that the Member of later requests.
+// needed. A member that stops answering still gets its sessions for 2 s, in case it has only
+// paused. If the work succeeds on another member, ask [Group.SessionMoves].
 //
 // A session never moves only because of its zone. Retries and rescues go where the session
 // would move, and there are no hedges. Do not change s until its leases are finished.
@@ -53,6 +54,20 @@ func (g *Group[T]) AcquireSession(ctx context.Context, s *Session) (Lease[T], er
 			return lease, err
 		}
 		refused = append(refused, n)
+	}
+}
+
+// SessionMoves reports whether the member that has done a session's work should become its
+// Member. It should not if the work was only retried there, and the session's own is still in use.
+func (g *Group[T]) SessionMoves(s *Session, to string) bool {
+	own, next := g.roster.find(s.Member), g.roster.find(to)
+	switch {
+	case to == s.Member:
+		return false
+	case own == nil || !own.state().fit() && !g.keeps(own, s):
+		return true
+	default: // it may be returning from a backup
+		return next != nil && next.listing.Load().Priority < own.listing.Load().Priority
 	}
 }
 

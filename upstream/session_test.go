@@ -268,7 +268,7 @@ func TestUnfitDrainingMemberKeepsNoSessions(t *testing.T) {
 		"hangs": {during: func(r rig, _ *atomic.Bool) {
 			for i := range 10 {
 				defer r.session(sessionOn("A", i)).Done(upstream.Canceled)
-				time.Sleep(100 * ms)
+				time.Sleep(210 * ms)
 				r.shares(1)
 			}
 		}},
