@@ -40,11 +40,14 @@ type attempt struct {
 // send makes the attempt, and returns once it has a verdict.
 func (a *attempt) send() {
 	c := a.call
-	f := facts{repeatable: c.repeatable}
+	f := facts{request: c.request, repeatable: c.repeatable}
 	a.exchange.Interim, a.exchange.FixedHeader = c.interim, c.fixedHeader && c.wrapped == nil
-	if client, err := c.backends.clientOf(a.lease); err != nil {
+	switch client, err := c.backends.clientOf(a.lease); {
+	case err != nil:
 		f.Err = err
-	} else {
+	case a.lease.Value().Scheme != "https" && needsTLS(c.request):
+		f.Err, f.Fault = errNoTLS, wire.LocalFault // another backend may have it
+	default:
 		a.startTimer()
 		f.Result = a.stopTimer(a.deliver(client))
 	}
@@ -70,7 +73,7 @@ func (a *attempt) deliver(client wire.Client) wire.Result {
 	for resends := 0; ; resends++ {
 		a.prepare(c.request)
 		result := a.do(client)
-		if result.Err == nil || !shouldResend(result, wire.Repeatable(c.request), resends) {
+		if result.Err == nil || !shouldResend(result, wire.Safe(c.request.Method) || c.repeatable && idempotentWrite(c.request), resends) {
 			return result
 		}
 		upload, ok := c.body.open()

@@ -2,6 +2,7 @@ package rotahttp
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/rota/rota/rotahttp/internal/wire"
 	"github.com/rota/rota/upstream"
@@ -39,9 +40,10 @@ type facts struct {
 	wire.Result
 	head             verdict // from judgeResponse, if there is a response
 	bodyTruncated    bool    // the response's short body broke off
-	repeatable       bool    // the request is safe to send twice
-	callerGone       bool    // the caller gave up, or its body broke or stalled
-	waitingForClient bool    // the backend had all of the body that the caller had given
+	request          *http.Request
+	repeatable       bool // the request is safe to send twice
+	callerGone       bool // the caller gave up, or its body broke or stalled
+	waitingForClient bool // the backend had all of the body that the caller had given
 }
 
 type verdict struct {
@@ -59,8 +61,7 @@ func classify(f facts) verdict {
 	case f.bodyTruncated:
 		return verdict{upstream.Failure, f.repeatable}
 	case answered:
-		declined := f.Response.StatusCode == http.StatusTooManyRequests // so nothing was done
-		return verdict{f.head.outcome, f.head.retry && (f.repeatable || declined)}
+		return verdict{f.head.outcome, f.head.retry && (f.repeatable || declined(f.request, f.Response.StatusCode))}
 	case f.Fault == wire.LocalFault: // another backend may have an idle connection
 		return verdict{upstream.Canceled, true}
 	case f.Delivery != wire.Perhaps:
@@ -70,6 +71,24 @@ func classify(f facts) verdict {
 	default:
 		return verdict{upstream.Failure, f.repeatable}
 	}
+}
+
+// declined reports whether a status shows that a request which is not repeatable may go to
+// another backend. After a 502 or 504 it may still be running behind the backend, and could
+// then undo a later write. After a 503 it is not running, but it may have done a part of its
+// work, which only an idempotent method can do again.
+func declined(r *http.Request, status int) bool {
+	return status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable && idempotentWrite(r)
+}
+
+// idempotentWrite is false for a write with a condition: once it has taken effect, its copy is refused.
+func idempotentWrite(r *http.Request) bool {
+	for name := range r.Header { // a caller may have set the map directly, in any letter case
+		if strings.EqualFold(name, "If") || hasPrefixFold(name, "If-") {
+			return false // If-Match, If-None-Match, If-Unmodified-Since, and WebDAV's If
+		}
+	}
+	return r.Method == http.MethodPut || r.Method == http.MethodDelete
 }
 
 // A backend that retires its HTTP/2 connections under load can refuse one request

@@ -53,9 +53,9 @@ type Config struct {
 	Busy func(*http.Response) bool
 
 	// Retry reports whether a response is worth another backend. A 429 is then retried
-	// for any method, and any other status only for a repeatable request. Nil means a
-	// 502, 503 or 504 that Failed counts, and a gRPC call that is UNAVAILABLE from the
-	// start. It must not read the body.
+	// for any method, a 503 also for a PUT or DELETE with no condition, and any other status
+	// only for a repeatable request. Nil means a 502, 503 or 504 that Failed counts, and a gRPC
+	// call that is UNAVAILABLE from the start. It must not read the body.
 	Retry func(*http.Response) bool
 
 	// RetryBuffer is how many bytes of a request's body are kept, so that it can be
@@ -73,8 +73,8 @@ type Config struct {
 	WrapAttempt func(http.RoundTripper) http.RoundTripper
 
 	// Repeatable marks more requests as safe to send twice, such as POSTs whose
-	// Idempotency-Key your backends honour. GET, HEAD, OPTIONS and TRACE always are,
-	// and so are PUT and DELETE unless they have a condition such as If-Match.
+	// Idempotency-Key your backends honour. GET, HEAD, OPTIONS and TRACE always are.
+	// PUT and DELETE are not: the first copy may run late, and undo a later write.
 	Repeatable func(*http.Request) bool
 
 	// LongPoll marks requests whose answer may rightly take any time. They have no
@@ -107,7 +107,8 @@ type Config struct {
 	Timeout time.Duration
 
 	// BodyTimeout is how long a backend may be silent inside a response's body. It does
-	// not limit long polls or tunnels. 0 is no limit.
+	// not limit long polls or tunnels. 0 means 5 minutes for a body of known length, and
+	// no limit for any other, since a stream may be quiet for hours.
 	BodyTimeout time.Duration
 
 	// IdleTimeout closes a connection that has had no request for this long. Keep
@@ -177,6 +178,14 @@ func (c Config) resolve(loads *loadReader) (Config, error) {
 		*probe, err = newPathProbe(c, loads)
 	}
 	return c, err
+}
+
+// bodyTimeout returns how long a response's body may be silent, or 0 for any time.
+func (c *Config) bodyTimeout(r *http.Response) time.Duration {
+	if c.BodyTimeout == 0 && r.ContentLength > 0 {
+		return 5 * time.Minute
+	}
+	return c.BodyTimeout
 }
 
 // connectionSetting names a setting for rota's own connections that is in use, or returns "".

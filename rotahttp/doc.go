@@ -8,7 +8,7 @@
 // # Exact rules for retries
 //
 // Before it tries another backend, a request is resent to the same one if only a connection was
-// at fault: once after a stale connection, if HTTP itself makes it repeatable, and with any
+// at fault: once after a stale connection, if it is a read or a repeatable PUT or DELETE, and with any
 // method while an HTTP/2 backend retires its connections gracefully.
 //
 // An HTTP/1 body of up to 16 KiB that breaks off within 10 ms can be retried. Any broken body

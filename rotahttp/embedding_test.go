@@ -27,7 +27,7 @@ import (
 func TestBaseGetsHealthAndRetries(t *testing.T) {
 	base := new(http.Transport)
 	var sent atomic.Int64
-	cfg := config{HealthPath: "/", Base: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+	cfg := config{HealthPath: "/", Repeatable: putsRepeat, Base: roundTripFunc(func(r *http.Request) (*http.Response, error) {
 		sent.Add(1)
 		return base.RoundTrip(r)
 	})}

@@ -1,18 +1,24 @@
 package rotahttp_test
 
 import (
+	"bufio"
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/rotahttp"
 	"github.com/rota/rota/upstream"
 )
 
@@ -85,7 +91,7 @@ func TestOnlyAWholeRequestCanBeAbandoned(t *testing.T) {
 
 func TestPutMovesToAnotherBackendInMidUpload(t *testing.T) {
 	first, second := serve(t, stall), serve(t, echo)
-	client := newRig(t, inOrder(first, second), config{}).dial("PUT / HTTP/1.1\r\nHost: x\r\nContent-Length: 6\r\n\r\nabc")
+	client := newRig(t, inOrder(first, second), config{Repeatable: putsRepeat}).dial("PUT / HTTP/1.1\r\nHost: x\r\nContent-Length: 6\r\n\r\nabc")
 	eventually(t, func() bool { return first.hits.Load() == 1 })
 	first.CloseClientConnections()
 	eventually(t, func() bool { return second.hits.Load() == 1 })
@@ -197,4 +203,30 @@ func TestHealthChecksTakeABackendDownAndUp(t *testing.T) {
 	eventually(t, func() bool { return r.stat(0).Reason == "check failed: status 404" })
 	status.Store(204)
 	eventually(t, func() bool { return r.stat(0).State == upstream.Healthy })
+}
+
+func TestOnlyABodyOfKnownLengthMustKeepComing(t *testing.T) {
+	for head, limited := range map[string]bool{"Content-Length: 9": true, "Content-Type: text/event-stream": false} {
+		synctest.Test(t, func(t *testing.T) {
+			ours, theirs := net.Pipe()
+			go func() {
+				_, _ = http.ReadRequest(bufio.NewReader(theirs))
+				fmt.Fprint(theirs, "HTTP/1.1 200 OK\r\n"+head+"\r\n\r\nhalf")
+				time.Sleep(time.Hour)
+				theirs.Close()
+			}()
+			list, _ := rotahttp.Backends("files:80")
+			transport, err := rotahttp.NewTransport(list, config{Dial: func(context.Context, string, string) (net.Conn, error) { return ours, nil }})
+			require.NoError(t, err)
+			defer transport.Close()
+			response, err := (&http.Client{Transport: transport}).Get("http://files/")
+			require.NoError(t, err)
+			defer response.Body.Close()
+			began := time.Now()
+			_, err = io.ReadAll(response.Body)
+			assert.Equal(t, limited, os.IsTimeout(err))
+			assert.Equal(t, limited, time.Since(began) == 5*time.Minute)
+			time.Sleep(time.Hour)
+		})
+	}
 }

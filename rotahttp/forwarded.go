@@ -47,13 +47,17 @@ func parseHop(text string) netip.Addr {
 
 // forward sets the X-Forwarded headers in out. Those that the peer sent are still
 // in out only if the peer is trusted.
-func forward(in *http.Request, out http.Header) {
+func forward(in *http.Request, peer netip.Addr, out http.Header) {
 	values := new([3]string) // one allocation for all three
-	if peer, _, err := net.SplitHostPort(in.RemoteAddr); err != nil {
+	host, _, err := net.SplitHostPort(in.RemoteAddr)
+	if err != nil && peer.IsValid() { // middleware has put a bare address there
+		host = peer.String()
+	}
+	if host == "" {
 		delete(out, "X-Forwarded-For")
 	} else {
-		if values[0] = peer; len(out["X-Forwarded-For"]) > 0 {
-			values[0] = strings.Join(out["X-Forwarded-For"], ", ") + ", " + peer
+		if values[0] = host; len(out["X-Forwarded-For"]) > 0 {
+			values[0] = strings.Join(out["X-Forwarded-For"], ", ") + ", " + host
 		}
 		out["X-Forwarded-For"] = values[0:1:1]
 	}
@@ -68,11 +72,22 @@ func forward(in *http.Request, out http.Header) {
 	}
 }
 
-// describesClient allows for underscores, which CGI and its heirs read as hyphens.
+// describesClient takes a name in its canonical form.
 func describesClient(name string) bool {
-	if !strings.HasPrefix(name, "X") {
-		return name == "Forwarded"
+	return name == "Forwarded" || name == "X-Real-Ip" || strings.HasPrefix(name, "X-Forwarded-")
+}
+
+// dropLookalikes removes a field such as X_Forwarded_For, which could stand in for one that
+// describes the client or that the message has too. CGI and its heirs read an underscore as
+// a hyphen, and PHP a dot as well. A trusted proxy passes such fields on from its clients.
+func dropLookalikes(h http.Header) {
+	for name := range h {
+		if strings.IndexByte(name, '_') < 0 && strings.IndexByte(name, '.') < 0 {
+			continue
+		}
+		meant := http.CanonicalHeaderKey(strings.ReplaceAll(strings.ReplaceAll(name, "_", "-"), ".", "-"))
+		if describesClient(meant) || h[meant] != nil {
+			delete(h, name)
+		}
 	}
-	name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
-	return strings.HasPrefix(name, "X-Forwarded-") || name == "X-Real-Ip"
 }

@@ -22,7 +22,7 @@ import (
 func TestOnlyRepeatableRequestsAreRescuedFromAHungBackend(t *testing.T) {
 	for _, scheme := range []string{"http", "h2c"} {
 		hung := serveAs(t, scheme, stall)
-		r := newRig(t, members(hung, serve(t, echo)), config{Group: groupConfig{Ejection: upstream.Ejection{Base: time.Hour}}})
+		r := newRig(t, members(hung, serve(t, echo)), config{Repeatable: putsRepeat, Group: groupConfig{Ejection: upstream.Ejection{Base: time.Hour}}})
 		var posts []rawClient
 		for range 2 { // one goes to each backend
 			posts = append(posts, r.dial("POST / HTTP/1.1\r\nHost: x\r\n\r\n"))
@@ -61,7 +61,7 @@ func TestHedgeWinsOnlyWithAGoodAnswer(t *testing.T) {
 				}
 			})
 		}
-		cfg := config{Group: groupConfig{Hedge: upstream.Hedge{Ratio: 1, Delay: 10 * time.Millisecond}}}
+		cfg := config{Repeatable: putsRepeat, Group: groupConfig{Hedge: upstream.Hedge{Ratio: 1, Delay: 10 * time.Millisecond}}}
 		cfg.WrapAttempt = func(next http.RoundTripper) http.RoundTripper {
 			return roundTripFunc(func(r *http.Request) (*http.Response, error) {
 				if attempt, _ := rotahttp.AttemptOf(r.Context()); attempt == (rotahttp.Attempt{Number: 2, Member: "1", Hedge: true}) {
@@ -100,6 +100,8 @@ func TestRetryRules(t *testing.T) {
 		{listing(500), "POST", 10, 500, 500, 0},
 		{listing(500, 404), "GET", 0, 404, 200, 0},
 		{listing(500), "GET", 0, 503, 503, 0},
+		{listing(500), "PUT", 10, 500, 500, 0},
+		{config{Repeatable: putsRepeat}, "PUT", 64 << 10, 504, 200, 0},
 		{config{RetryBuffer: 1 << 20}, "PUT", 1 << 20, 503, 200, 0},
 		{config{RetryBuffer: 100}, "PUT", 101, 503, 503, 0},
 		{config{RetryBufferTotal: 10_000}, "PUT", 50_000, 503, 503, 0},
@@ -187,7 +189,7 @@ func TestWaitingForARescueDoesNotHoldBackAResend(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		}
 		echo(w, r)
-	})), config{})
+	})), config{Repeatable: putsRepeat})
 	r.get()
 	request, err := http.NewRequest(http.MethodPut, "http://service/", strings.NewReader(payload(1<<20)))
 	require.NoError(t, err)

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"net/url"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -51,7 +52,7 @@ func TestForwardedHeadersAreBelievedOnlyFromTrustedProxies(t *testing.T) {
 	behind := newRig(t, members(b), config{}, func(cfg *rotahttp.HandlerConfig) {
 		cfg.TrustedProxies = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("10.0.0.0/8")}
 	})
-	assert.Equal(t, "192.0.2.1, 192.0.2.2, 10.0.0.1, 127.0.0.1|https|443|192.0.2.1|x|", behind.get(claims...).text)
+	assert.Equal(t, "192.0.2.1, 192.0.2.2, 10.0.0.1, 127.0.0.1|https|443|192.0.2.1||", behind.get(claims...).text)
 	behind.log.await(t, "client=192.0.2.2")
 }
 
@@ -158,4 +159,16 @@ func TestStatusShowsRecentSharesAndKeepsTextAsText(t *testing.T) {
 		assert.Zero(t, shareAfterTraffic())
 		assert.Regexp(t, `(?s)1 of 2 backends healthy.*&lt;script&gt;.*draining.*set to drain`, show("/"))
 	})
+}
+
+func TestHandlersShareOneDefaultGenerator(t *testing.T) {
+	var last snowflake.ID
+	for range 200 {
+		w := httptest.NewRecorder()
+		rotahttp.WithRequestID(http.NotFoundHandler(), handlerConfig{}).ServeHTTP(w, httptest.NewRequest("GET", "/", nil))
+		id, err := strconv.ParseInt(w.Header().Get("X-Request-Id"), 10, 64)
+		require.NoError(t, err)
+		require.Greater(t, snowflake.ID(id), last)
+		last = snowflake.ID(id)
+	}
 }

@@ -94,6 +94,11 @@ func inOrder(backends ...*backend) []member {
 	return list
 }
 
+// putsRepeat is a Config.Repeatable, for tests that need a repeatable request with a body.
+func putsRepeat(r *http.Request) bool {
+	return r.Method == http.MethodPut || r.Method == http.MethodDelete
+}
+
 func echo(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {

@@ -79,35 +79,28 @@ func countDownMaxForwards(in *http.Request, out http.Header) {
 // other through it, and copy their headers, make a few passes. A loop makes more.
 const maxPasses = 8
 
-// via is a proxy's entry in the Via field. The name is random, so it shows nothing
-// about the host and differs from every other proxy's.
-type via struct {
-	name   string
-	http11 []string // the usual entry, made once
-}
+// loopField is the field of RFC 8586. Via would do too, but nginx does not compress its
+// answer to a request that has one.
+const loopField = "Cdn-Loop"
 
-func newVia() via {
-	name := "rota-" + strings.ToLower(rand.Text()[:8])
-	return via{name, []string{"1.1 " + name}}
-}
+// A loopMark is a proxy's entry in that field. It is random, so it shows nothing about the
+// host and differs from every other proxy's.
+type loopMark [1]string
 
-func (v via) add(in *http.Request, out http.Header) {
-	entry := v.http11
-	if in.ProtoMajor != 1 {
-		entry = []string{strconv.Itoa(in.ProtoMajor) + " " + v.name}
-	} else if in.ProtoMinor == 0 {
-		entry = []string{"1.0 " + v.name}
+func newLoopMark() *loopMark { return &loopMark{"rota-" + strings.ToLower(rand.Text()[:8])} }
+
+func (m *loopMark) add(out http.Header) {
+	if earlier := out[loopField]; earlier != nil {
+		out[loopField] = []string{strings.Join(earlier, ", ") + ", " + m[0]}
+	} else {
+		out[loopField] = m[:]
 	}
-	if earlier := out["Via"]; earlier != nil {
-		entry = []string{strings.Join(earlier, ", ") + ", " + entry[0]}
-	}
-	out["Via"] = entry
 }
 
-func (v via) looped(r *http.Request) bool {
+func (m *loopMark) looped(r *http.Request) bool {
 	passes := 0
-	for _, value := range r.Header["Via"] {
-		passes += strings.Count(value, v.name)
+	for _, value := range r.Header[loopField] {
+		passes += strings.Count(value, m[0])
 	}
 	return passes >= maxPasses
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -65,17 +66,17 @@ func TestHopByHopFieldsLeaveEveryResponse(t *testing.T) {
 }
 
 func TestWhatTheProxyAddsCountsAndRefuses(t *testing.T) {
-	b := serve(t, showing("Via", "Max-Forwards", "Upgrade"))
+	b := serve(t, showing("Via", "Cdn-Loop", "Max-Forwards", "Upgrade"))
 	r := newRig(t, members(b), config{})
 	for request, want := range map[string]string{
-		"GET / HTTP/1.1\r\nVia: 1.0 a\r\nMax-Forwards: 0":             `^200 \[1.0 a, 1.1 rota-\w{8}\]\[0\]\[\]$`,
-		"GET / HTTP/1.0\r\nConnection: upgrade\r\nUpgrade: websocket": `^200 \[1.0 rota-\w{8}\]\[\]\[\]$`,
-		"GET / HTTP/1.1\r\nConnection: Via\r\nUpgrade: websocket":     `^200 \[1.1 rota-\w{8}\]\[\]\[\]$`,
-		"TRACE / HTTP/1.1\r\nMax-Forwards: 3":                         `^200 .*\[2\]\[\]$`,
-		"OPTIONS / HTTP/1.1\r\nMax-Forwards: 0":                       `^200 $`,
-		"TRACE / HTTP/1.1\r\nMax-Forwards: 0":                         `^405 `,
-		"GET x:REFUSED_STREAM HTTP/1.1":                               `^400 `,
-		"CONNECT x:443 HTTP/1.1":                                      `^405 `,
+		"GET / HTTP/1.1\r\nVia: 1.0 a\r\nCDN-Loop: b\r\nMax-Forwards: 0": `^200 \[1.0 a\]\[b, rota-\w{8}\]\[0\]\[\]$`,
+		"GET / HTTP/1.0\r\nConnection: upgrade\r\nUpgrade: websocket":    `^200 \[\]\[rota-\w{8}\]\[\]\[\]$`,
+		"GET / HTTP/1.1\r\nConnection: CDN-Loop\r\nUpgrade: websocket":   `^200 \[\]\[rota-\w{8}\]\[\]\[\]$`,
+		"TRACE / HTTP/1.1\r\nMax-Forwards: 3":                            `^200 .*\[2\]\[\]$`,
+		"OPTIONS / HTTP/1.1\r\nMax-Forwards: 0":                          `^200 $`,
+		"TRACE / HTTP/1.1\r\nMax-Forwards: 0":                            `^405 `,
+		"GET x:REFUSED_STREAM HTTP/1.1":                                  `^400 `,
+		"CONNECT x:443 HTTP/1.1":                                         `^405 `,
 	} {
 		got := readAll(t, r.dial(request+"\r\nHost: x\r\n\r\n").response())
 		assert.Regexp(t, want, fmt.Sprint(got.StatusCode, " ", got.text), request)
@@ -99,15 +100,17 @@ func TestBytesSentWithTheHandshakeEnterTheTunnel(t *testing.T) {
 	client.hangUp()
 }
 
-// The oracle is httputil.ReverseProxy, set up as the first release set it up.
+// The oracle is httputil.ReverseProxy, with Rewrite and SetXForwarded.
 func TestRandomExchangesMatchReverseProxy(t *testing.T) {
 	b := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		var status, parts int
 		_, _ = fmt.Sscan(r.Header.Get("Plan"), &status, &parts)
-		r.Header.Del("Via")
+		r.Header.Del("Cdn-Loop")
 		r.Header.Del("X-Request-Id")
-		w.Header().Set("Seen", fmt.Sprintf("%q", []any{r.Method, r.RequestURI, r.Host, r.Header, r.Trailer, r.TransferEncoding}))
+		query, err := url.ParseQuery(r.URL.RawQuery)
+		assert.NoError(t, err)
+		w.Header().Set("Seen", fmt.Sprintf("%q", []any{r.Method, r.URL.EscapedPath(), query, r.Host, r.Header, r.Trailer, r.TransferEncoding}))
 		w.Header().Set("Content-Type", "a/b")
 		w.WriteHeader(status)
 		for range parts {
@@ -119,7 +122,7 @@ func TestRandomExchangesMatchReverseProxy(t *testing.T) {
 	oracle := rotahttp.WithRequestID(&httputil.ReverseProxy{
 		Transport: &http.Transport{DisableCompression: true},
 		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.RawQuery, r.Out.Trailer = "http", b.host(), r.In.URL.RawQuery, r.In.Trailer
+			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Trailer = "http", b.host(), r.In.Trailer
 			r.SetXForwarded()
 		},
 	}, rotahttp.HandlerConfig{})
@@ -133,7 +136,7 @@ func TestRandomExchangesMatchReverseProxy(t *testing.T) {
 	defer theirs.Close()
 
 	request := rapid.Custom(func(t *rapid.T) string {
-		head := rapid.StringMatching(`(GET|HEAD|POST|PUT|DELETE|REPORT) /([a-c./;]|%2F){0,6}(\?[a-c=&;%]{0,6})? HTTP/1\.1\r\nHost: [a-c]{1,3}\r\n`+
+		head := rapid.StringMatching(`(GET|HEAD|POST|PUT|DELETE|REPORT) /([a-c./;#|\\]|%2F){0,6}(\?[a-c=&;%#]{0,6})? HTTP/1\.1\r\nHost: [a-c]{1,3}\r\n`+
 			`Plan: (200|201|204|304|404|500) [0-3]\r\n((A|B|Cookie|Te|Keep-Alive|Connection|User-Agent|X-Forwarded-For): (A|b|trailers|x, B)\r\n){0,4}`).Draw(t, "head")
 		body := payload(rapid.SampledFrom([]int{1, 5000, 70_000}).Draw(t, "size"))
 		return head + rapid.SampledFrom([]string{

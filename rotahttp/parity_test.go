@@ -76,7 +76,10 @@ func TestParityOfBurstsOnFewStreams(t *testing.T) {
 
 // parityHedging hedges and retries as often as it can.
 func parityHedging(maxInFlight int) config {
-	return config{Group: groupConfig{MaxInFlight: maxInFlight, Hedge: upstream.Hedge{Ratio: 1, Delay: time.Millisecond}}}
+	unconditionalWrite := func(r *http.Request) bool {
+		return putsRepeat(r) && r.Header["If-Match"] == nil && r.Header["If-None-Match"] == nil && r.Header["If-Unmodified-Since"] == nil
+	}
+	return config{Repeatable: unconditionalWrite, Group: groupConfig{MaxInFlight: maxInFlight, Hedge: upstream.Hedge{Ratio: 1, Delay: time.Millisecond}}}
 }
 
 // A parityWay is a way to send a request.

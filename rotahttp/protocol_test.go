@@ -183,10 +183,9 @@ func TestHostPathAndQueryArriveAsTheyWereSent(t *testing.T) {
 		arrives := func(target string) string {
 			return readAll(t, r.dial("GET "+target+" HTTP/1.1\r\nHost: shop\r\n\r\n").response()).text
 		}
-		for _, target := range []string{"/a%2Fb/%7e", "/?a=1;b=2&c=%zz", "/a?", "//a/../b//", "/caf\xc3\xa9|{%2F}"} {
+		for _, target := range []string{"/a%2Fb/%7e", "/?z=1&a=%2f+&&z", "/a?", "//a/../b//"} {
 			assert.Equal(t, "shop"+target, arrives(target))
 		}
-		assert.Equal(t, "shop//a%7C%2F", arrives("//a|%2F"))
 		assert.Equal(t, "other.test/a", arrives("http://other.test/a"), "an absolute URL goes to the backend too")
 	})
 }

@@ -12,8 +12,9 @@ import (
 )
 
 // NewProxy returns a reverse proxy that sends every request through t. It passes
-// on the Host header, path and query as they came, sets Via and the X-Forwarded
-// headers, and gives each request an ID as [WithRequestID] does.
+// on the Host header, and the path and query as Go has read them; see
+// [HandlerConfig.RawTarget]. It sets CDN-Loop and the X-Forwarded headers, and gives
+// each request an ID as [WithRequestID] does.
 //
 // Its own errors are 503 if there is no backend to try, 504 after a timeout, 408
 // for a stalled upload, 508 for a loop, and otherwise 502. They carry the request
@@ -23,8 +24,7 @@ import (
 //
 // # Rare cases
 //
-//   - A path with an unescaped byte, such as |, that also begins with // or holds a space is
-//     escaped. A target with neither path nor host, such as a:b, gets 400.
+//   - A target with neither path nor host, such as a:b, gets 400.
 //   - An Upgrade is dropped if it comes from an HTTP/1.0 client, names HTTP/2 or TLS, or goes
 //     to a backend with only HTTP/2; a POST with no body then fails. HTTP/1.0 clients get no
 //     1xx responses.
@@ -48,7 +48,7 @@ func NewProxy(t *Transport, cfg HandlerConfig) http.Handler {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.ClientTimeout = cmp.Or(max(cfg.ClientTimeout, 0), 5*time.Minute)
-	p := &proxy{cfg: cfg, sender: &t.sender, via: newVia()}
+	p := &proxy{cfg: cfg, sender: &t.sender, mark: newLoopMark()}
 	p.buffers.New = func() any { return new(make([]byte, bufferSize)) }
 	p.largeBuffers.New = func() any { return new(make([]byte, largeBufferSize)) }
 	if cfg.StickyCookie != "" {
@@ -60,7 +60,7 @@ func NewProxy(t *Transport, cfg HandlerConfig) http.Handler {
 type proxy struct {
 	cfg    HandlerConfig
 	sender *sender
-	via    via
+	mark   *loopMark
 	sticky *sticky // nil if sessions are not sticky
 
 	buffers, largeBuffers sync.Pool // of *[]byte
@@ -88,7 +88,7 @@ func (p *proxy) serve(v *visit, r *http.Request) {
 		p.fail(v, c, errMethod)
 	case r.URL.Opaque != "": // it has no path, so a Rewrite of the path would miss it
 		p.fail(v, c, errTarget)
-	case p.via.looped(r):
+	case p.mark.looped(r):
 		p.fail(v, c, errLoop)
 	default:
 		p.forward(v, c)
@@ -129,7 +129,7 @@ func (p *proxy) forward(v *visit, c *clientSide) {
 		}
 	}
 	if cookieDue && keepFromSharedCaches(c.request.Method, response) {
-		p.sticky.setCookies(response.Header, &session, result.member, p.clientUsesHTTPS(v, c.request))
+		p.sticky.setCookies(response.Header, c.request, &session, result.member, p.clientUsesHTTPS(v, c.request))
 	}
 	delete(response.Header, idHeader)
 	if c.hidesLoad {

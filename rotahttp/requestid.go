@@ -1,6 +1,7 @@
 package rotahttp
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"log/slog"
@@ -42,19 +43,30 @@ func RequestID(ctx context.Context) string {
 
 // An idSource never fails to give an ID.
 type idSource struct {
-	generator   *snowflake.Generator
-	err         error // why there is no generator
+	generator   *snowflake.Generator // nil for the default
 	keepInbound bool
 	log         *slog.Logger
 	reportedAt  atomic.Int64 // Unix seconds
 }
 
+// defaultIDs is the one piece of package state. Two generators of one process could draw the
+// same worker, and would then make the same IDs.
+var defaultIDs atomic.Pointer[snowflake.Generator]
+
 func newIDSource(cfg HandlerConfig) *idSource {
-	s := &idSource{generator: cfg.IDs, keepInbound: cfg.KeepInboundID, log: cfg.Logger}
-	if s.generator == nil {
-		s.generator, s.err = snowflake.New(snowflake.Config{Datacenter: mathrand.IntN(32), Worker: mathrand.IntN(32)})
+	return &idSource{generator: cfg.IDs, keepInbound: cfg.KeepInboundID, log: cfg.Logger}
+}
+
+func (s *idSource) next() (snowflake.ID, error) {
+	if g := cmp.Or(s.generator, defaultIDs.Load()); g != nil {
+		return g.Next()
 	}
-	return s
+	g, err := snowflake.New(snowflake.Config{Datacenter: mathrand.IntN(32), Worker: mathrand.IntN(32)})
+	if err != nil {
+		return 0, err // the clock is wrong, and may be set right later
+	}
+	defaultIDs.CompareAndSwap(nil, g)
+	return defaultIDs.Load().Next()
 }
 
 func (s *idSource) idFor(r *http.Request) string {
@@ -64,11 +76,7 @@ func (s *idSource) idFor(r *http.Request) string {
 	if inbound := r.Header[idHeader]; s.keepInbound && len(inbound) == 1 && shortAndPrintable(inbound[0]) {
 		return inbound[0]
 	}
-	var id snowflake.ID
-	err := s.err
-	if err == nil {
-		id, err = s.generator.Next()
-	}
+	id, err := s.next()
 	if err == nil {
 		return id.String()
 	}

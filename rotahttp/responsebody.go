@@ -39,8 +39,8 @@ func (a *attempt) handOver() *http.Response {
 	}
 	if b.buffered, b.sized = wire.IsBuffered(r.Body), r.ContentLength > 0; !b.buffered {
 		b.began = time.Now()
-		if c.cfg.BodyTimeout > 0 && !c.longPoll {
-			b.silence = time.AfterFunc(c.cfg.BodyTimeout, func() { a.exchange.Abort(errBodyTimeout) })
+		if b.limit = c.cfg.bodyTimeout(r); b.limit > 0 && !c.longPoll {
+			b.silence = time.AfterFunc(b.limit, func() { a.exchange.Abort(errBodyTimeout) })
 			b.silence.Stop()
 		}
 	}
@@ -68,7 +68,8 @@ type responseBody struct {
 	body     io.ReadCloser
 	buffered bool // it cannot block, so nothing is timed
 	sized    bool
-	silence  *time.Timer // runs during a Read; nil if there is no limit
+	silence  *time.Timer   // runs during a Read; nil if there is no limit
+	limit    time.Duration // of silence
 	began    time.Time
 	frames   *grpcweb.Scanner // nil unless the body is gRPC-Web
 
@@ -153,7 +154,7 @@ func (b *responseBody) setReading(reading bool) {
 	switch {
 	case b.silence == nil:
 	case reading:
-		b.silence.Reset(b.attempt.call.cfg.BodyTimeout)
+		b.silence.Reset(b.limit)
 	default:
 		b.silence.Stop()
 	}

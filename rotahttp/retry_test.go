@@ -40,9 +40,13 @@ func TestWhatIsRetried(t *testing.T) {
 		{"GET", 0, readThenHangUp, 200},
 		{"GET", 0, answer(502), 200},
 		{"GET", 0, answer(503), 200},
-		{"DELETE", 0, answer(504), 200},
+		{"GET", 0, answer(504), 200},
+		{"DELETE", 0, answer(503), 200},
+		{"DELETE", 0, answer(504), 504},
+		{"DELETE", 0, readThenHangUp, 502},
+		{"PUT", 10, answer(502), 502},
 		{"GET", 0, answer(500), 500},
-		{"PUT", 64 << 10, readThenHangUp, 200},
+		{"PUT", 64 << 10, readThenHangUp, 502},
 		{"PUT", 64 << 10, answer(503), 200},
 		{"PUT", 200 << 10, answer(503), 503},
 		{"PUT", 200 << 10, readThenHangUp, 502},
@@ -205,7 +209,7 @@ func TestGetThatBreaksConnectionsDoesNotEmptyThePool(t *testing.T) {
 func TestEachAttemptHasItsOwnTrailer(t *testing.T) {
 	first := serve(t, stall)
 	second := serve(t, func(w http.ResponseWriter, r *http.Request) { echo(w, r); fmt.Fprint(w, r.Trailer.Get("Sum")) })
-	client := newRig(t, inOrder(first, second), config{}).dial("PUT / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\nTrailer: Sum\r\n\r\n1\r\na\r\n")
+	client := newRig(t, inOrder(first, second), config{Repeatable: putsRepeat}).dial("PUT / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\nTrailer: Sum\r\n\r\n1\r\na\r\n")
 	eventually(t, func() bool { return first.hits.Load() == 1 })
 	first.CloseClientConnections()
 	eventually(t, func() bool { return second.hits.Load() == 1 })

@@ -1,9 +1,12 @@
 package rotahttp
 
 import (
+	"iter"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,10 +17,10 @@ import (
 
 // sticky reads and sets the cookies of sticky sessions.
 type sticky struct {
-	cookie   http.Cookie // with no value
-	seedName string
-	zone     string // the tag of the proxy's own
-	group    *upstream.Group[*url.URL]
+	cookie               http.Cookie // with no value
+	seedName, routesName string
+	zone                 string // the tag of the proxy's own
+	group                *upstream.Group[*url.URL]
 
 	index    atomic.Pointer[stickyIndex] // written under indexing
 	indexing sync.Mutex
@@ -27,7 +30,11 @@ type sticky struct {
 type stickyIndex struct {
 	revision       uint64
 	members, zones map[string]string // IDs by cookie value, and names by tag
+	former         []string          // the cookie values of removed members, the latest last
 }
+
+// maxFormer is far more than are replaced while a session lasts, in all but the largest groups.
+const maxFormer = 4096
 
 // A session is what a request's cookies say. It is zero if they say nothing.
 type session struct {
@@ -36,7 +43,7 @@ type session struct {
 }
 
 func newSticky(cfg HandlerConfig, group *upstream.Group[*url.URL], zone string) *sticky {
-	s := &sticky{cookie: cfg.stickyCookie(), seedName: cfg.StickyCookie + seedSuffix, zone: zoneTag(zone), group: group}
+	s := &sticky{cookie: cfg.stickyCookie(), seedName: cfg.StickyCookie + seedSuffix, routesName: cfg.StickyCookie + routesSuffix, zone: zoneTag(zone), group: group}
 	s.index.Store(new(stickyIndex))
 	return s
 }
@@ -48,28 +55,52 @@ func (s *sticky) currentIndex() *stickyIndex {
 	}
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
-	if revision := s.group.Revision(); s.index.Load().revision != revision {
-		index := &stickyIndex{revision, map[string]string{}, map[string]string{}}
+	if old, revision := s.index.Load(), s.group.Revision(); old.revision != revision {
+		index := &stickyIndex{revision, map[string]string{}, map[string]string{}, slices.Clone(old.former)}
 		for _, m := range s.group.Members() {
 			index.members[cookieValue(m.ID)], index.zones[zoneTag(m.Zone)] = m.ID, m.Zone
 		}
+		for value := range old.members {
+			if index.members[value] == "" {
+				index.former = append(index.former, value)
+			}
+		}
+		index.former = index.former[max(len(index.former)-maxFormer, 0):]
 		s.index.Store(index)
 	}
 	return s.index.Load()
 }
 
-func (s *sticky) sessionOf(v *visit, r *http.Request) (found session) {
-	index := s.index.Load() // an old one is right about all that it has
-	var named, seeded bool
-	for name, value := range cookiesOf(r) {
-		switch {
-		case name == s.seedName && !seeded:
-			found.seed, seeded = parseSeedCookie(value)
-		case name == s.cookie.Name && found.Member == "" && isCookieValue(value):
-			if named = true; index.members[value] == "" {
-				index = s.currentIndex()
+// backendsOf yields the backends that a request's cookies name, the oldest first. Routes that
+// share the cookie's name each take the first that is theirs.
+func (s *sticky) backendsOf(r *http.Request) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, wanted := range [...]string{s.routesName, s.cookie.Name} {
+			for name, list := range cookiesOf(r) {
+				if name != wanted {
+					continue
+				}
+				for value := range strings.SplitSeq(list, routesSeparator) {
+					if isCookieValue(value) && !yield(value) {
+						return
+					}
+				}
 			}
-			found.Member = index.members[value]
+		}
+	}
+}
+
+func (s *sticky) sessionOf(v *visit, r *http.Request) (found session) {
+	index := s.currentIndex()
+	var named, seeded bool
+	for value := range s.backendsOf(r) {
+		if named, found.Member = true, index.members[value]; found.Member != "" {
+			break
+		}
+	}
+	for name, value := range cookiesOf(r) {
+		if name == s.seedName && !seeded {
+			found.seed, seeded = parseSeedCookie(value)
 		}
 	}
 	if !named {
@@ -80,9 +111,6 @@ func (s *sticky) sessionOf(v *visit, r *http.Request) (found session) {
 		client, _ := found.Client.Hash()
 		agent, _ := rota.StringKey(r.UserAgent()).Hash()
 		found.seed = seedCookie{number: uint16(client ^ agent)}
-	}
-	if found.seed.zone != "" && index.zones[found.seed.zone] == "" {
-		index = s.currentIndex()
 	}
 	found.Key, found.Zone = rota.IntKey(uint64(found.seed.number)), index.zones[found.seed.zone]
 	return found
@@ -96,13 +124,39 @@ func (s *sticky) cookieDue(of *session, r *http.Request, got result) bool {
 	case of.isNew():
 		return !mayBeWithheld(&s.cookie, r)
 	case got.member != of.Member: // a backend that only fails the request does not get the session
-		return got.response.StatusCode < http.StatusInternalServerError && !tooManyRequests(got.response)
+		return got.response.StatusCode < http.StatusInternalServerError && !tooManyRequests(got.response) &&
+			s.group.SessionMoves(&of.Session, got.member)
 	default: // not on every response, since that would make them all private
 		return s.cookie.MaxAge > 0 && time.Since(time.Unix(of.seed.setAt, 0)).Abs() >= time.Duration(s.cookie.MaxAge)*time.Second/10
 	}
 }
 
-func (s *sticky) setCookies(h http.Header, of *session, member string, https bool) {
+// backendsAfter returns what the cookies should name once a session is on the given member.
+// A backend that this proxy has never had is kept, since it may be another route's.
+func (s *sticky) backendsAfter(r *http.Request, of *session, member string) (values []string) {
+	index, next := s.currentIndex(), cookieValue(member)
+	for value := range s.backendsOf(r) {
+		left := of.Member != member && value == cookieValue(of.Member) || index.members[value] == "" && slices.Contains(index.former, value)
+		if left || slices.Contains(values, value) {
+			continue
+		}
+		if len(values) == maxRoutes {
+			// The first was chosen by the policy. The seed chose the others, and can do so again.
+			values = slices.Delete(values, 1, 2)
+		}
+		values = append(values, value)
+	}
+	switch i := slices.IndexFunc(values, func(value string) bool { return index.members[value] != "" }); {
+	case i < 0:
+		return append(values, next)
+	case values[i] == next:
+		return values
+	default: // another route is on a backend that this one has too
+		return slices.Insert(values, i, next)
+	}
+}
+
+func (s *sticky) setCookies(h http.Header, r *http.Request, of *session, member string, https bool) {
 	seed := of.seed
 	if of.isNew() {
 		seed = seedCookie{number: uint16(rand.Uint32()), zone: s.zone}
@@ -110,9 +164,18 @@ func (s *sticky) setCookies(h http.Header, of *session, member string, https boo
 	if seed.setAt = 0; s.cookie.MaxAge > 0 {
 		seed.setAt = time.Now().Unix()
 	}
-	cookie := s.cookie
-	cookie.Value, cookie.Secure = cookieValue(member), cookie.Secure || https
+	backends, cookie := s.backendsAfter(r, of, member), s.cookie
+	last := len(backends) - 1
+	cookie.Value, cookie.Secure = backends[last], cookie.Secure || https
 	h.Add("Set-Cookie", cookie.String())
 	cookie.Name, cookie.Value = s.seedName, seed.String()
+	h.Add("Set-Cookie", cookie.String())
+	cookie.Name, cookie.Value = s.routesName, strings.Join(backends[:last], routesSeparator)
+	if last == 0 {
+		if _, err := r.Cookie(s.routesName); err != nil {
+			return
+		}
+		cookie.MaxAge = -1
+	}
 	h.Add("Set-Cookie", cookie.String())
 }

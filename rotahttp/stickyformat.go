@@ -10,15 +10,23 @@ import (
 	"strings"
 )
 
-// Both cookies of a session are stored formats: clients keep them, and every gateway must read
-// them. They are two because earlier releases compare the first one's whole value, and would
+// The cookies of a session are stored formats: clients keep them, and every gateway must read
+// them. They are three because earlier releases compare the first one's whole value, and would
 // move a session if anything were added to it.
+//
+// The first names the backend that was chosen last. The second is the seed. The third names the
+// backends chosen before that by other routes, as values of the first, each with its version,
+// with a separator between them. It is set only if there are any.
 
 const (
 	cookieVersion = "v1."
 	cookieHashLen = 12
 	seedVersion   = "v1."
 	seedSuffix    = "-seed"
+
+	routesSuffix    = "-routes"
+	routesSeparator = "~"
+	maxRoutes       = 32 // they take 900 bytes of the 4,096 that a cookie may have
 )
 
 // cookieValue names a backend. Version 1 is "v1." and the first 12 bytes of a SHA-256

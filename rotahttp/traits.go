@@ -64,7 +64,7 @@ func (c *Config) traitsOf(r *http.Request) (t traits) {
 	if deadline, ok := r.Context().Deadline(); ok && (t.deadline.IsZero() || deadline.Before(t.deadline)) {
 		t.deadline = deadline
 	}
-	t.repeatable = wire.Repeatable(r) || c.Repeatable != nil && c.Repeatable(r)
+	t.repeatable = wire.Safe(r.Method) || c.Repeatable != nil && c.Repeatable(r)
 	t.longPoll = c.LongPoll != nil && c.LongPoll(r)
 	if c.Key != nil {
 		t.key = c.Key(r)

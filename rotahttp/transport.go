@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/rota/rota/rotahttp/internal/wire"
 	"github.com/rota/rota/rotahttp/internal/wire/nethttp"
 	"github.com/rota/rota/upstream"
 )
@@ -16,10 +17,14 @@ type lease = upstream.Lease[*url.URL]
 // of backends. It replaces the scheme and host of the request's URL, and leaves
 // the rest alone, the Host header too. It is safe for concurrent use.
 //
-// Any request fails over if nothing was sent. One that is safe to repeat is also
-// retried after a broken connection, a timeout, or a 502, 503 or 504, if its body
-// can be sent again: it has GetBody, or no more than Config.RetryBuffer of it has been
-// read. Such a request is also sent to a second backend if the first is found to hang.
+// Any request fails over if nothing was sent, and a PUT or DELETE also after a 503. One
+// that is repeatable, such as a GET, is also retried after a broken connection, a timeout,
+// or a 502, 503 or 504, and is sent to a second backend if the first is found to hang. Its
+// body must be there to send again: it has GetBody, or no more than Config.RetryBuffer of
+// it has been read.
+//
+// A request for an https URL goes only to https backends, unless a server received it with
+// that URL. A redirect from a backend to another host fails; see [ByHost].
 //
 // # Connections
 //
@@ -109,6 +114,11 @@ func (t *Transport) CloseIdleConnections() {
 // busy until the response's body is read to its end or closed. The response's
 // Request.URL tells which backend it was.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	if err := t.checkRedirect(r); err != nil {
+		wire.CloseBody(r)
+		return nil, err
+	}
 	result := t.sender.send(r, options{})
+	t.noteRedirect(r, result.response)
 	return result.response, result.err
 }

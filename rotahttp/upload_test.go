@@ -6,8 +6,10 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -132,15 +134,45 @@ func TestPostAbandonedInTheQueueNeverArrivesWhole(t *testing.T) {
 	}
 }
 
-func TestConditionalWriteIsRepeatedOnlyIfItCannotHaveArrived(t *testing.T) {
+func TestConditionalWriteIsNotRepeatedAfterA503(t *testing.T) {
 	for _, condition := range []string{"If-Match", "If-None-Match", "If-Unmodified-Since", "If"} {
 		second := serve(t, answer(412))
-		r := newRig(t, inOrder(dead(t), serve(t, readThenHangUp), second), config{Group: groupConfig{Ejection: upstream.Ejection{Disabled: true}}})
-		assert.Equal(t, 502, r.do("PUT", "x", condition, "*").StatusCode)
-		assert.Equal(t, 502, r.do("DELETE", "", condition, "*").StatusCode)
+		r := newRig(t, inOrder(dead(t), serve(t, answer(503)), second), config{Group: groupConfig{Ejection: upstream.Ejection{Disabled: true}}})
+		assert.Equal(t, 503, r.do("PUT", "x", condition, "*").StatusCode)
+		assert.Equal(t, 503, r.do("DELETE", "", condition, "*").StatusCode)
 		assert.Zero(t, second.hits.Load())
 		assert.Equal(t, 412, r.get(condition, "*").StatusCode)
 	}
+}
+
+func TestWriteIsNotResentOnAUsedConnectionThatBreaks(t *testing.T) {
+	b := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet {
+			readThenHangUp(w, r)
+		}
+	})
+	r := newRig(t, members(b), config{})
+	for _, method := range []string{"PUT", "DELETE"} {
+		r.get()
+		assert.Equal(t, 502, r.do(method, "").StatusCode)
+	}
+	assert.EqualValues(t, 4, b.hits.Load())
+}
+
+func TestWriteIsNeitherHedgedNorRescued(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 2, config{Group: groupConfig{Hedge: upstream.Hedge{Ratio: 1, Delay: 10 * time.Millisecond}}})
+		defer f.traffic(10*time.Millisecond, func() { f.send("GET") })()
+		time.Sleep(time.Second)
+		f.pause(0, time.Second)
+		var writers sync.WaitGroup
+		for i := range 8 {
+			writers.Go(func() { assert.Equal(t, 200, f.send([]string{"PUT", "DELETE"}[i/4])) })
+		}
+		writers.Wait()
+		assert.NotZero(t, f.Group().Stats()[0].Ejections)
+		assert.EqualValues(t, 8, f.writes.Load())
+	})
 }
 
 // hedging has earned the budget for a hedge after 10 ms. Its backends answer a POST at once.
@@ -153,7 +185,7 @@ func hedging(t *testing.T, handlers ...http.HandlerFunc) *rig {
 			}
 		}))
 	}
-	var cfg config
+	cfg := config{Repeatable: putsRepeat}
 	cfg.Group.Hedge = upstream.Hedge{Ratio: 1, Delay: 10 * time.Millisecond}
 	r := newRig(t, inOrder(backends...), cfg)
 	for range 40 {

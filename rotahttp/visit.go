@@ -22,7 +22,8 @@ import (
 //   - A damaged cookie counts as none, and requests with none are balanced one by one. One
 //     client address's errors count against its backend only once.
 //   - Sessions move by weight, whatever the policy and Key, and prefer the zone where they
-//     began. A gateway that has not yet heard of a new backend takes it for a removed one.
+//     began. A gateway that has not yet heard of a session's backend serves it from another.
+//   - The cookies name up to 32 routes' backends. On any more, the seed decides each time.
 //   - The seed cookie holds one of 65,536 numbers, a hash of the zone and, with StickyMaxAge, a
 //     time. Without it, the client's address and User-Agent decide, and zones are ignored.
 //   - The cookie is Secure if the client uses https, directly or by a trusted
@@ -34,8 +35,8 @@ import (
 //     removes public and s-maxage, and fields such as CDN-Cache-Control and Surrogate-Control.
 type HandlerConfig struct {
 	// IDs makes the request IDs. If it fails, requests go on with IDs that begin
-	// "random-". Nil means a generator with a random datacenter and worker, which
-	// any two processes have one chance in 1,024 of sharing.
+	// "random-". Nil means one generator for all handlers of the process, with a random
+	// datacenter and worker. Two processes have one chance in 1,024 of sharing those.
 	IDs *snowflake.Generator
 
 	// KeepInboundID keeps a request's own X-Request-Id, if it is at most 128
@@ -49,6 +50,13 @@ type HandlerConfig struct {
 	// Setting Out.Host to "" sends the backend's own name in place of the client's.
 	Rewrite func(*httputil.ProxyRequest)
 
+	// RawTarget, for NewProxy only, passes on the path and query as the client wrote them,
+	// except that a # in either and a backslash in the path are escaped. Otherwise the
+	// backend gets what Go has read, as from [httputil.ReverseProxy]: a path with a byte such
+	// as | is encoded afresh, and a parameter with a semicolon or a bad escape is left out.
+	// Do not set it if middleware allows or refuses requests by their URL.
+	RawTarget bool
+
 	// ModifyResponse, for NewProxy only, may change each final response on its way to the
 	// client, as in [httputil.ReverseProxy]. If it fails, the client gets an error instead.
 	ModifyResponse func(*http.Response) error
@@ -59,7 +67,8 @@ type HandlerConfig struct {
 	ErrorHandler func(http.ResponseWriter, *http.Request, error)
 
 	// StickyCookie, for NewProxy only, names a cookie that keeps each client on one
-	// backend. The proxy sets it, and a second one with "-seed" after the name. "" means none.
+	// backend. The proxy sets it, and others with "-seed" and "-routes" after the name. Proxies
+	// with different backends may share the name. "" means none.
 	StickyCookie string
 
 	// StickyPath and StickyDomain are the cookies' attributes. "" means "/", and only the

@@ -15,7 +15,7 @@ import (
 )
 
 // refuseLoop catches the easy mistake of naming the proxy's own port as a backend.
-// A longer loop is ended by the Via header.
+// A longer loop is ended by the CDN-Loop header.
 func refuseLoop(backends []upstream.Member[*url.URL], own netip.AddrPort) error {
 	for _, backend := range backends {
 		at, err := netip.ParseAddrPort(strings.Replace(backend.Value.Host, "localhost:", "127.0.0.1:", 1))

@@ -5,7 +5,6 @@ package wire
 import (
 	"io"
 	"net/http"
-	"strings"
 )
 
 // A Client holds the connections to one backend. It is safe for concurrent use.
@@ -101,18 +100,4 @@ func Safe(method string) bool {
 		return true
 	}
 	return false
-}
-
-// Repeatable reports whether HTTP itself makes a request safe to send twice (RFC 9110,
-// 9.2.2). A write with a condition is not: once it has taken effect, its copy is refused.
-func Repeatable(r *http.Request) bool {
-	if r.Method != http.MethodPut && r.Method != http.MethodDelete {
-		return Safe(r.Method)
-	}
-	for name := range r.Header { // a caller may have set the map directly, in any letter case
-		if len(name) >= 2 && strings.EqualFold(name[:2], "If") && (len(name) == 2 || name[2] == '-') {
-			return false // If-Match, If-None-Match, If-Unmodified-Since, and WebDAV's If
-		}
-	}
-	return true
 }

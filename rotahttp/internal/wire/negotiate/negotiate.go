@@ -106,7 +106,7 @@ func (c *Client) preferHTTP2(x *wire.Exchange, forHTTP1 *http.Request) wire.Resu
 // that has only HTTP/2, and may be sent again.
 func refusesHTTP1(x *wire.Exchange, result wire.Result) bool {
 	if r := result.Response; r != nil {
-		if r.StatusCode == http.StatusHTTPVersionNotSupported && wire.Repeatable(x.Request) {
+		if r.StatusCode == http.StatusHTTPVersionNotSupported && wire.Safe(x.Request.Method) {
 			r.Body.Close()
 			return true
 		}
@@ -116,7 +116,7 @@ func refusesHTTP1(x *wire.Exchange, result wire.Result) bool {
 	if dial, ok := errors.AsType[*net.OpError](result.Err); ok && dial.Op == "dial" || errors.Is(result.Err, context.DeadlineExceeded) {
 		return false
 	}
-	return !result.Stale && x.Cause() == nil && result.Fault == wire.BackendFault && (result.Delivery != wire.Perhaps || wire.Repeatable(x.Request))
+	return !result.Stale && x.Cause() == nil && result.Fault == wire.BackendFault && (result.Delivery != wire.Perhaps || wire.Safe(x.Request.Method))
 }
 
 // CloseIdle implements [wire.Client].

@@ -1,0 +1,156 @@
+package rotahttp_test
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/cookiejar"
+	"net/http/httptest"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/rotahttp"
+)
+
+// A browser keeps its cookies. All browsers have one address, as behind another proxy.
+type browser struct{ jar *cookiejar.Jar }
+
+func newBrowser() browser {
+	jar, _ := cookiejar.New(nil)
+	return browser{jar}
+}
+
+// get returns the response's body.
+func (b browser) get(site http.Handler) string {
+	w, r := httptest.NewRecorder(), httptest.NewRequest("GET", "http://shop/", nil)
+	for _, c := range b.jar.Cookies(r.URL) {
+		r.AddCookie(c)
+	}
+	site.ServeHTTP(w, r)
+	b.jar.SetCookies(r.URL, w.Result().Cookies())
+	return w.Body.String()
+}
+
+func stickyProxy(t *rotahttp.Transport) http.Handler {
+	return rotahttp.NewProxy(t, handlerConfig{StickyCookie: "s", Logger: slog.New(slog.DiscardHandler)})
+}
+
+func TestSessionsOutlastAPauseAndLeaveAHang(t *testing.T) {
+	for _, pause := range []time.Duration{time.Second, 1900 * time.Millisecond, time.Hour} {
+		for _, draining := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				f := newFleet(t, 3, config{Group: groupConfig{DrainKeepsSessions: time.Hour}})
+				site := stickyProxy(f.Transport)
+				users, homes := make([]browser, 60), make([]string, 60)
+				for i := range users {
+					users[i] = newBrowser()
+					homes[i] = users[i].get(site)
+				}
+				if draining {
+					require.NoError(t, f.Group().Drain(f.Group().Members()[0].ID))
+				}
+				var turn, strayed atomic.Int64
+				stop := f.traffic(10*time.Millisecond, func() {
+					i, began := turn.Add(1)%60, time.Now()
+					if users[i].get(site) != homes[i] {
+						strayed.Add(1)
+					}
+					assert.Less(t, time.Since(began), 3*time.Second)
+				})
+				time.Sleep(time.Second)
+				f.pause(0, pause)
+				time.Sleep(4 * time.Second)
+				stop()
+				assert.Equal(t, pause == time.Hour, strayed.Load() > 0)
+				f.pause(0, 0)
+				time.Sleep(time.Minute)
+				for i, user := range users {
+					assert.Equal(t, pause == time.Hour && homes[i] == "0", user.get(site) != homes[i], "after %v", pause)
+				}
+			})
+		}
+	}
+}
+
+// named returns members that answer with their IDs.
+func named(t *testing.T, ids ...string) (list []member) {
+	for _, id := range ids {
+		list = append(list, members(serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, id) }))[0])
+		list[len(list)-1].ID = id
+	}
+	return list
+}
+
+func TestRoutesWithOneCookieNameKeepTheirSessions(t *testing.T) {
+	all := named(t, "a", "b", "c", "d", "e", "f", "g", "h", "i")
+	var rigs []*rig
+	var routes []http.Handler
+	for list := range slices.Chunk(all, 3) {
+		rigs = append(rigs, newRig(t, list[:2], config{}))
+		routes = append(routes, stickyProxy(rigs[len(rigs)-1].Transport))
+	}
+	routes = append(routes, stickyProxy(rigs[0].Transport))
+	tour := func(b browser) (homes string) {
+		for _, route := range routes {
+			homes += b.get(route)
+		}
+		return homes
+	}
+	for range 20 {
+		for i, r := range rigs {
+			require.NoError(t, r.Group().Update(all[3*i:3*i+2]))
+		}
+		user := newBrowser()
+		homes := tour(user)
+		assert.Equal(t, homes[0], homes[3], "routes to the same backends share the session")
+		for i, r := range rigs {
+			require.NoError(t, r.Group().Update(all[3*i:3*i+3]))
+		}
+		assert.Equal(t, homes, tour(user))
+
+		require.NoError(t, rigs[1].Group().Update(all[5:6]))
+		moved := homes[:1] + "f" + homes[2:]
+		assert.Equal(t, moved, tour(user))
+		require.NoError(t, rigs[1].Group().Update(all[3:6]))
+		assert.Equal(t, moved, tour(user), "it does not go back to a backend that is listed again")
+	}
+}
+
+func TestRoutesCookieFormatIsPinned(t *testing.T) {
+	const other, another = "v1.000000000000000000000001", "v1.000000000000000000000002"
+	r := newRig(t, numberedBackends(t)[:1], config{}, stickily)
+	assert.Equal(t, releasedCookie+"; s-seed=v1.7..0; s-routes="+other+"~"+another,
+		r.get("Cookie", "s="+another+"; s-seed=v1.7..0; s-routes=junk~"+other).cookies())
+	assert.Empty(t, r.get("Cookie", "s="+another+"; s-routes="+other+"~"+releasedCookie[2:]).cookies())
+
+	many := other
+	for i := range 100 {
+		many += fmt.Sprintf("~v1.1%023d", i)
+	}
+	kept := r.get("Cookie", "s-routes="+many).Cookies()[2].Value
+	assert.Len(t, kept, 32*28-1)
+	assert.Contains(t, kept, other)
+}
+
+func TestOneRetryDoesNotMoveASession(t *testing.T) {
+	var failing atomic.Bool
+	r := newRig(t, members(serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		if failing.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}), serve(t, answer(201))), config{}, stickily)
+	failing.Store(true)
+	got := r.get("Cookie", releasedCookie)
+	assert.Equal(t, 201, got.StatusCode)
+	assert.Empty(t, got.cookies())
+	for i := 0; got.cookies() == ""; i++ {
+		require.Less(t, i, 20, "one that keeps failing loses the session")
+		got = r.get("Cookie", releasedCookie)
+	}
+}
