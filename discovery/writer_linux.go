@@ -31,6 +31,6 @@ func openForWriting(path string) bool {
 	if fcntl(syscall.F_SETSIG, uintptr(syscall.SIGURG)) != 0 {
 		return false
 	}
-	defer fcntl(syscall.F_SETLEASE, syscall.F_UNLCK) // closing would not end it while a forked child shares the file
+	defer func() { _ = fcntl(syscall.F_SETLEASE, syscall.F_UNLCK) }() // closing would not end it while a forked child shares the file
 	return fcntl(syscall.F_SETLEASE, syscall.F_RDLCK) == syscall.EAGAIN
 }

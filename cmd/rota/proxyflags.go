@@ -96,7 +96,7 @@ func (f *proxyFlags) connectionFlags(flags *flag.FlagSet) {
 	durationFlag(flags, &t.DialTimeout, "connect-timeout", 3*time.Second, "to connect, and again for the TLS handshake")
 	durationFlag(flags, &t.ResponseTimeout, "response-timeout", time.Minute, "for a backend to begin its response, in each attempt")
 	durationFlag(flags, &t.Timeout, "timeout", 0, "for the queue and all attempts together, until the response begins")
-	durationFlag(flags, &t.BodyTimeout, "body-timeout", 0, "for which a backend may be silent inside a response")
+	durationFlag(flags, &t.BodyTimeout, "body-timeout", 0, "for which a backend may be silent inside a response (default 5m0s if its length is known, and otherwise off)")
 	durationFlag(flags, &t.IdleTimeout, "idle-timeout", 30*time.Second, "after which an unused connection is closed")
 	durationFlag(flags, &t.MaxConnectionAge, "max-connection-age", 5*time.Minute, "after which a connection gets no new request")
 	flags.Func("long-poll", "`paths`, separated by commas, at or under which a response may take any time", addLongPolls(t))
