@@ -34,6 +34,7 @@ type attempt struct {
 	verdict
 	response      *http.Response
 	err           error
+	arrived       bool // the backend may have received the request
 	statusFollows bool // the outcome is in a gRPC status at the body's end
 }
 
@@ -154,7 +155,7 @@ func (a *attempt) record(f facts) {
 	if f.Response != nil {
 		return
 	}
-	a.err = backendError{a.lease.Node().ID(), f.Err}
+	a.err, a.arrived = backendError{a.lease.Node().ID(), f.Err}, f.Delivery == wire.Perhaps
 	a.upload.close()
 	if a.outcome == upstream.Canceled && !a.leftUnanswered(f) {
 		a.lease.Exempt() // the backend owes no answer, so this is no sign of a hang

@@ -20,7 +20,7 @@ func (b ByHost) RoundTrip(r *http.Request) (*http.Response, error) {
 	for _, host := range []string{hostPort(r.URL), r.URL.Host, r.URL.Hostname(), ""} {
 		for key, transport := range b {
 			if transport != nil && strings.EqualFold(key, host) {
-				if key != "" {
+				if key != "" && (r.URL.Port() == "" || host == r.URL.Host) { // another port may be another server
 					r = chosenFor(r)
 				}
 				return transport.RoundTrip(r)

@@ -113,7 +113,8 @@ func (c *call) finish() {
 	r.attempts, r.hedged, r.rescued = c.race.attempts, c.race.hedged, c.race.rescued
 	if last := c.current; last.response == nil {
 		last.lease.Done(last.outcome)
-		if c.race.reserve == nil || last.unwanted() && !errors.Is(last.err, errOutOfTime) {
+		// An earlier 503 or 429 would tell the caller that a write is not running, and it may be.
+		if c.race.reserve == nil || last.arrived && !c.repeatable || last.unwanted() && !errors.Is(last.err, errOutOfTime) {
 			r.err = last.err
 			return
 		}

@@ -75,8 +75,8 @@ func classify(f facts) verdict {
 
 // declined reports whether a status shows that a request which is not repeatable may go to
 // another backend. After a 502 or 504 it may still be running behind the backend, and could
-// then undo a later write. After a 503 it is not running, but it may have done a part of its
-// work, which only an idempotent method can do again.
+// then undo a later write. A 503 says that the backend has given it up, but it may have done a
+// part of its work, which only an idempotent method can do again.
 func declined(r *http.Request, status int) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable && idempotentWrite(r)
 }

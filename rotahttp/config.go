@@ -86,7 +86,7 @@ type Config struct {
 	// fails over, and after any other error it may have been delivered. The settings for
 	// connections are then its own, so TLS, Dial, DialTimeout, IdleTimeout,
 	// MaxConnectionAge and unix backends are refused. It gets no GetBody, but may resend by its own
-	// rules, as net/http does for a POST with an Idempotency-Key and no body. Nil means rota's own connections.
+	// rules, as net/http does for any request with an Idempotency-Key and no body. Nil means rota's own connections.
 	Base http.RoundTripper
 
 	// TLS is for https backends: your own CA, server name or client certificate. If

@@ -17,11 +17,11 @@ var errNoTLS = errors.New("the request is for an https URL, and the backend has 
 // needsTLS reports whether a program has asked for https. A request that a server received
 // as "GET https://..." has had its TLS, unless the program has changed its URL since.
 func needsTLS(r *http.Request) bool {
-	if r.URL.Scheme != "https" {
+	if r.URL.Scheme != "https" && r.URL.Scheme != "wss" {
 		return false
 	}
 	received, err := url.ParseRequestURI(r.RequestURI)
-	return err != nil || received.Scheme != "https" || received.Host != r.URL.Host
+	return err != nil || received.Scheme != r.URL.Scheme || received.Host != r.URL.Host
 }
 
 // A redirectSource says which request a transport answered with a redirect. It is in the

@@ -69,6 +69,7 @@ func TestRedirectToAnotherHostIsNotAnsweredByTheGroup(t *testing.T) {
 		{r, storage.URL, ""},
 		{r, "/?to=//" + storage.host(), ""},
 		{rotahttp.ByHost{"": r}, storage.URL, ""},
+		{byHost, "http://users:8080/", ""},
 		{byHost, storage.URL, "storage"},
 		{byHost, "http://accounts/", "service"},
 		{byHost, storage.URL + "?to=http://users/", "service"},

@@ -80,13 +80,13 @@ func describesClient(name string) bool {
 // dropLookalikes removes a field such as X_Forwarded_For, which could stand in for one that
 // describes the client or that the message has too. CGI and its heirs read an underscore as
 // a hyphen, and PHP a dot as well. A trusted proxy passes such fields on from its clients.
-func dropLookalikes(h http.Header) {
+func dropLookalikes(h, received http.Header) {
 	for name := range h {
 		if strings.IndexByte(name, '_') < 0 && strings.IndexByte(name, '.') < 0 {
 			continue
 		}
 		meant := http.CanonicalHeaderKey(strings.ReplaceAll(strings.ReplaceAll(name, "_", "-"), ".", "-"))
-		if describesClient(meant) || h[meant] != nil {
+		if describesClient(meant) || h[meant] != nil || received[meant] != nil {
 			delete(h, name)
 		}
 	}

@@ -49,7 +49,7 @@ func (p *proxy) outbound(v *visit, in *http.Request, body io.ReadCloser) *http.R
 	if _, set := out.Header["User-Agent"]; !set && out.Header != nil {
 		out.Header["User-Agent"] = nil // or the default of Go's clients would be sent
 	}
-	dropLookalikes(out.Header)
+	dropLookalikes(out.Header, in.Header)
 	if p.cfg.RawTarget && out.URL != nil {
 		keepRawPath(out.URL)
 	}

@@ -84,6 +84,13 @@ func TestPostWithAnIdempotencyKeyIsRepeatedOnlyIfAllowed(t *testing.T) {
 	}
 }
 
+func TestWriteThatMayBeRunningIsNotReportedAsDeclined(t *testing.T) {
+	lost := newRig(t, inOrder(serve(t, answer(503)), serve(t, readThenHangUp)), config{})
+	assert.Equal(t, 502, lost.do("PUT", "x").StatusCode)
+	assert.Equal(t, 503, lost.get().StatusCode)
+	assert.Equal(t, 503, newRig(t, inOrder(serve(t, answer(503)), dead(t)), config{}).do("PUT", "x").StatusCode)
+}
+
 func TestClientGetsTheLastRealResponse(t *testing.T) {
 	r := newRig(t, inOrder(serve(t, answer(502)), serve(t, answer(503)), dead(t), serve(t, readThenHangUp), serve(t, echo)), config{})
 	got := r.get()

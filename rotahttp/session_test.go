@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -119,6 +120,20 @@ func TestRoutesWithOneCookieNameKeepTheirSessions(t *testing.T) {
 		assert.Equal(t, moved, tour(user))
 		require.NoError(t, rigs[1].Group().Update(all[3:6]))
 		assert.Equal(t, moved, tour(user), "it does not go back to a backend that is listed again")
+	}
+}
+
+func TestFirstRequestsToTwoRoutesAtOnceKeepBothSessions(t *testing.T) {
+	all := named(t, "a", "b", "c", "d", "e", "f")
+	one, two := newRig(t, all[:3], config{}, stickily), newRig(t, all[3:], config{}, stickily)
+	site := &url.URL{Scheme: "http", Host: "shop"}
+	for range 20 {
+		user, first, second := newBrowser(), one.get(), two.get()
+		user.jar.SetCookies(site, first.Cookies())
+		user.jar.SetCookies(site, second.Cookies())
+		user.get(stickyProxy(newRig(t, named(t, "third"), config{}).Transport))
+		assert.Len(t, user.jar.Cookies(site), 3, "the first cookies are merged")
+		assert.Equal(t, first.text+second.text, user.get(one.proxy.Config.Handler)+user.get(two.proxy.Config.Handler))
 	}
 }
 

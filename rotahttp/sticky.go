@@ -17,10 +17,10 @@ import (
 
 // sticky reads and sets the cookies of sticky sessions.
 type sticky struct {
-	cookie               http.Cookie // with no value
-	seedName, routesName string
-	zone                 string // the tag of the proxy's own
-	group                *upstream.Group[*url.URL]
+	cookie                            http.Cookie // with no value
+	seedName, routesName, firstPrefix string
+	zone                              string // the tag of the proxy's own
+	group                             *upstream.Group[*url.URL]
 
 	index    atomic.Pointer[stickyIndex] // written under indexing
 	indexing sync.Mutex
@@ -43,7 +43,7 @@ type session struct {
 }
 
 func newSticky(cfg HandlerConfig, group *upstream.Group[*url.URL], zone string) *sticky {
-	s := &sticky{cookie: cfg.stickyCookie(), seedName: cfg.StickyCookie + seedSuffix, routesName: cfg.StickyCookie + routesSuffix, zone: zoneTag(zone), group: group}
+	s := &sticky{cookie: cfg.stickyCookie(), seedName: cfg.StickyCookie + seedSuffix, routesName: cfg.StickyCookie + routesSuffix, firstPrefix: cfg.StickyCookie + firstInfix, zone: zoneTag(zone), group: group}
 	s.index.Store(new(stickyIndex))
 	return s
 }
@@ -85,6 +85,11 @@ func (s *sticky) backendsOf(r *http.Request) iter.Seq[string] {
 						return
 					}
 				}
+			}
+		}
+		for _, value := range s.firstsOf(r) {
+			if !yield(value) {
+				return
 			}
 		}
 	}
@@ -166,16 +171,33 @@ func (s *sticky) setCookies(h http.Header, r *http.Request, of *session, member 
 	}
 	backends, cookie := s.backendsAfter(r, of, member), s.cookie
 	last := len(backends) - 1
-	cookie.Value, cookie.Secure = backends[last], cookie.Secure || https
-	h.Add("Set-Cookie", cookie.String())
-	cookie.Name, cookie.Value = s.seedName, seed.String()
-	h.Add("Set-Cookie", cookie.String())
-	cookie.Name, cookie.Value = s.routesName, strings.Join(backends[:last], routesSeparator)
-	if last == 0 {
-		if _, err := r.Cookie(s.routesName); err != nil {
-			return
+	cookie.Secure = cookie.Secure || https
+	set := func(name, value string) {
+		c := cookie
+		if c.Name, c.Value = name, value; value == "" {
+			c.MaxAge = -1
 		}
-		cookie.MaxAge = -1
+		h.Add("Set-Cookie", c.String())
 	}
-	h.Add("Set-Cookie", cookie.String())
+	set(cookie.Name, backends[last])
+	set(s.seedName, seed.String())
+	if _, err := r.Cookie(s.routesName); last > 0 || err == nil {
+		set(s.routesName, strings.Join(backends[:last], routesSeparator))
+	}
+	if of.isNew() {
+		set(s.firstPrefix+backends[last], "1")
+	}
+	for _, value := range s.firstsOf(r) { // the others have them now
+		set(s.firstPrefix+value, "")
+	}
+}
+
+// firstsOf returns the backends that a request's first cookies name.
+func (s *sticky) firstsOf(r *http.Request) (values []string) {
+	for name := range cookiesOf(r) {
+		if value, ok := strings.CutPrefix(name, s.firstPrefix); ok && isCookieValue(value) && len(values) < maxRoutes {
+			values = append(values, value)
+		}
+	}
+	return values
 }

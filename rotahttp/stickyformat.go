@@ -11,12 +11,16 @@ import (
 )
 
 // The cookies of a session are stored formats: clients keep them, and every gateway must read
-// them. They are three because earlier releases compare the first one's whole value, and would
+// them. They are separate because earlier releases compare the first one's whole value, and would
 // move a session if anything were added to it.
 //
-// The first names the backend that was chosen last. The second is the seed. The third names the
-// backends chosen before that by other routes, as values of the first, each with its version,
-// with a separator between them. It is set only if there are any.
+//   - NAME has the backend that was chosen last.
+//   - NAME-seed decides where the session moves.
+//   - NAME-routes, if there is one, lists the backends that other routes chose before.
+//   - NAME-first-BACKEND is set with a new session. A client's first requests may go to several
+//     routes at once, and their responses overwrite each other's cookies of one name.
+//
+// A backend is always written as by cookieValue, with its version.
 
 const (
 	cookieVersion = "v1."
@@ -24,6 +28,7 @@ const (
 	seedVersion   = "v1."
 	seedSuffix    = "-seed"
 
+	firstInfix      = "-first-"
 	routesSuffix    = "-routes"
 	routesSeparator = "~"
 	maxRoutes       = 32 // they take 900 bytes of the 4,096 that a cookie may have

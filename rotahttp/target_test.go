@@ -41,6 +41,7 @@ func TestNoFieldStandsInForAnother(t *testing.T) {
 		r.Header.Set(name, "x")
 	}
 	r.Header.Set("X-User", "set by middleware")
+	r.Header.Set("Connection", "X-User")
 	r.RemoteAddr = "192.0.2.7" // so was this
 	proxy.ServeHTTP(w, r)
 	assert.Equal(t, "[][][][][x][192.0.2.7]", w.Body.String())

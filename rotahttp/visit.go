@@ -67,7 +67,7 @@ type HandlerConfig struct {
 	ErrorHandler func(http.ResponseWriter, *http.Request, error)
 
 	// StickyCookie, for NewProxy only, names a cookie that keeps each client on one
-	// backend. The proxy sets it, and others with "-seed" and "-routes" after the name. Proxies
+	// backend. The proxy sets it, and a few more whose names begin with it. Proxies
 	// with different backends may share the name. "" means none.
 	StickyCookie string
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/rota/rota/internal/base/redact"
 )
 
 // A Member is something that can serve.
@@ -39,11 +41,11 @@ func normalize[T any](members []Member[T], policy Policy) ([]Member[T], error) {
 		case m.ID == "":
 			return nil, fmt.Errorf("upstream: the member at index %d has an empty ID", i)
 		case m.Weight < 0:
-			return nil, fmt.Errorf("upstream: member %q has a negative weight, %d", m.ID, m.Weight)
+			return nil, fmt.Errorf("upstream: member %q has a negative weight, %d", redact.URL(m.ID), m.Weight)
 		case m.MaxInFlight < 0:
-			return nil, fmt.Errorf("upstream: member %q has a negative MaxInFlight, %d", m.ID, m.MaxInFlight)
+			return nil, fmt.Errorf("upstream: member %q has a negative MaxInFlight, %d", redact.URL(m.ID), m.MaxInFlight)
 		case m.Priority < 0:
-			return nil, fmt.Errorf("upstream: member %q has a negative priority, %d", m.ID, m.Priority)
+			return nil, fmt.Errorf("upstream: member %q has a negative priority, %d", redact.URL(m.ID), m.Priority)
 		}
 		m.Weight = max(m.Weight, 1)
 		switch first := firstOf[m.Priority]; {
@@ -52,13 +54,13 @@ func normalize[T any](members []Member[T], policy Policy) ([]Member[T], error) {
 			firstOf[m.Priority] = m
 		case first.Weight != m.Weight && !usesWeights:
 			return nil, fmt.Errorf("upstream: policy %q needs equal weights, but %q has %d and %q has %d; use %q or %q",
-				policy, first.ID, first.Weight, m.ID, m.Weight, Weighted, Consistent)
+				policy, redact.URL(first.ID), first.Weight, redact.URL(m.ID), m.Weight, Weighted, Consistent)
 		}
 	}
 	slices.SortFunc(members, func(a, b Member[T]) int { return strings.Compare(a.ID, b.ID) })
 	for i := 1; i < len(members); i++ {
 		if members[i].ID == members[i-1].ID {
-			return nil, fmt.Errorf("upstream: duplicate member ID %q", members[i].ID)
+			return nil, fmt.Errorf("upstream: duplicate member ID %q", redact.URL(members[i].ID))
 		}
 	}
 	return members, nil

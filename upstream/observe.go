@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream/internal/health"
 	"github.com/rota/rota/upstream/internal/load"
 )
@@ -209,7 +210,7 @@ func (g *Group[T]) recordCheck(n *Node[T], err error) {
 	if n.setLastError(err); err == nil {
 		n.passedCheck.Store(true)
 	} else if g.cfg.Check.Required {
-		g.checker.lastFailure.Store(new(fmt.Errorf("%w: no member passes its check; on %q: %w", rota.ErrNoNodes, n.id, err)))
+		g.checker.lastFailure.Store(new(fmt.Errorf("%w: no member passes its check; on %q: %w", rota.ErrNoNodes, redact.URL(n.id), err)))
 	}
 	g.report(func(t *health.Tracker, now time.Duration) {
 		if t.Checked(n.health, err, now); n.health.FailsChecks() {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream/internal/load"
 )
 
@@ -93,7 +94,7 @@ func (r *roster[T]) hold(id string, held bool) (rosterChange[T], error) {
 	defer r.mu.Unlock()
 	change, n := rosterChange[T]{nodes: r.nodes}, r.byID[id]
 	if n == nil {
-		return change, fmt.Errorf("upstream: no member has the ID %q", id)
+		return change, fmt.Errorf("upstream: no member has the ID %q", redact.URL(id))
 	}
 	change.relist(n, n.listing.Load().Member, held)
 	return change, nil
@@ -156,7 +157,7 @@ func (r *roster[T]) drainPending(id string, now time.Duration) (again <-chan str
 	meter := r.retiring[id].meter
 	if n := r.byID[id]; n != nil {
 		if n.state() != Draining {
-			return nil, 0, fmt.Errorf("upstream: member %q is not draining", id)
+			return nil, 0, fmt.Errorf("upstream: member %q is not draining", redact.URL(id))
 		}
 		meter, keepsFor = n.meter, n.kept.until.Get()-now
 	}
