@@ -13,7 +13,7 @@ require (
 	github.com/go-redsync/redsync/v4 v4.18.1
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/rota/rota v0.0.0-20261229151246-bfb0a1e1e485
+	github.com/rota/rota v0.0.0-20261230054413-6afb8eeaf95d
 	github.com/sony/sonyflake v1.2.0
 	github.com/stretchr/testify v1.12.1
 	github.com/vulcand/oxy/v2 v2.3.2
