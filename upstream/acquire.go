@@ -117,14 +117,6 @@ func (g *Group[T]) whyNot(n *Node[T], s *Session) error {
 	}
 }
 
-// Reading the clock is a fifth of the cost of a lease. That matters only to a member
-// that answers in microseconds, so for it one attempt in clockEvery reads the clock.
-// The number divides the retry budget's batch, whose attempts need the time.
-const (
-	clockUnread time.Duration = 0
-	clockEvery  uint64        = 8
-)
-
 // request holds the inputs and progress of one Acquire or Retry.
 type request[T any] struct {
 	key    rota.Key
@@ -148,18 +140,11 @@ func (g *Group[T]) try(r *request[T]) (Lease[T], error) {
 	if r.past == nil && g.gate.Saturated() {
 		return Lease[T]{}, ErrFull
 	}
-	now := clockUnread
-	var err error
-	switch {
-	case r.past != nil || len(v.tiers) == 0: // a retry leaves the cursor alone
-	case v.timeless:
-		err = v.tiers[0].pick(r)
-	default:
-		now = g.clock.Now()
-		err = g.pickAt(v, r, now)
-	}
-	if err != nil {
-		return Lease[T]{}, err
+	now := g.clock.Now()
+	if r.past == nil && len(v.tiers) > 0 { // a retry leaves the cursor alone
+		if err := g.pickAt(v, r, now); err != nil {
+			return Lease[T]{}, err
+		}
 	}
 	if g.router.starved.Load() != nil && r.tier != nil {
 		r.first = cmp.Or(g.router.starved.Swap(nil), r.first)
@@ -208,9 +193,6 @@ func (g *Group[T]) place(r *request[T], now time.Duration) (Lease[T], error) {
 	}
 	if r.origin == pinned {
 		return Lease[T]{}, g.whyNot(r.first, r.session)
-	}
-	if now == clockUnread {
-		now = g.clock.Now()
 	}
 	if r.session != nil && r.past != nil {
 		if lease, err := g.placeAgain(r, now); !errors.Is(err, rota.ErrNoNodes) {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/upstream/internal/health"
-	"github.com/rota/rota/upstream/internal/load"
 )
 
 // This file opens a lease on a chosen member, and counts its load.
@@ -28,9 +27,6 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 		return lease, false
 	}
 	number += n.seed // so that members do not all reach a round number together
-	if now == clockUnread && (number%clockEvery == 0 || !healthy || g.traffic.Exact || !n.meter.Rapid()) {
-		now = g.clock.Now()
-	}
 	g.traffic.Attempt(number, now)
 	if r.past != nil {
 		g.traffic.Extra(now)
@@ -46,11 +42,7 @@ func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duratio
 	if probe {
 		a.phase = probing
 	}
-	if now == clockUnread {
-		a.wait = load.Wait{Untracked: true}
-	} else {
-		g.beginWait(n, a, now)
-	}
+	g.beginWait(n, a, now)
 	if g.shedder.Alert() {
 		g.shedder.Opened(1)
 	}

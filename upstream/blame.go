@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/rota/rota/upstream/internal/admission"
@@ -31,7 +30,7 @@ func (g *Group[T]) recordFailure(n *Node[T], a *leaseState, kind health.Kind) {
 	}
 	n.setUnreachable(kind == health.Unreachable)
 	if policy := g.router.policy; policy.followsLoad && !policy.usesPeak {
-		n.refusals.Add(now-cmp.Or(a.leasedAt, now), g.latency.Average(), now)
+		n.refusals.Add(now-a.leasedAt, g.latency.Average(), now)
 	}
 	if g.router.policy.usesReports {
 		g.router.reports.Doubt(&n.report)
@@ -52,7 +51,7 @@ func (g *Group[T]) recordFailure(n *Node[T], a *leaseState, kind health.Kind) {
 // count only if the breaks go on until they reach streams that began since, as when all stall.
 func (g *Group[T]) breakCounts(n *Node[T], a *leaseState, now time.Duration) bool {
 	age := now - a.leasedAt
-	if a.leasedAt == clockUnread || age < g.cfg.Ejection.Base {
+	if age < g.cfg.Ejection.Base {
 		return true
 	}
 	if now-n.lastOldBreak.Get() > age/2 {

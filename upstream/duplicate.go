@@ -113,17 +113,12 @@ func (g *Group[T]) testIfStarved(n *Node[T], a *leaseState) {
 	switch {
 	case n.meter.Tested():
 		g.ejectIfSilent(n)
-	case a.wait.SentAt != clockUnread && g.latency.NewestAnswered()-quietSince >= g.silenceLimit(n)/2:
+	case g.latency.NewestAnswered()-quietSince >= g.silenceLimit(n)/2:
 		g.router.starved.Store(n)
 	}
 }
 
-func (g *Group[T]) waited(a *leaseState) time.Duration {
-	if a.wait.SentAt == clockUnread {
-		return 0
-	}
-	return g.clock.Now() - a.wait.SentAt
-}
+func (g *Group[T]) waited(a *leaseState) time.Duration { return g.clock.Now() - a.wait.SentAt }
 
 // duplicate never waits: a group with no room has none to spare.
 func (l Lease[T]) duplicate(pays *budget.Budget, count *atomic.Uint64, evenIfExempt bool) (Lease[T], error) {

@@ -108,7 +108,7 @@ func (l Lease[T]) Done(o Outcome) {
 	switch {
 	case a.phase >= recorded:
 	case o == Success && a.routine(n.status.Load()) && // and no other part is waiting to hear of it:
-		!n.room.Rested() && !g.router.policy.foreign && !g.raisesPeak(a) && !g.shedder.Alert():
+		!n.room.Rested() && !g.router.policy.foreign && !g.router.policy.usesPeak && !g.shedder.Alert():
 		n.meter.Answered()
 	case o == Success:
 		g.recordSuccess(n, a)

@@ -33,8 +33,7 @@ func (g *Group[T]) keyHome(a *leaseState) *keyHome[T] {
 
 // beginWait starts the wait for an answer.
 func (g *Group[T]) beginWait(n *Node[T], a *leaseState, now time.Duration) {
-	state := a.statusAtStart.State
-	attempt := load.Attempt{Healthy: state == health.Healthy, Probe: state == health.Probing}
+	attempt := load.Attempt{Probe: a.statusAtStart.State == health.Probing}
 	if a.session != nil { // behind another proxy, one Client stands for all sessions
 		if hash, keyed := a.session.Key.Hash(); keyed {
 			attempt.KeyBit = 1 << (hash % 64)
@@ -88,15 +87,15 @@ func (g *Group[T]) recordAnswer(n *Node[T], a *leaseState) {
 			home.answered(a.keyHash(), n)
 		}
 	}
-	raisesPeak := g.raisesPeak(a)
+	raisesPeak := g.router.policy.usesPeak
 	if !a.waiting() {
 		return
 	}
-	now := clockUnread
+	var now time.Duration // read only if the answer is timed
 	if a.wait.Sampled || raisesPeak {
 		now = g.clock.Now()
 	}
-	if g.shedder != nil && (now != clockUnread || g.shedder.Alert()) {
+	if g.shedder != nil && (now != 0 || g.shedder.Alert()) {
 		g.shedder.Answered(a.wait.SentAt, now)
 	}
 	if a.wait.Sampled {
@@ -110,11 +109,6 @@ func (g *Group[T]) recordAnswer(n *Node[T], a *leaseState) {
 	if raisesPeak {
 		n.meter.RaisePeak(a.wait, now)
 	}
-}
-
-// raisesPeak is true for an untracked answer only if the coarse clock has moved.
-func (g *Group[T]) raisesPeak(a *leaseState) bool {
-	return g.router.policy.usesPeak && (!a.wait.Untracked || g.clock.Coarse() > a.wait.SentAt)
 }
 
 // recordResponse is recordAnswer for an attempt whose outcome comes later.
@@ -172,7 +166,7 @@ func (g *Group[T]) recordCancel(n *Node[T], a *leaseState) {
 	if a.waiting() && !a.raced() {
 		n.abandoned.Add(1)
 	}
-	if !a.waiting() || a.wait.SentAt == clockUnread {
+	if !a.waiting() {
 		return
 	}
 	now := g.clock.Now()

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +38,7 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 	}
 	g := l.slot.group
 	now := g.clock.Now()
-	this := a.past.then(l.listing.ID, o != Unreachable, now-cmp.Or(a.leasedAt, now))
+	this := a.past.then(l.listing.ID, o != Unreachable, now-a.leasedAt)
 	if err := this.exhausted(g.cfg.MaxAttempts); err != nil {
 		return l, err
 	}

@@ -42,9 +42,8 @@ type router[T any] struct {
 // A view is an immutable arrangement of the members for picking. It may lag
 // behind their health, so every choice is checked against the live state.
 type view[T any] struct {
-	tiers    []*tier[T] // by priority
-	cheap    bool       // rebuilding takes microseconds
-	timeless bool       // a first choice does not depend on the time
+	tiers []*tier[T] // by priority
+	cheap bool       // rebuilding takes microseconds
 
 	connecting bool // some member is, so a first choice needs a second look
 }
@@ -170,7 +169,6 @@ func (r *router[T]) rebuild() {
 		r.guardOwnPickers(v, updated || len(v.tiers) != len(old.tiers))
 	}
 	v.cheap = weight <= cheapWeight && !r.policy.slowRebuild
-	v.timeless = len(v.tiers) == 1 && r.slowStart == 0 && !r.policy.usesPeak && !v.connecting
 	r.view.Store(v)
 }
 

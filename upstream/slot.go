@@ -19,7 +19,7 @@ type leaseState struct {
 	waiter        *admission.Waiter // nil unless it waited for room
 	session       *Session          // nil unless it came from AcquireSession
 	statusAtStart *health.Status
-	leasedAt      time.Duration // may be clockUnread
+	leasedAt      time.Duration
 	wait          load.Wait
 
 	origin origin

@@ -25,9 +25,9 @@ const (
 
 // A Failure is an attempt that did not get its work done.
 type Failure struct {
-	LeasedAt  time.Duration // 0 if it is not known
-	Responded bool          // it had begun to answer
-	Repeat    bool          // its key has failed before, so it says nothing new
+	LeasedAt  time.Duration
+	Responded bool // it had begun to answer
+	Repeat    bool // its key has failed before, so it says nothing new
 }
 
 // rest decides when a member rests.

@@ -78,8 +78,8 @@ func (s *Shedder) Opened(attempts int64) {
 	}
 }
 
-// Answered must come before the answer is added to the group's latency. sentAt may be 0 for
-// an answer that took microseconds, and now may be 0 if the clock was not read.
+// Answered must come before the answer is added to the group's latency. now is 0 for an
+// answer that is not timed.
 func (s *Shedder) Answered(sentAt, now time.Duration) {
 	if s.alert.Load() {
 		s.mu.Lock()
@@ -105,9 +105,7 @@ func (s *Shedder) read(sentAt time.Duration) reading {
 	if s.normalCovers.Get() > 2*normalSettled {
 		r.calm = s.normalLatency.Get()
 	}
-	if sentAt != 0 {
-		r.took = r.now - sentAt
-	}
+	r.took = r.now - sentAt
 	s.recount(r.now)
 	r.open = int(s.open.Load())
 	return r

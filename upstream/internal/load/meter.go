@@ -15,13 +15,12 @@ type Meter struct {
 	entered, succeeded, leftOtherwise atomic.Uint64
 
 	latency, sampledAt Stamp
-	rapid              atomic.Bool
 	unanswered         unanswered
 	peak               peak
 	responses          atomic.Int64
 	aside              atomic.Int64
 
-	_ [cacheline.Size - 104]byte
+	_ [cacheline.Size - 96]byte
 }
 
 // EnterFreely is Enter with no limit.
@@ -106,30 +105,21 @@ type Wait struct {
 	// of the clock, so a busy member has only some of its answers timed.
 	Sampled bool
 
-	// Untracked means that the wait is not counted as unanswered. Counting is a
-	// real cost only to a member that answers in microseconds, so such a member
-	// is tracked only in its samples. If it stalls, every attempt is a sample.
-	// A repeat of an unanswered key is not counted either.
+	// Untracked means that the wait is not counted as unanswered, because it repeats a key that is.
 	Untracked bool
 }
 
 // An Attempt is what Begin needs to know.
 type Attempt struct {
-	Healthy bool   // the member is
-	Probe   bool   // the member is back from ejection
-	KeyBit  uint64 // one bit chosen by the key, if the key chose the member; otherwise 0
+	Probe  bool   // the member is back from ejection
+	KeyBit uint64 // one bit chosen by the key, if the key chose the member; otherwise 0
 }
 
 // Begin starts a wait.
 func (m *Meter) Begin(w *Wait, a Attempt, group *GroupLatency, now time.Duration) {
 	w.SentAt, w.keyBit = now, a.KeyBit
 	w.Sampled = now-m.sampledAt.Get() >= sampleInterval
-	if w.Sampled && now-m.sampledAt.Get() >= rapidGap && m.rapid.Load() {
-		m.rapid.Store(false)
-	}
-	latency := m.latency.Get()
-	w.Untracked = !w.Sampled && a.Healthy && latency > 0 && latency < leastCost ||
-		a.KeyBit != 0 && !a.Probe && m.unanswered.repeats(a.KeyBit)
+	w.Untracked = a.KeyBit != 0 && !a.Probe && m.unanswered.repeats(a.KeyBit)
 	if !w.Untracked {
 		m.unanswered.add(now, a.Probe, group)
 		m.peak.resumeWait(now)
@@ -149,20 +139,9 @@ func (m *Meter) Answered() { m.unanswered.reset() }
 
 // Sample records the latency of an answer.
 func (m *Meter) Sample(w Wait, now time.Duration) {
-	gap := now - m.sampledAt.Get()
 	m.sampledAt.Set(now)
 	m.latency.average(now - w.SentAt)
-	if rapid := gap < rapidGap && m.latency.Get() < leastCost; rapid != m.rapid.Load() {
-		m.rapid.Store(rapid)
-	}
 }
-
-// With a longer gap between samples, the member has stalled or has little work.
-const rapidGap = 4 * sampleInterval
-
-// Rapid reports whether the member answers in microseconds, over 1,000 times a
-// second. A caller may then leave out Begin for most attempts.
-func (m *Meter) Rapid() bool { return m.rapid.Load() }
 
 // Failed ends a wait with a failure, which no longer counts as unanswered.
 func (m *Meter) Failed(w Wait) {

@@ -20,7 +20,7 @@ func TestMeterFillsItsCacheLines(t *testing.T) {
 func TestTestAttemptFollowsAPeersLaterAnswer(t *testing.T) {
 	var m Meter
 	var group GroupLatency
-	send := func(at time.Duration) { m.Begin(new(Wait), Attempt{Healthy: true}, &group, at) }
+	send := func(at time.Duration) { m.Begin(new(Wait), Attempt{}, &group, at) }
 	send(10 * ms)
 	send(20 * ms)
 	send(30 * ms)
@@ -38,7 +38,7 @@ func TestTestAttemptFollowsAPeersLaterAnswer(t *testing.T) {
 func TestUnansweredAttemptsOfOneKeyCountOnce(t *testing.T) {
 	var m Meter
 	for _, bit := range []uint64{1, 1, 2, 1, 2} {
-		m.Begin(new(Wait), Attempt{Healthy: true, KeyBit: bit}, new(GroupLatency), time.Second)
+		m.Begin(new(Wait), Attempt{KeyBit: bit}, new(GroupLatency), time.Second)
 	}
 	_, count := m.Unanswered()
 	assert.Equal(t, 2, count)
