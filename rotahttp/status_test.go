@@ -58,7 +58,7 @@ func TestStatusExplainsFailuresIdleBackendsAndAStaleList(t *testing.T) {
 		failed.SetError(errors.New("<u>bad"))
 		failed.Done(upstream.Failure)
 		group.SetListError(errors.New("<u>gone"))
-		held, _ := group.AcquireMember(t.Context(), "a", rota.NoKey)
+		held, _ := group.AcquireSession(t.Context(), &upstream.Session{Member: "a"})
 		defer held.Done(upstream.Success)
 		time.Sleep(5 * time.Second)
 

@@ -65,26 +65,6 @@ func (g *Group[T]) TryAcquireOther(key rota.Key, tried []string) (Lease[T], erro
 	return lease, err
 }
 
-// AcquireMember leases one named member. It waits as [Group.Acquire] does while that
-// member is full. If the member is unknown or unfit, it returns [rota.ErrNoNodes],
-// where [Group.AcquireSession] would find another.
-//
-// The key names the client, so that one client's failures count against the member
-// only once. It may be [rota.NoKey]. The lease is never hedged.
-func (g *Group[T]) AcquireMember(ctx context.Context, id string, key rota.Key) (Lease[T], error) {
-	if err := ctx.Err(); err != nil {
-		return Lease[T]{}, err
-	}
-	r := request[T]{key: key, first: g.roster.find(id), origin: pinned}
-	if r.first == nil || g.router.closed() {
-		return Lease[T]{}, g.whyNot(nil, nil)
-	}
-	if g.shedder.Braking() && g.sheds() {
-		return Lease[T]{}, ErrShed
-	}
-	return g.placeOrWait(ctx, r)
-}
-
 // placeOrWait is for a request that needs no picker.
 func (g *Group[T]) placeOrWait(ctx context.Context, r request[T]) (Lease[T], error) {
 	if g.gate.Waiting() == 0 {

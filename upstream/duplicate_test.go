@@ -129,15 +129,13 @@ func TestHedgeNeverQueuesAndItsPanicReachesTheCaller(t *testing.T) {
 func TestNamedMemberIsWaitedForWithoutBlockingOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 1})
-		_, err := g.AcquireMember(t.Context(), "X", rota.NoKey)
-		require.ErrorIs(t, err, rota.ErrNoNodes)
 		held := g.on("A")
 		time.AfterFunc(time.Second, func() {
 			assert.Equal(t, 1, g.Totals().Queued)
 			assert.Equal(t, map[string]int{"B": 3}, g.shares(3))
 			held.Done(upstream.Success)
 		})
-		l, err := g.AcquireMember(t.Context(), "A", rota.NoKey)
+		l, err := g.AcquireSession(t.Context(), sessionOn("A", 1))
 		require.NoError(t, err)
 		assert.Equal(t, "A", l.Value())
 	})

@@ -95,8 +95,9 @@ func TestNotReadyMemberGetsNoWorkAndKeepsItsDrain(t *testing.T) {
 		r.editFirst(func(m *member) { m.NotReady = true })
 		assert.Equal(t, map[string]int{"c": 50}, r.shares(50), "nothing spills to the backup")
 		assert.Equal(t, "not ready", r.stat("a").Reason)
-		_, err := r.AcquireMember(t.Context(), "a", rota.NoKey)
-		assert.ErrorIs(t, err, rota.ErrNoNodes)
+		moved := r.session(sessionOn("a", 1))
+		assert.Equal(t, "c", moved.Value())
+		moved.Done(upstream.Success)
 
 		require.NoError(t, r.Drain("a"))
 		r.flapFirst()

@@ -190,7 +190,7 @@ func TestRepeatsOfOneKeyBringNoMoreRests(t *testing.T) {
 		g := restingA(t, 0)
 		began := time.Now()
 		for range 8 {
-			l, err := g.AcquireMember(t.Context(), "A", rota.StringKey("bad"))
+			l, err := g.AcquireSession(t.Context(), sessionOn("A", 1))
 			require.NoError(t, err)
 			l.Done(upstream.Failure)
 		}

@@ -50,7 +50,7 @@ func (r rig) homes(id, zone string) map[string]int {
 
 func (r rig) cutOffA() {
 	for r.stat("A").State != upstream.Ejected {
-		l, err := r.AcquireMember(r.t.Context(), "A", rota.NoKey)
+		l, err := r.AcquireSession(r.t.Context(), &upstream.Session{Member: "A"})
 		require.NoError(r.t, err)
 		l.Done(upstream.Unreachable)
 	}
@@ -350,27 +350,20 @@ func TestOneFailingClientLeavesADrainingMemberAlone(t *testing.T) {
 }
 
 func TestRetriesOfOneFailingClientEjectNobody(t *testing.T) {
-	for name, acquire := range map[string]func(rig) (lease, error){
-		"session": func(r rig) (lease, error) { return r.AcquireSession(r.t.Context(), sessionOn("A", 1)) },
-		"member":  func(r rig) (lease, error) { return r.AcquireMember(r.t.Context(), "A", rota.StringKey("client")) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				r := open(t, members("ABCD"), config{})
-				for range 200 {
-					l, err := acquire(r)
-					require.NoError(t, err)
-					for err == nil {
-						l, err = l.Retry(t.Context(), upstream.Failure)
-					}
-					l.Done(upstream.Failure)
-					r.shares(2)
-					time.Sleep(50 * ms)
-				}
-				assert.Zero(t, r.ejections())
-			})
-		})
-	}
+	synctest.Test(t, func(t *testing.T) {
+		r := open(t, members("ABCD"), config{})
+		for range 200 {
+			l, err := r.AcquireSession(t.Context(), sessionOn("A", 1))
+			require.NoError(t, err)
+			for err == nil {
+				l, err = l.Retry(t.Context(), upstream.Failure)
+			}
+			l.Done(upstream.Failure)
+			r.shares(2)
+			time.Sleep(50 * ms)
+		}
+		assert.Zero(t, r.ejections())
+	})
 }
 
 func ExampleSession() {

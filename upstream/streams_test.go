@@ -17,7 +17,7 @@ func (r rig) streams(id string, n int) []lease {
 	r.t.Helper()
 	leases := make([]lease, n)
 	for i := range leases {
-		l, err := r.AcquireMember(r.t.Context(), id, rota.NoKey)
+		l, err := r.AcquireSession(r.t.Context(), &upstream.Session{Member: id})
 		require.NoError(r.t, err)
 		l.Responded()
 		leases[i] = l
