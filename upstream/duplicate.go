@@ -57,13 +57,24 @@ func (h *hedger) delay() time.Duration {
 // rescued only from a member that is down. The error is
 // the context's, or [ErrNoRetry] with the reason why there can be no duplicate.
 func (l Lease[T]) Duplicate(ctx context.Context) (second Lease[T], hedge bool, err error) {
+	return l.awaitDuplicate(ctx, true)
+}
+
+// Rescue is [Lease.Duplicate] with no hedge, for work that should reach a second member only if
+// the first hangs.
+func (l Lease[T]) Rescue(ctx context.Context) (Lease[T], error) {
+	second, _, err := l.awaitDuplicate(ctx, false)
+	return second, err
+}
+
+func (l Lease[T]) awaitDuplicate(ctx context.Context, mayHedge bool) (second Lease[T], hedge bool, err error) {
 	a, open := l.edit(func(*leaseState) {})
 	if !open {
 		return second, false, errFinished
 	}
 	g, n := l.slot.group, l.Node()
 	var hedgeDue <-chan time.Time
-	if delay := g.hedger.delay(); delay != 0 && !a.raced() && a.origin != pinned && a.session == nil {
+	if delay := g.hedger.delay(); mayHedge && delay != 0 && !a.raced() && a.origin != pinned && a.session == nil {
 		hedgeDue = time.After(delay - g.waited(&a))
 	}
 	for {

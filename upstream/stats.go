@@ -34,6 +34,7 @@ type Stats struct {
 	LimitReason string
 
 	Name, Zone string // as in [Member]
+	NotReady   bool   // likewise; its State is then Draining
 
 	// Idle says why a healthy member is passed over, or is "". It is "full" at its limit. It is
 	// "backup" or "other-zone" if it gets only the work that others cannot take.
@@ -64,7 +65,7 @@ func (g *Group[T]) Stats() []Stats {
 				InFlight: n.InFlight(), Latency: n.Latency(),
 				Picks: n.meter.Entered() - notPicks, Failures: n.failures.Load(), Busy: n.busy.Load(),
 				Abandoned: n.abandoned.Load(), Ejections: n.health.Ejections(), Limit: limit, LimitReason: why,
-				Name: member.Name, Zone: member.Zone, Idle: n.idle(standingBy), LastError: lastError, LastErrorAt: lastErrorAt,
+				Name: member.Name, Zone: member.Zone, NotReady: member.NotReady, Idle: n.idle(standingBy), LastError: lastError, LastErrorAt: lastErrorAt,
 			})
 		}
 	})
