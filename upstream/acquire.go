@@ -23,7 +23,7 @@ func (g *Group[T]) Acquire(ctx context.Context, key rota.Key) (Lease[T], error) 
 	if err := ctx.Err(); err != nil {
 		return Lease[T]{}, err
 	}
-	if g.shedder.Braking() && g.sheds() {
+	if g.shedder.Limiting() && g.sheds() {
 		return Lease[T]{}, ErrShed
 	}
 	r := request[T]{key: key}
@@ -37,7 +37,7 @@ func (g *Group[T]) Acquire(ctx context.Context, key rota.Key) (Lease[T], error) 
 
 // TryAcquire is [Group.Acquire] that returns [ErrFull] instead of waiting.
 func (g *Group[T]) TryAcquire(key rota.Key) (Lease[T], error) {
-	if g.shedder.Braking() && g.sheds() {
+	if g.shedder.Limiting() && g.sheds() {
 		return Lease[T]{}, ErrShed
 	}
 	lease, err := g.try(&request[T]{key: key})
@@ -51,7 +51,7 @@ func (g *Group[T]) TryAcquire(key rota.Key) (Lease[T], error) {
 // such as a gRPC retry policy. It leases a fit member whose ID is not in tried, or
 // returns [rota.ErrNoNodes]. It applies neither MaxAttempts nor the retry budget.
 func (g *Group[T]) TryAcquireOther(key rota.Key, tried []string) (Lease[T], error) {
-	if g.shedder.Braking() && g.sheds() { // no budget limits these retries
+	if g.shedder.Limiting() && g.sheds() { // no budget limits these retries
 		return Lease[T]{}, ErrShed
 	}
 	r := request[T]{key: key, onlyFit: true}

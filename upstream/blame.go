@@ -33,7 +33,7 @@ func (g *Group[T]) recordFailure(n *Node[T], a *leaseState, kind health.Kind) {
 		n.refusals.Add(now-a.leasedAt, g.latency.Average(), now)
 	}
 	if g.router.policy.usesReports {
-		g.router.reports.Doubt(&n.report)
+		g.router.reports.AssumeBusy(&n.report)
 	}
 	if g.affectsPeak(n, a) {
 		if a.waiting() {

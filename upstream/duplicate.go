@@ -142,7 +142,7 @@ func (l Lease[T]) duplicate(pays *budget.Budget, count *atomic.Uint64, evenIfExe
 	switch err := this.exhausted(g.cfg.MaxAttempts); {
 	case err != nil:
 		return Lease[T]{}, err
-	case g.shedder.Braking() && !g.shedder.Admits(false):
+	case g.shedder.Limiting() && !g.shedder.Admits(false):
 		return Lease[T]{}, errors.Join(errNoneLeft, ErrShed)
 	case !pays.Spend(&g.traffic, now):
 		g.totals.budgetRefusals.Add(1)

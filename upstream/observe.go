@@ -182,7 +182,7 @@ func (g *Group[T]) recordCancel(n *Node[T], a *leaseState) {
 		n.meter.RaisePeak(a.wait, now) // the answer would have taken longer still
 	}
 	if g.router.policy.usesReports && (beaten || now-a.wait.SentAt >= g.latency.Average()) {
-		g.router.reports.Doubt(&n.report)
+		g.router.reports.AssumeBusy(&n.report)
 	}
 	if a.raced() {
 		return // its work was done elsewhere

@@ -39,7 +39,7 @@ func (g *Group[T]) AcquireSession(ctx context.Context, s *Session) (Lease[T], er
 	if err := ctx.Err(); err != nil {
 		return Lease[T]{}, err
 	}
-	if g.shedder.Braking() && g.sheds() {
+	if g.shedder.Limiting() && g.sheds() {
 		return Lease[T]{}, ErrShed
 	}
 	var refused []*Node[T] // they became unfit after they were chosen

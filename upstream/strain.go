@@ -31,11 +31,11 @@ func (s *strainWatch) exceeds(wait time.Duration) bool { return s.watching() && 
 
 func (s *strainWatch) reportDue(now time.Duration) bool {
 	last := s.reportedAt.Get()
-	return now-last >= health.StrainInterval && s.reportedAt.CompareAndSwap(last, now)
+	return now-last >= health.OverloadInterval && s.reportedAt.CompareAndSwap(last, now)
 }
 
 func (g *Group[T]) recordStrain() {
 	if g.strain.watching() && g.strain.reportDue(g.clock.Now()) {
-		g.report((*health.Tracker).Strained)
+		g.report((*health.Tracker).Overloaded)
 	}
 }

@@ -30,7 +30,7 @@ type Queue struct {
 	anyMember Lane
 	lanes     []*Lane // those that have waiters
 	serving   []*Lane // reused by serveLocked
-	patience  patience
+	lateness  lateness
 }
 
 // A Lane holds the waiters for one member, or for any. A lane that cannot move is passed
@@ -87,7 +87,7 @@ func (q *Queue) Wait(ctx context.Context, w *Waiter) error {
 	}
 	q.remove(w)
 	q.lost.Add(1)
-	q.patience.gaveUp(w, q.latency.Average(), q.clock.Now())
+	q.lateness.gaveUp(w, q.latency.Average(), q.clock.Now())
 	return ctx.Err()
 }
 
@@ -121,8 +121,8 @@ func (q *Queue) Abandoned(w *Waiter, after time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	usual, now := q.latency.Average(), q.clock.Now()
-	q.patience.gaveUp(w, usual, now)
-	q.patience.ranOut(after, usual, now)
+	q.lateness.gaveUp(w, usual, now)
+	q.lateness.ranOut(after, usual, now)
 }
 
 // Serve gives leases to the waiters that there is room for. Call it after anything that
@@ -157,7 +157,7 @@ func (q *Queue) serveLocked() {
 		l.next = l.inTime.Front()
 	}
 	for w := q.takeNext(oldest); w != nil; w = q.takeNext(oldest) {
-		if q.patience.tooLate(w, now) {
+		if q.lateness.tooLate(w, now) {
 			w.list.Remove(w.position)
 			w.list, w.position = &w.Lane.late, w.Lane.late.PushFront(w)
 		} else {

@@ -36,12 +36,12 @@ type rest struct {
 	runAnswers  int64 // the member's answers when that run began
 	trustedAt   int64 // the number of answers from which it is a trusted peer
 	noRestUntil time.Duration
-	spell       spell
+	series      restSeries
 	timer       *time.Timer
 }
 
-// A spell is the rests that a member has had since it began to fail. It is zero before the first.
-type spell struct {
+// A restSeries is the rests that a member has had since it began to fail. It is zero before the first.
+type restSeries struct {
 	since, until    time.Duration // the start of the first, and the end of the last
 	last            time.Duration
 	lostAtFirst     uint64
@@ -52,18 +52,18 @@ type spell struct {
 
 // isNew reports whether an attempt began after the first rest did. The success of older
 // work does not show that the member works now.
-func (s *spell) isNew(leasedAt time.Duration) bool { return s.last != 0 && leasedAt > s.since }
+func (s *restSeries) isNew(leasedAt time.Duration) bool { return s.last != 0 && leasedAt > s.since }
 
 // streamsWork reports whether the new streams that are open show that the member works.
 // If it is streams that fail, the open ones may be about to fail too, until they have lasted a while.
-func (s *spell) streamsWork(f Failure, now time.Duration) bool {
+func (s *restSeries) streamsWork(f Failure, now time.Duration) bool {
 	return s.responses > 0 && (!f.Responded || now-s.respondingSince >= longestRest)
 }
 
 // failed reports whether a rest is due. lost is how many requests have so far got no
 // lease for lack of room, and waiting how many may still get one.
 func (r *rest) failed(f Failure, answers int64, lost uint64, waiting int, now time.Duration) bool {
-	s := &r.spell
+	s := &r.series
 	if !f.Repeat {
 		if r.run == 0 || answers > r.runAnswers {
 			r.run, r.runAnswers = 0, answers
@@ -84,7 +84,7 @@ func (r *rest) failed(f Failure, answers int64, lost uint64, waiting int, now ti
 
 // begin returns the length of the next rest.
 func (r *rest) begin(lost uint64, now time.Duration) time.Duration {
-	s := &r.spell
+	s := &r.series
 	if s.last == 0 {
 		s.since, s.lostAtFirst = now, lost
 	}
@@ -94,8 +94,8 @@ func (r *rest) begin(lost uint64, now time.Duration) time.Duration {
 }
 
 func (r *rest) stop() {
-	if r.spell.last != 0 {
-		r.noRestUntil, r.spell = r.spell.until+pauseAfterWrongRests, spell{}
+	if r.series.last != 0 {
+		r.noRestUntil, r.series = r.series.until+pauseAfterWrongRests, restSeries{}
 	}
 }
 
@@ -160,7 +160,7 @@ func (r *Room[M]) Rested() bool { return r.rested.Load() }
 func (g *Gate[M]) Responded(r *Room[M], leasedAt, now time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if s := &r.rest.spell; s.isNew(leasedAt) {
+	if s := &r.rest.series; s.isNew(leasedAt) {
 		if s.responses++; s.responses == 1 {
 			s.respondingSince = now
 		}
@@ -171,10 +171,10 @@ func (g *Gate[M]) Responded(r *Room[M], leasedAt, now time.Duration) {
 func (g *Gate[M]) Succeeded(r *Room[M], leasedAt time.Duration) {
 	g.mu.Lock()
 	defer g.unlockAndServe()
-	if r.rest.spell.isNew(leasedAt) {
+	if r.rest.series.isNew(leasedAt) {
 		r.rest.stop()
 	}
-	if r.rest.spell.last == 0 {
+	if r.rest.series.last == 0 {
 		r.rested.Store(false)
 		g.setLimit(r, nil)
 	}
@@ -184,5 +184,5 @@ func (g *Gate[M]) Succeeded(r *Room[M], leasedAt time.Duration) {
 func (g *Gate[M]) Restart(r *Room[M]) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	r.rest.run, r.rest.spell = 0, spell{}
+	r.rest.run, r.rest.series = 0, restSeries{}
 }

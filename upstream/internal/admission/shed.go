@@ -9,14 +9,14 @@ import (
 	"github.com/rota/rota/upstream/internal/load"
 )
 
-// A Shedder runs a brake for a group. While no attempt is being abandoned it takes no lock,
+// A Shedder runs a limit for a group. While no attempt is being abandoned it takes no lock,
 // and writes to nothing that all members share: it adds up their loads now and then.
 type Shedder struct {
 	clock     *load.Clock
 	latency   *load.GroupLatency
 	countOpen func() int
 
-	alert, braking                         atomic.Bool // written under mu
+	alert, limiting                        atomic.Bool // written under mu
 	refusals                               atomic.Uint64
 	countedAt                              load.Stamp
 	open                                   atomic.Int64  // kept up between counts only while alert
@@ -24,12 +24,12 @@ type Shedder struct {
 	normalCovers, normalLatency, learnedAt load.Stamp
 
 	mu    sync.Mutex
-	brake brake // guarded by mu
+	limit shedLimit // guarded by mu
 }
 
 const (
 	countInterval = 50 * time.Millisecond
-	// The normal load is an average over this time, with the brake off.
+	// The normal load is an average over this time, with the limit off.
 	normalPeriod = 30 * time.Second
 	// Once it covers this much, it rises only slowly: the start of an overload is not normal.
 	normalSettled = 2 * time.Second
@@ -45,10 +45,10 @@ func (g *Gate[M]) NewShedder() *Shedder {
 	}}
 }
 
-// Braking reports whether Admits may refuse. s may be nil.
-func (s *Shedder) Braking() bool { return s != nil && s.braking.Load() }
+// Limiting reports whether Admits may refuse. s may be nil.
+func (s *Shedder) Limiting() bool { return s != nil && s.limiting.Load() }
 
-// Alert reports whether Opened and Answered have anything to do with the brake. s may be nil.
+// Alert reports whether Opened and Answered have anything to do with the limit. s may be nil.
 func (s *Shedder) Alert() bool { return s != nil && s.alert.Load() }
 
 // Admits reports whether new work may start. Only a refusal of a first attempt is counted.
@@ -57,7 +57,7 @@ func (s *Shedder) Admits(first bool) bool {
 	defer s.unlock()
 	now := s.clock.Now()
 	s.recount(now)
-	admits := s.brake.admits(int(s.open.Load()), s.normalLoad(), now)
+	admits := s.limit.admits(int(s.open.Load()), s.normalLoad(), now)
 	if !admits && first {
 		s.refusals.Add(1)
 	}
@@ -65,8 +65,8 @@ func (s *Shedder) Admits(first bool) bool {
 }
 
 func (s *Shedder) unlock() {
-	s.alert.Store(!s.brake.idle())
-	s.braking.Store(s.brake.limit > 0)
+	s.alert.Store(!s.limit.idle())
+	s.limiting.Store(s.limit.attempts > 0)
 	s.mu.Unlock()
 }
 
@@ -83,10 +83,10 @@ func (s *Shedder) Opened(attempts int64) {
 func (s *Shedder) Answered(sentAt, now time.Duration) {
 	if s.alert.Load() {
 		s.mu.Lock()
-		s.brake.answered(s.read(sentAt))
+		s.limit.answered(s.read(sentAt))
 		s.unlock()
 	}
-	if now != 0 && !s.braking.Load() {
+	if now != 0 && !s.limiting.Load() {
 		s.learnNormal(now)
 	}
 }
@@ -95,7 +95,7 @@ func (s *Shedder) Answered(sentAt, now time.Duration) {
 func (s *Shedder) Abandoned(sentAt time.Duration) {
 	s.mu.Lock()
 	defer s.unlock()
-	if s.brake.abandoned(s.read(sentAt)) {
+	if s.limit.abandoned(s.read(sentAt)) {
 		s.normal.Store(math.Float64bits(max(s.normalLoad()-1.0/8, 0)))
 	}
 }
@@ -135,9 +135,9 @@ func (s *Shedder) learnNormal(now time.Duration) {
 	s.normal.Store(math.Float64bits(normal + (others-normal)*float64(gap)/float64(covers)))
 }
 
-// Stats returns how many requests were refused, and whether the brake is on.
+// Stats returns how many requests were refused, and whether the limit is on.
 func (s *Shedder) Stats() (refusals uint64, on bool) {
 	s.mu.Lock()
 	defer s.unlock()
-	return s.refusals.Load(), s.brake.on(s.clock.Now())
+	return s.refusals.Load(), s.limit.on(s.clock.Now())
 }

@@ -108,7 +108,7 @@ type Tracker struct {
 	sample           []*Member // reused by samplePeers
 	seenWorking      *Member   // the last that a comparison found working
 	rotationFailures uint64
-	strain           strain
+	overloadSigns    overloadSigns
 	nextOutageProbe  time.Duration // limits probeUnreachable to once a second
 }
 
@@ -158,7 +158,7 @@ func (t *Tracker) Retire(drain, remove []*Member, now time.Duration) {
 	for _, m := range remove {
 		m.removed = true
 		t.updateState(m, "no longer listed")
-		// Its stretches point to peers, which would keep all earlier members in memory.
+		// Its comparisons point to peers, which would keep all earlier members in memory.
 		m.ejection, m.trial = ejection{}, trial{}
 		m.forgetEvidence()
 	}

@@ -10,7 +10,7 @@ import (
 // A trial watches the peers of a flaky member while it is ejected. If they begin
 // to fail under its share of the load, the ejection was a mistake.
 type trial struct {
-	stretch
+	comparison
 	peersRate float64 // before the ejection
 	// limit is the peers' failure rate at which half of the expected gain is lost.
 	// The margin is needed because a retry cures a flaky member's failure more
@@ -26,7 +26,7 @@ type trial struct {
 const firstNoRepeat = time.Minute
 
 func (t *Tracker) startTrial(m *Member, own, peers tally) {
-	t.restart(&m.trial.stretch, m)
+	t.restart(&m.trial.comparison, m)
 	m.trial.peersRate = peers.rate()
 	m.trial.limit = (peers.rate() + peers.plus(own).rate()) / 2
 }
@@ -39,7 +39,7 @@ func (t *Tracker) reviewTrial(m *Member, now time.Duration) {
 	noise := 3 * math.Sqrt(peers.attempts()*trial.peersRate*(1-trial.peersRate)) // three standard deviations
 	switch {
 	case excess <= 0:
-		t.restart(&trial.stretch, m) // so that a calm period does not hide a later spike
+		t.restart(&trial.comparison, m) // so that a calm period does not hide a later spike
 	case excess >= leastRun+noise:
 		t.undoEjection(m, fmt.Sprintf("its peers failed %.0f of %.0f without it", peers.failures, peers.attempts()), now)
 	}
@@ -55,26 +55,26 @@ func (t *Tracker) undoEjection(m *Member, reason string, now time.Duration) {
 }
 
 const (
-	// StrainInterval is the least time between two calls of Strained.
-	StrainInterval = 20 * time.Millisecond
-	// Strain is lasting when it has been seen this often within strainPeriod, which
+	// OverloadInterval is the least time between two calls of Overloaded.
+	OverloadInterval = 20 * time.Millisecond
+	// Overload is lasting when it has been seen this often within overloadPeriod, which
 	// takes at least 200 ms. Shorter bursts are normal in a busy group.
-	lastingStrain = 10
-	strainPeriod  = 2 * time.Second
+	lastingOverload = 10
+	overloadPeriod  = 2 * time.Second
 )
 
-type strain struct {
+type overloadSigns struct {
 	count int
 	since time.Duration
 }
 
-// Strained records a sign of overload that is not a failure: every member was full,
+// Overloaded records a sign of overload that is not a failure: every member was full,
 // or answers have become much slower than before the ejections.
-func (t *Tracker) Strained(now time.Duration) {
-	if now-t.strain.since >= strainPeriod {
-		t.strain = strain{since: now}
+func (t *Tracker) Overloaded(now time.Duration) {
+	if now-t.overloadSigns.since >= overloadPeriod {
+		t.overloadSigns = overloadSigns{since: now}
 	}
-	if t.strain.count++; t.strain.count >= lastingStrain {
+	if t.overloadSigns.count++; t.overloadSigns.count >= lastingOverload {
 		for _, m := range slices.Clone(t.ejected) {
 			if m.state == Ejected && m.ejection.cause == flaky {
 				t.undoEjection(m, "its peers are overloaded without it", now)

@@ -51,9 +51,9 @@ func (g *Reports) Hear(r *Report, others int, latency time.Duration) {
 	}
 }
 
-// Doubt makes a member look busy after an attempt that it failed or left unanswered. One
+// AssumeBusy makes a member look busy after an attempt that it failed or left unanswered. One
 // that fails at once truly is idle, and would take the work of every caller.
-func (g *Reports) Doubt(r *Report) { g.set(r, 2*(g.meanCount()+1)) }
+func (g *Reports) AssumeBusy(r *Report) { g.set(r, 2*(g.meanCount()+1)) }
 
 func (g *Reports) meanCount() float32 { return math.Float32frombits(g.mean.Load()) }
 

@@ -2,13 +2,13 @@ package admission
 
 import "time"
 
-// A brake is a limit on a whole group's open attempts: those that are sent and not yet
+// A shedLimit is a limit on a whole group's open attempts: those that are sent and not yet
 // answered. It stays off until answers have grown slow and callers give up on most attempts.
 // It then aims for quicker answers, and lets go if that does not work.
-type brake struct {
-	limit    float64       // 0 is off
-	patience time.Duration // after which callers have been giving up
-	lost     float64       // the recent share of attempts that were abandoned while answers were slow
+type shedLimit struct {
+	attempts    float64       // 0 is off
+	callersWait time.Duration // after which callers have been giving up
+	lost        float64       // the recent share of attempts that were abandoned while answers were slow
 
 	slowLatency time.Duration // of answers at slowSince
 
@@ -22,7 +22,7 @@ const (
 	overloadLoss   = 0.6
 )
 
-// Times, in units of the callers' patience.
+// Times, in units of the time that callers wait.
 const (
 	longestBurst   = 0.3 // the loss must last this long
 	aimedLatency   = 0.4
@@ -43,37 +43,37 @@ type reading struct {
 	now        time.Duration
 }
 
-func (b *brake) since(then, now time.Duration) float64 {
-	return float64(now-then) / float64(b.patience)
+func (b *shedLimit) since(then, now time.Duration) float64 {
+	return float64(now-then) / float64(b.callersWait)
 }
 
 // idle reports whether answers cannot change anything.
-func (b *brake) idle() bool { return b.limit == 0 && b.lost < negligibleLoss }
+func (b *shedLimit) idle() bool { return b.attempts == 0 && b.lost < negligibleLoss }
 
-func (b *brake) on(now time.Duration) bool {
-	if b.limit > 0 && b.since(b.refusedAt, now) > needlessAfter {
-		b.limit = 0
+func (b *shedLimit) on(now time.Duration) bool {
+	if b.attempts > 0 && b.since(b.refusedAt, now) > needlessAfter {
+		b.attempts = 0
 	}
-	return b.limit > 0
+	return b.attempts > 0
 }
 
 // admits always admits twice the normal load.
-func (b *brake) admits(open int, normal float64, now time.Duration) bool {
-	if !b.on(now) || float64(open) < max(b.limit, 2*normal) {
+func (b *shedLimit) admits(open int, normal float64, now time.Duration) bool {
+	if !b.on(now) || float64(open) < max(b.attempts, 2*normal) {
 		return true
 	}
 	b.refusedAt = now
 	return false
 }
 
-func (b *brake) answered(r reading) {
+func (b *shedLimit) answered(r reading) {
 	b.lost -= b.lost / 16
 	b.react(r)
 }
 
-// abandoned reports whether answers have stopped although the brake is on. Even the normal
+// abandoned reports whether answers have stopped although the limit is on. Even the normal
 // load may then be too much.
-func (b *brake) abandoned(r reading) (stalled bool) {
+func (b *shedLimit) abandoned(r reading) (stalled bool) {
 	if r.took <= 0 || r.took < r.usual*9/10 { // the caller left before an answer was due
 		return false
 	}
@@ -85,10 +85,10 @@ func (b *brake) abandoned(r reading) (stalled bool) {
 		b.lost += (1 - b.lost) / 16
 	}
 	switch {
-	case b.patience == 0:
-		b.patience = r.took
-	case b.limit == 0:
-		b.patience += (r.took - b.patience) / 8
+	case b.callersWait == 0:
+		b.callersWait = r.took
+	case b.attempts == 0:
+		b.callersWait += (r.took - b.callersWait) / 8
 	default:
 		stalled = b.since(r.answeredAt, r.now) > 1
 	}
@@ -96,9 +96,9 @@ func (b *brake) abandoned(r reading) (stalled bool) {
 	return stalled
 }
 
-func (b *brake) react(r reading) {
+func (b *shedLimit) react(r reading) {
 	switch {
-	case b.limit > 0:
+	case b.attempts > 0:
 		b.adjust(r)
 	case b.lost < calmLoss:
 		b.calmAt = r.now
@@ -106,26 +106,26 @@ func (b *brake) react(r reading) {
 	case b.mistakeAt != 0 && b.since(b.mistakeAt, r.now) < afterMistake && b.since(r.answeredAt, r.now) < 1:
 		b.mistakeAt = r.now // it stays off, unless answers stop altogether
 	default:
-		b.limit, b.refusedAt = float64(max(r.open, 1)), r.now
+		b.attempts, b.refusedAt = float64(max(r.open, 1)), r.now
 		b.slowSince, b.slowLatency = r.now, r.usual
 	}
 }
 
 // adjust also adds half a place for each round of answers, which evens out the shares of
 // gateways. A limit that is not half used does not grow.
-func (b *brake) adjust(r reading) {
-	step := max(1-float64(r.took)/(aimedLatency*float64(b.patience)), -1) + 0.5/max(b.limit, 1)
-	if r.took > b.patience*9/10 { // its place was wasted, and it hides a queue of unknown length
+func (b *shedLimit) adjust(r reading) {
+	step := max(1-float64(r.took)/(aimedLatency*float64(b.callersWait)), -1) + 0.5/max(b.attempts, 1)
+	if r.took > b.callersWait*9/10 { // its place was wasted, and it hides a queue of unknown length
 		step = -2
 	}
-	if step < 0 || float64(2*r.open) > b.limit {
-		b.limit = max(b.limit+step, r.normal/2, 0.5)
+	if step < 0 || float64(2*r.open) > b.attempts {
+		b.attempts = max(b.attempts+step, r.normal/2, 0.5)
 	}
 	quicker := r.usual < b.slowLatency*3/4 // a long queue takes some seconds to drain
-	if quicker || b.limit > max(r.normal, 1) || b.since(r.answeredAt, r.now) > answersStopped {
+	if quicker || b.attempts > max(r.normal, 1) || b.since(r.answeredAt, r.now) > answersStopped {
 		b.slowSince, b.slowLatency = r.now, r.usual
 	}
 	if b.since(b.slowSince, r.now) > uselessAfter { // this is no queue
-		b.limit, b.mistakeAt = 0, r.now
+		b.attempts, b.mistakeAt = 0, r.now
 	}
 }

@@ -20,23 +20,23 @@ const (
 	// a client who sends half of the traffic does not reach it by chance.
 	mostly = 2.0 / 3
 
-	// A stretch with no verdict starts again, so that old results do not hide a
+	// A comparison with no verdict starts again, so that old results do not hide a
 	// change: soon if no peer works, and otherwise when it has enough attempts to
 	// have shown any large difference.
 	staleWithoutPeers = 16
 	staleAttempts     = 64
 )
 
-// A suspicion is a stretch that began with one of the member's failures.
-type suspicion struct {
-	stretch
+// A failurePeriod is a comparison that began with one of the member's failures.
+type failurePeriod struct {
+	comparison
 	open            bool
 	openedAt        time.Duration
 	inFlightAtStart int
 }
 
-func (t *Tracker) open(s *suspicion, m *Member, now time.Duration) {
-	t.restart(&s.stretch, m)
+func (t *Tracker) open(s *failurePeriod, m *Member, now time.Duration) {
+	t.restart(&s.comparison, m)
 	s.open, s.openedAt, s.inFlightAtStart = true, now, m.load.InFlight()
 }
 
@@ -44,17 +44,17 @@ func (t *Tracker) open(s *suspicion, m *Member, now time.Duration) {
 // member refuses at once and succeeds slowly, so for a moment it looks broken.
 // That is ruled out when half of the work that it held has ended, or when four
 // usual answers could have come.
-func (s *suspicion) mayBeFull(m *Member, f Failure, now time.Duration) bool {
+func (s *failurePeriod) mayBeFull(m *Member, f Failure, now time.Duration) bool {
 	// Both loads include the attempt that is being reported.
 	return 2*(m.load.InFlight()-1) > s.inFlightAtStart-1 && now-s.openedAt < 4*f.UsualLatency
 }
 
 // evidence is the case against one member.
 type evidence struct {
-	run         suspicion // since its last success
+	run         failurePeriod // since its last success
 	runLength   int
 	unreachable int // how many of the run's last attempts
-	window      suspicion
+	window      failurePeriod
 }
 
 // inRun reports whether m has had no success since its last failure.
@@ -120,7 +120,7 @@ func (t *Tracker) judgeRun(m *Member, f Failure, now time.Duration) {
 		t.eject(m, why, compared(verb, own, working, e.run.sum(anyPeer)), now)
 	case working.attempts() == 0 && own.failures >= staleWithoutPeers,
 		min(own.failures, working.attempts()) >= staleAttempts:
-		t.restart(&e.run.stretch, m)
+		t.restart(&e.run.comparison, m)
 	}
 }
 

@@ -58,9 +58,9 @@ func (t tally) logLikelihood() (sum float64) {
 	return sum
 }
 
-// A stretch is a period over which a member and its peers are compared. It keeps
+// A comparison is a period over which a member and its peers are compared. It keeps
 // their counts from its start, so it fits any rate of traffic and needs no timer.
-type stretch struct {
+type comparison struct {
 	own   counts
 	peers []peer
 }
@@ -72,8 +72,8 @@ type peer struct {
 
 func (p peer) tally() tally { return p.counts().minus(p.atStart).tally() }
 
-// restart begins the stretch again, with a new sample of peers.
-func (t *Tracker) restart(s *stretch, m *Member) {
+// restart begins the comparison again, with a new sample of peers.
+func (t *Tracker) restart(s *comparison, m *Member) {
 	s.own, s.peers = m.counts(), s.peers[:0]
 	for _, p := range t.samplePeers(m) {
 		s.peers = append(s.peers, peer{p, p.counts()})
@@ -81,7 +81,7 @@ func (t *Tracker) restart(s *stretch, m *Member) {
 }
 
 // sum adds up the peers that are in rotation and that keep accepts.
-func (s *stretch) sum(keep func(*Member, tally) bool) (sum tally) {
+func (s *comparison) sum(keep func(*Member, tally) bool) (sum tally) {
 	for _, p := range s.peers {
 		if t := p.tally(); p.inRotation() && keep(p.Member, t) {
 			sum = sum.plus(t)

@@ -9,11 +9,11 @@ import (
 )
 
 // Each case has three seconds of answers that are too slow for the limit to leave its floor.
-func TestBrakeLetsGoOnlyIfAnswersGetNoQuicker(t *testing.T) {
+func TestShedLimitLetsGoOnlyIfAnswersGetNoQuicker(t *testing.T) {
 	const (
-		patience = time.Second
-		step     = 10 * time.Millisecond
-		slow     = 880 * time.Millisecond
+		callersWait = time.Second
+		step        = 10 * time.Millisecond
+		slow        = 880 * time.Millisecond
 	)
 	for name, c := range map[string]struct {
 		gain time.Duration // of each answer on the one before
@@ -24,8 +24,8 @@ func TestBrakeLetsGoOnlyIfAnswersGetNoQuicker(t *testing.T) {
 		"answers gain very little": {gain: 100 * time.Microsecond},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var b brake
-			r := reading{took: patience, usual: slow, open: 16, normal: 8, now: time.Second}
+			var b shedLimit
+			r := reading{took: callersWait, usual: slow, open: 16, normal: 8, now: time.Second}
 			for range 100 {
 				r.now += step
 				b.abandoned(r)

@@ -9,14 +9,14 @@ import "time"
 // What was learned is forgotten after this long with no loss, or after ten times the time needed.
 const lessonsLast = 10 * time.Second
 
-type patience struct {
+type lateness struct {
 	needed   time.Duration // by an attempt; 0 if no waiter has started too late
 	callers  time.Duration // after which they give up before any deadline; 0 if none has
 	lastLoss time.Duration
 }
 
 // gaveUp learns from a caller that has left, in the queue or after it.
-func (p *patience) gaveUp(w *Waiter, usual, now time.Duration) {
+func (p *lateness) gaveUp(w *Waiter, usual, now time.Duration) {
 	p.forgetIfOld(now)
 	p.lastLoss = now
 	switch after := now - w.arrived; {
@@ -31,20 +31,20 @@ func (p *patience) gaveUp(w *Waiter, usual, now time.Duration) {
 
 // ranOut learns from an attempt that was given up. Attempts need somewhat more time than it
 // had. If it had twice the usual time, time was not what it lacked.
-func (p *patience) ranOut(after, usual, now time.Duration) {
+func (p *lateness) ranOut(after, usual, now time.Duration) {
 	if after < 2*usual || usual == 0 {
 		p.needed, p.lastLoss = max(p.needed, after+after/10, usual/4), now
 	}
 }
 
-func (p *patience) forgetIfOld(now time.Duration) {
+func (p *lateness) forgetIfOld(now time.Duration) {
 	if now-p.lastLoss > max(lessonsLast, 10*p.needed) {
-		*p = patience{}
+		*p = lateness{}
 	}
 }
 
 // tooLate reports whether a waiter should let the others go first.
-func (p *patience) tooLate(w *Waiter, now time.Duration) bool {
+func (p *lateness) tooLate(w *Waiter, now time.Duration) bool {
 	if p.forgetIfOld(now); p.needed == 0 {
 		return false
 	}
