@@ -1,13 +1,14 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/upstream/internal/admission"
+	"github.com/rota/rota/upstream/internal/attempt"
+	"github.com/rota/rota/upstream/internal/route"
 )
 
 // Acquire leases a member. While all fit members are full it waits its turn,
@@ -20,31 +21,14 @@ import (
 //
 // The caller must end the lease with [Lease.Done] or [Lease.Retry].
 func (g *Group[T]) Acquire(ctx context.Context, key rota.Key) (Lease[T], error) {
-	if err := ctx.Err(); err != nil {
-		return Lease[T]{}, err
-	}
-	if g.shedder.Limiting() && g.sheds() {
-		return Lease[T]{}, ErrShed
-	}
-	r := request[T]{key: key}
-	lease, err := g.try(&r)
-	if err != nil && errors.Is(err, ErrFull) {
-		g.recordStrain()
-		return g.wait(ctx, r)
-	}
-	return lease, err
+	l, err := g.acquire(ctx, key)
+	return Lease[T]{l}, err
 }
 
 // TryAcquire is [Group.Acquire] that returns [ErrFull] instead of waiting.
 func (g *Group[T]) TryAcquire(key rota.Key) (Lease[T], error) {
-	if g.shedder.Limiting() && g.sheds() {
-		return Lease[T]{}, ErrShed
-	}
-	lease, err := g.try(&request[T]{key: key})
-	if err != nil && errors.Is(err, ErrFull) {
-		g.recordStrain()
-	}
-	return lease, err
+	l, err := g.tryFirst(&request{Request: route.Request{Key: key}})
+	return Lease[T]{l}, err
 }
 
 // TryAcquireOther is [Group.TryAcquire] for a retry that something else has decided on,
@@ -54,174 +38,120 @@ func (g *Group[T]) TryAcquireOther(key rota.Key, tried []string) (Lease[T], erro
 	if g.shedder.Limiting() && g.sheds() { // no budget limits these retries
 		return Lease[T]{}, ErrShed
 	}
-	r := request[T]{key: key, onlyFit: true}
+	r := request{Request: route.Request{Key: key, OnlyFit: true}}
 	for _, id := range tried {
-		r.past = r.past.then(id, true, 0)
+		r.Past = r.Past.Then(id, true, 0)
 	}
-	lease, err := g.try(&r)
-	if err == nil && r.past != nil {
-		g.totals.retries.Add(1)
+	l, err := g.try(&r)
+	if err == nil && r.Past != nil {
+		g.budgets.Made(attempt.Retry)
 	}
-	return lease, err
-}
-
-// placeOrWait is for a request that needs no picker.
-func (g *Group[T]) placeOrWait(ctx context.Context, r request[T]) (Lease[T], error) {
-	if g.gate.Waiting() == 0 {
-		if lease, err := g.placeNow(&r); !errors.Is(err, ErrFull) {
-			return lease, err
-		}
-	}
-	return g.wait(ctx, r)
-}
-
-func (g *Group[T]) sheds() bool {
-	if g.shedder.Admits(true) || g.router.closed() {
-		return false
-	}
-	g.recordStrain()
-	return true
-}
-
-// whyNot returns the error for a named member that gave no lease. n and s may be nil.
-func (g *Group[T]) whyNot(n *Node[T], s *Session) error {
-	switch {
-	case g.router.closed():
-		return ErrClosed
-	case n != nil && (n.state() == Healthy || g.keeps(n, s)):
-		return ErrFull
-	case n != nil && n.status.Load().Pending:
-		return errPending
-	default:
-		return rota.ErrNoNodes
-	}
+	return Lease[T]{l}, err
 }
 
 // request holds the inputs and progress of one Acquire or Retry.
-type request[T any] struct {
-	key    rota.Key
-	past   *pastAttempt      // the latest; nil for a first attempt
-	tier   *tier[T]          // where the picker chose
-	first  *Node[T]          // what it chose
+type request struct {
+	route.Request
 	waiter *admission.Waiter // nil unless it waits
+}
 
-	session *Session // may be nil
+func (g *core) acquire(ctx context.Context, key rota.Key) (lease, error) {
+	if err := ctx.Err(); err != nil {
+		return lease{}, err
+	}
+	r := request{Request: route.Request{Key: key}}
+	l, err := g.tryFirst(&r)
+	if err != nil && mayWait(err) {
+		return g.wait(ctx, r)
+	}
+	return l, err
+}
 
-	origin  origin // picked, unless only first will do, or it races an earlier attempt
-	onlyFit bool   // no last resort will do
+// mayWait reports whether a wait may bring the lease that a request has been refused.
+func mayWait(err error) bool { return errors.Is(err, ErrFull) && !errors.Is(err, ErrShed) }
+
+// tryFirst is try for new work.
+func (g *core) tryFirst(r *request) (lease, error) {
+	if g.shedder.Limiting() && g.sheds() {
+		return lease{}, ErrShed
+	}
+	l, err := g.try(r)
+	if err != nil && errors.Is(err, ErrFull) {
+		g.monitor.Overloaded()
+	}
+	return l, err
+}
+
+func (g *core) sheds() bool {
+	if g.shedder.Admits(true) || g.router.Closed() {
+		return false
+	}
+	g.monitor.Overloaded()
+	return true
 }
 
 // try leases a member without waiting.
-func (g *Group[T]) try(r *request[T]) (Lease[T], error) {
-	v := g.router.view.Load()
-	if v == nil {
-		return Lease[T]{}, ErrClosed
+func (g *core) try(r *request) (lease, error) {
+	if g.router.Closed() {
+		return lease{}, ErrClosed
 	}
-	if r.past == nil && g.gate.Saturated() {
-		return Lease[T]{}, ErrFull
+	if r.Past == nil && g.gate.Saturated() {
+		return lease{}, ErrFull
 	}
 	now := g.clock.Now()
-	if r.past == nil && len(v.tiers) > 0 { // a retry leaves the cursor alone
-		if err := g.pickAt(v, r, now); err != nil {
-			return Lease[T]{}, err
+	if r.Past == nil { // a retry leaves the cursor alone
+		if err := g.router.Pick(&r.Request, now); err != nil {
+			return lease{}, err
 		}
-	}
-	if g.router.starved.Load() != nil && r.tier != nil {
-		r.first = cmp.Or(g.router.starved.Swap(nil), r.first)
 	}
 	if g.gate.Waiting() > 0 {
 		return g.placeAfterWaiters(*r)
 	}
-	if r.first != nil && g.gate.Open() { // the usual case, spared a call
-		if lease, ok := g.admit(r.first, r, fit, now); ok {
-			return lease, nil
+	if r.First != nil && g.gate.Open() { // the usual case, spared a call
+		if l, ok := g.admit(r.First, r, route.Fit, now); ok {
+			return l, nil
 		}
 	}
 	return g.place(r, now)
 }
 
-// pickAt makes a first choice that may depend on the time.
-func (g *Group[T]) pickAt(v *view[T], r *request[T], now time.Duration) error {
-	g.clock.Tick(now)
-	if len(v.tiers) == 1 && g.cfg.SlowStart == 0 && !v.connecting {
-		return v.tiers[0].pick(r)
-	}
-	err := g.router.tierFor(v, r.key).pick(r)
-	if err == nil && len(v.tiers) > 1 {
-		err = g.tryBackupTier(v, r, now)
-	}
-	switch {
-	case r.first == nil:
-	case g.cfg.SlowStart != 0 && g.router.tooCold(r.first, r.key, now):
-		g.router.passOnCold(v, r)
-	case v.connecting && g.router.avoids(r.first, r.tier, r.key):
-		r.first = nil
-	case g.cfg.Zone != "":
-		g.router.spillIfSlow(v, r, now)
-	}
-	return err
-}
-
-func (g *Group[T]) placeNow(r *request[T]) (Lease[T], error) { return g.place(r, g.clock.Now()) }
-
 // place leases the first choice, or else the best member that will do.
-func (g *Group[T]) place(r *request[T], now time.Duration) (Lease[T], error) {
-	if r.first != nil && (r.origin == pinned || !g.gate.Bounded() || g.gate.UnderBound(&r.first.room, r.tier.shareOf(r.first))) {
-		if lease, ok := g.admit(r.first, r, fit, now); ok {
-			return lease, nil
+func (g *core) place(r *request, now time.Duration) (lease, error) {
+	if r.First != nil && (r.Origin == attempt.Pinned || g.router.WithinBound(&r.Request)) {
+		if l, ok := g.admit(r.First, r, route.Fit, now); ok {
+			return l, nil
 		}
 	}
-	if r.origin == pinned {
-		return Lease[T]{}, g.whyNot(r.first, r.session)
+	if r.Origin == attempt.Pinned {
+		return lease{}, g.whyNot(r.First, r.Session)
 	}
-	if r.session != nil && r.past != nil {
-		if lease, err := g.placeAgain(r, now); !errors.Is(err, rota.ErrNoNodes) {
-			return lease, err
+	if r.Session != nil && r.Past != nil {
+		if l, err := g.placeAgain(r, now); !errors.Is(err, rota.ErrNoNodes) {
+			return l, err
 		}
 	}
 	for {
-		v, changes := g.router.view.Load(), g.health.changes.Load()
-		if v == nil {
-			return Lease[T]{}, ErrClosed
+		n, met, lack := g.router.Fallback(&r.Request, now)
+		if n == nil {
+			return lease{}, g.errorFor(lack)
 		}
-		n, met, err := g.fallback(v, r, now)
-		if err == nil {
-			if lease, ok := g.admit(n, r, met, now); ok {
-				return lease, nil
-			}
-		} else if g.router.view.Load() == v && (errors.Is(err, ErrFull) || g.health.changes.Load() == changes) {
-			return Lease[T]{}, g.explain(err, v)
+		if l, ok := g.admit(n, r, met, now); ok {
+			return l, nil
 		}
 	}
 }
 
-// explain adds the cause if required checks have ruled out every member.
-func (g *Group[T]) explain(err error, v *view[T]) error {
-	if failure := g.checker.lastFailure.Load(); failure != nil && len(v.tiers) > 0 && errors.Is(err, rota.ErrNoNodes) {
+func (g *core) errorFor(lack route.Lack) error {
+	switch failure := g.checkFailure.Load(); {
+	case lack == route.Closed:
+		return ErrClosed
+	case lack == route.NoRoom:
+		return ErrFull
+	case lack == route.Pending:
+		return errPending
+	case lack == route.NoneFit && failure != nil:
 		return *failure
+	default:
+		return rota.ErrNoNodes
 	}
-	return err
-}
-
-// fallback is the router's, but while the group is saturated it searches only the
-// members that may have room.
-func (g *Group[T]) fallback(v *view[T], r *request[T], now time.Duration) (*Node[T], standard, error) {
-	if r.past != nil || !g.gate.Limited() {
-		return g.router.fallback(v, r, &g.gate, now)
-	}
-	if nodes, lowest, known := g.gate.Vacancies(func(n *Node[T], s standard) bool { return n.meets(n.state(), s) }); known {
-		if n, met := g.router.fallbackAmong(nodes, lowest, v, r, &g.gate, now); n != nil {
-			return n, met, nil
-		}
-		return nil, lowest, ErrFull
-	}
-	n, met, err := g.router.fallback(v, r, &g.gate, now)
-	if errors.Is(err, ErrFull) {
-		// Search once more with the releases being recorded, so that none is missed.
-		round := g.gate.RecordVacancies()
-		if n, met, err = g.router.fallback(v, r, &g.gate, now); errors.Is(err, ErrFull) && g.router.view.Load() == v {
-			g.gate.ConfirmFull(round, met)
-		}
-	}
-	return n, met, err
 }

@@ -3,93 +3,88 @@ package upstream
 import (
 	"time"
 
-	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/upstream/internal/attempt"
 	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/member"
+	"github.com/rota/rota/upstream/internal/route"
 )
 
 // This file opens a lease on a chosen member, and counts its load.
 
 // admit opens a lease on n, if it meets the standard and has room.
-func (g *Group[T]) admit(n *Node[T], r *request[T], s standard, now time.Duration) (lease Lease[T], ok bool) {
-	status := n.status.Load()
-	healthy := status.State == health.Healthy
-	probe := status.State == health.Probing && s <= fit
-	if (!healthy || n.meter.Quiet()) && !g.passes(n, status, s, probe) {
-		if probe = false; !g.keeps(n, r.session) {
-			return lease, false
+func (g *core) admit(n *member.Node, r *request, s route.Standard, now time.Duration) (l lease, ok bool) {
+	status := n.Status()
+	probe := status.State == health.Probing && s <= route.Fit
+	if (status.State != health.Healthy || n.Meter.Quiet()) && !g.passes(n, status, s, probe) {
+		if probe = false; !g.router.Keeps(n, r.Session) {
+			return l, false
 		}
 	}
-	number, ok := g.enter(n, r.session)
+	number, ok := g.enter(n, r.Session)
 	if !ok {
 		if probe {
-			g.gate.ReturnProbe(&n.room)
+			g.gate.ReturnProbe(&n.Room)
 		}
-		return lease, false
+		return l, false
 	}
-	number += n.seed // so that members do not all reach a round number together
-	g.traffic.Attempt(number, now)
-	if r.past != nil {
-		g.traffic.Extra(now)
-	}
+	g.budgets.Count(number+n.Seed, r.Past == nil, now) // with the seed, members do not all reach a round number together
 
-	slot := g.slots.Get().(*slot[T])
-	a := &slot.attempt
-	a.key, a.past, a.waiter, a.statusAtStart, a.leasedAt = r.key, r.past, r.waiter, status, now
-	a.session = r.session
-	if a.origin, a.phase = r.origin, awaiting; r.origin == picked && n != r.first {
-		a.origin = fellBack
+	slot := g.slots.Get().(*slot)
+	a := &slot.State
+	a.Key, a.Past, a.Waiter, a.Session, a.StatusAtStart, a.LeasedAt = r.Key, r.Past, r.waiter, r.Session, status, now
+	if a.Origin, a.Phase = r.Origin, attempt.Awaiting; r.Origin == attempt.Picked && n != r.First {
+		a.Origin = attempt.FellBack
 	}
 	if probe {
-		a.phase = probing
+		a.Phase = attempt.Probing
 	}
-	g.beginWait(n, a, now)
+	g.monitor.Sent(n, a, now)
 	if g.shedder.Alert() {
 		g.shedder.Opened(1)
 	}
-	return Lease[T]{n.listing.Load(), slot, slot.state.Load()}, true
+	return lease{n.Listing(), slot, slot.Generation()}, true
 }
 
 // passes is the closer look at a member that is quiet or not healthy. It takes the permit for a probe.
-func (g *Group[T]) passes(n *Node[T], status *health.Status, s standard, probe bool) bool {
-	state := State(status.State)
-	if state.fit() && (n.meter.Quiet() || n.room.ProbeTaken()) {
-		g.ejectIfSilent(n)
+func (g *core) passes(n *member.Node, status *health.Status, s route.Standard, probe bool) bool {
+	if n.Meter.Quiet() || n.Room.ProbeTaken() {
+		g.monitor.EjectIfSilent(n)
 	}
-	return n.meets(state, s) && n.status.Load() == status && (!probe || n.room.TakeProbe())
+	return route.Meets(n, status.State, s) && n.Status() == status && (!probe || n.Room.TakeProbe())
 }
 
 // enter adds one to n's load, unless it is full or leaving. s may be nil.
-func (g *Group[T]) enter(n *Node[T], s *Session) (number uint64, ok bool) {
+func (g *core) enter(n *member.Node, s *attempt.Session) (number uint64, ok bool) {
 	if g.gate.Open() {
-		number, ok = n.meter.EnterFreely(), true
+		number, ok = n.Meter.EnterFreely(), true
 	} else {
-		number, ok = g.gate.Enter(&n.room)
+		number, ok = g.gate.Enter(&n.Room)
 	}
 	// Count first and look second: either this sees the member leaving, or
 	// WaitDrained sees the count.
-	if ok && n.state().leaving() && !g.keeps(n, s) {
-		n.notPicks.Add(1)
+	if ok && n.State().Leaving() && !g.router.Keeps(n, s) {
+		n.Counts.NotPicks.Add(1)
 		g.leave(n, false)
-		pause.Wake(g.wake) // to serve the waiters, whose lock the caller may hold
+		g.monitor.Wake() // to serve the waiters, whose lock the caller may hold
 		return 0, false
 	}
 	return number, ok
 }
 
 // leave takes one from n's load.
-func (g *Group[T]) leave(n *Node[T], succeeded bool) {
-	if n.meter.Leave(succeeded); !g.gate.Open() {
-		g.gate.Left(&n.room)
+func (g *core) leave(n *member.Node, succeeded bool) {
+	if n.Meter.Leave(succeeded); !g.gate.Open() {
+		g.gate.Left(&n.Room)
 	}
-	if n.state().leaving() && n.InFlight() == 0 {
-		g.roster.wakeDrainWaiters()
+	if n.State().Leaving() && n.Meter.InFlight() == 0 {
+		g.roster.WakeDrainWaiters()
 	}
 }
 
 // endProbe lets a probing member take another attempt, if this one held its permit.
-func (g *Group[T]) endProbe(n *Node[T], a *leaseState) {
-	if a.phase == probing {
-		g.gate.ReturnProbe(&n.room)
+func (g *core) endProbe(n *member.Node, a *attempt.State) {
+	if a.Phase == attempt.Probing {
+		g.gate.ReturnProbe(&n.Room)
 		g.gate.Serve()
 	}
 }

@@ -1,10 +1,7 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/rota/rota"
@@ -126,59 +123,4 @@ type Check[T any] struct {
 	// last check's cause. A backup that passes first gets work meanwhile. A result belongs
 	// to the ID, so give a new server a new ID.
 	Required bool
-}
-
-// resolve fills in the defaults and checks the result.
-func (c Config[T]) resolve() (Config[T], error) {
-	c.Policy = cmp.Or(c.Policy, Weighted)
-	b, e, k := &c.Budget, &c.Ejection, &c.Check
-	err := errors.Join(
-		c.Policy.validate(),
-		setDefault("MaxInFlight", &c.MaxInFlight, 0),
-		setDefault("MaxQueue", &c.MaxQueue, 0),
-		setDefault("MaxAttempts", &c.MaxAttempts, 3),
-		setDefault("SlowStart", &c.SlowStart, 0),
-		setDefault("DrainKeepsSessions", &c.DrainKeepsSessions, 0),
-		setDefault("Budget.Ratio", &b.Ratio, 0.2),
-		setDefault("Budget.PerSecond", &b.PerSecond, 10),
-		setDefault("Hedge.Ratio", &c.Hedge.Ratio, 0),
-		setDefault("Hedge.Delay", &c.Hedge.Delay, 0),
-		setDefault("Ejection.Failures", &e.Failures, 0),
-		setDefault("Ejection.FailureRate", &e.FailureRate, 0),
-		setDefault("Ejection.Silence", &e.Silence, 200*time.Millisecond),
-		setDefault("Ejection.Max", &e.Max, max(300*time.Second, e.Base)),
-		setDefault("Ejection.Base", &e.Base, min(5*time.Second, e.Max)),
-		setDefault("Check.Interval", &k.Interval, 2*time.Second),
-		setDefault("Check.Timeout", &k.Timeout, k.Interval),
-		setDefault("Check.Fall", &k.Fall, 3),
-		setDefault("Check.Rise", &k.Rise, 2),
-		setDefault("Check.Concurrency", &k.Concurrency, 32),
-	)
-	if c.NewPicker != nil {
-		c.Policy = custom
-	}
-	switch {
-	case err != nil:
-	case k.Required && k.Probe == nil:
-		err = errors.New("upstream: Check.Required needs a check to run")
-	case e.FailureRate > 1:
-		err = fmt.Errorf("upstream: Ejection.FailureRate is %v, must be at most 1", e.FailureRate)
-	case c.Hedge.Ratio > 1:
-		err = fmt.Errorf("upstream: Hedge.Ratio is %v, must be at most 1", c.Hedge.Ratio)
-	case e.Base > e.Max:
-		err = fmt.Errorf("upstream: Ejection.Base is %v, must be at most Ejection.Max, %v", e.Base, e.Max)
-	case c.LoadBound != 0 && c.Policy != Consistent && c.Policy != Rendezvous:
-		err = fmt.Errorf("upstream: LoadBound needs policy %q or %q, not %q", Consistent, Rendezvous, c.Policy)
-	case c.LoadBound != 0 && !(c.LoadBound >= 1):
-		err = fmt.Errorf("upstream: LoadBound is %v, must be 0 or at least 1", c.LoadBound)
-	}
-	return c, err
-}
-
-func setDefault[N int | float64 | time.Duration](name string, field *N, value N) error {
-	if cmp.Less(*field, 0) { // as NaN is
-		return fmt.Errorf("upstream: %s is %v, must be 0 or more", name, *field)
-	}
-	*field = cmp.Or(*field, value)
-	return nil
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/internal/base/redact"
+	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/member"
 )
 
 // An Event is a change of a member's state. A member that is added comes from
@@ -23,12 +25,6 @@ type Event struct {
 	LastErrorAt time.Time
 }
 
-func (n *Node[T]) event(from, to State, reason string) Event {
-	e := Event{ID: n.id, From: from, To: to, Reason: redact.Text(reason), Name: n.listing.Load().Name}
-	e.LastError, e.LastErrorAt = n.lastError()
-	return e
-}
-
 // An eventQueue passes events to Config.OnEvent, so that a slow callback delays
 // no request.
 type eventQueue struct {
@@ -38,10 +34,12 @@ type eventQueue struct {
 	pending []Event // guarded by mu
 }
 
-func (q *eventQueue) add(event Event) {
+func (q *eventQueue) add(n *member.Node, from, to health.State, reason string) {
 	if q.wake == nil {
 		return
 	}
+	event := Event{ID: n.ID, From: State(from), To: State(to), Reason: redact.Text(reason), Name: n.Listing().Name}
+	event.LastError, event.LastErrorAt = n.LastError()
 	q.mu.Lock()
 	q.pending = append(q.pending, event)
 	q.mu.Unlock()

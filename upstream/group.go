@@ -8,9 +8,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rota/rota"
+	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream/internal/admission"
-	"github.com/rota/rota/upstream/internal/budget"
+	"github.com/rota/rota/upstream/internal/attempt"
+	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/healthcheck"
 	"github.com/rota/rota/upstream/internal/load"
+	"github.com/rota/rota/upstream/internal/member"
+	"github.com/rota/rota/upstream/internal/monitor"
+	"github.com/rota/rota/upstream/internal/roster"
+	"github.com/rota/rota/upstream/internal/route"
 )
 
 var (
@@ -31,82 +39,93 @@ var errPending = fmt.Errorf("%w, or has its first check pending", ErrFull)
 // A Group leases out the members that are fit to serve. It is safe for concurrent
 // use, and while members are healthy a lease takes no lock and allocates nothing.
 // Make one with [New], and close it when done.
-type Group[T any] struct {
-	// Each part owns its state and its lock, and none points back to the group.
-	// Locks are taken in this order: updating, the gate's queue, health, any other.
+type Group[T any] struct{ *core }
 
-	cfg     Config[T]
-	slots   sync.Pool // of *slot[T]
-	router  router[T]
-	gate    admission.Gate[*Node[T]]
-	shedder *admission.Shedder // nil unless cfg.Shed
+// core is a group without the type of its values, which it only carries.
+type core struct {
+	// Each part owns its state and its lock, and none points back to the group.
+	// Locks are taken in this order: updating, the gate's queue, the monitor's, any other.
+
+	cfg     settings
+	slots   sync.Pool // of *slot
+	router  *route.Router
+	monitor *monitor.Monitor
+	budgets *attempt.Budgets
+	shedder *admission.Shedder // nil unless Config.Shed
+	roster  *roster.Roster
+	checker *healthcheck.Checker
+	gate    admission.Gate[*member.Node]
 	clock   load.Clock
 	latency load.GroupLatency
-	traffic budget.Traffic
-	retries budget.Budget
-	hedger  hedger
-	totals  totals
-	roster  roster[T]
-	health  lockedHealth[T]
-	strain  strainWatch
 	events  eventQueue
-	checker checker[T]
+	list    listRecord
+
+	checkFailure atomic.Pointer[error] // the latest of a required check, as the error for Acquire
 
 	updating sync.Mutex    // lets one change of the roster run at a time
 	revision atomic.Uint64 // counts those changes
 
 	ctx        context.Context // ends with Close
 	stop       context.CancelFunc
-	wake       chan struct{} // for maintain
 	goroutines sync.WaitGroup
-
-	list listRecord
 }
 
 // New returns a group of the given members, which may be none. It refuses the
 // same lists as [Group.Update].
 func New[T any](members []Member[T], cfg Config[T]) (*Group[T], error) {
-	cfg, err := cfg.resolve()
+	s, err := cfg.settings()
 	if err != nil {
 		return nil, err
 	}
-	g := &Group[T]{
-		cfg:     cfg,
-		retries: budget.Budget{Ratio: cfg.Budget.Ratio, PerSecond: cfg.Budget.PerSecond},
-		wake:    make(chan struct{}, 1),
-	}
-	g.slots.New = func() any { return &slot[T]{group: g} }
-	g.clock.Start()
-	g.router.init(cfg, &g.clock)
-	g.gate.Init(admission.Config[*Node[T]]{
-		MaxQueue: cfg.MaxQueue, LoadBound: cfg.LoadBound, Clock: &g.clock, Latency: &g.latency,
-		Healthy: func(n *Node[T]) bool { return n.state() == Healthy },
-	})
-	if cfg.Shed {
-		g.shedder = g.gate.NewShedder()
-	}
-	g.hedger.init(cfg.Hedge)
-	g.traffic.Exact = cfg.Hedge.Ratio != 0
-	g.roster.init()
-	g.health.init(cfg)
-	g.checker.init(cfg.Check, &g.clock)
+	g := &Group[T]{newCore(s, func(n *member.Node) any { return &Node[T]{n} })}
 	if err := g.Update(members); err != nil {
 		return nil, err
 	}
 	if len(members) == 0 {
 		g.list.setUpdatedAt(time.Time{}) // its first list is still to come
 	}
-
-	g.ctx, g.stop = context.WithCancel(context.Background())
-	if cfg.OnEvent != nil {
-		g.events.wake = make(chan struct{}, 1) // only now, so the first list makes no events
-		g.goroutines.Go(func() { g.events.deliver(g.ctx, cfg.OnEvent) })
-	}
-	g.goroutines.Go(g.maintain)
-	if cfg.Check.Probe != nil {
-		g.goroutines.Go(func() { g.checker.run(g.ctx, g.recordCheck) })
-	}
+	g.start()
 	return g, nil
+}
+
+func newCore(cfg settings, public func(*member.Node) any) *core {
+	g := &core{cfg: cfg, roster: roster.New(public), budgets: attempt.NewBudgets(cfg.budgets)}
+	g.slots.New = func() any { return &slot{group: g} }
+	g.clock.Start()
+	g.gate.Init(admission.Config[*member.Node]{
+		MaxQueue: cfg.maxQueue, LoadBound: cfg.loadBound, Clock: &g.clock, Latency: &g.latency,
+		Healthy: func(n *member.Node) bool { return n.State() == health.Healthy },
+	})
+	if cfg.shed {
+		g.shedder = g.gate.NewShedder()
+	}
+	g.router = route.New(cfg.route, &g.clock, &g.latency, &g.gate)
+	g.checker = healthcheck.New(cfg.checks, &g.clock)
+	g.monitor = monitor.New(cfg.monitor, monitor.Parts{
+		Clock: &g.clock, Latency: &g.latency, Gate: &g.gate, Shedder: g.shedder,
+		Router: g.router, Roster: g.roster, Budgets: g.budgets, OnChange: g.events.add,
+	})
+	return g
+}
+
+// start follows the first list, so that this makes no events.
+func (g *core) start() {
+	g.ctx, g.stop = context.WithCancel(context.Background())
+	if g.cfg.onEvent != nil {
+		g.events.wake = make(chan struct{}, 1)
+		g.goroutines.Go(func() { g.events.deliver(g.ctx, g.cfg.onEvent) })
+	}
+	g.goroutines.Go(func() { g.monitor.Run(g.ctx) })
+	if g.cfg.checks.Probe != nil {
+		g.goroutines.Go(func() { g.checker.Run(g.ctx, g.checked) })
+	}
+}
+
+func (g *core) checked(n *member.Node, err error) {
+	if err != nil && g.cfg.route.ChecksRequired {
+		g.checkFailure.Store(new(fmt.Errorf("%w: no member passes its check; on %q: %w", rota.ErrNoNodes, redact.URL(n.ID), err)))
+	}
+	g.monitor.Checked(n, err)
 }
 
 // Close wakes all waiters with [ErrClosed], and returns once the group's
@@ -114,10 +133,10 @@ func New[T any](members []Member[T], cfg Config[T]) (*Group[T], error) {
 // nothing.
 func (g *Group[T]) Close() error {
 	g.updating.Lock()
-	g.router.close()
+	g.router.Close()
 	g.gate.Close()
-	for _, n := range g.roster.list() {
-		n.cancel()
+	for _, n := range g.roster.List() {
+		n.Close()
 	}
 	g.updating.Unlock()
 

@@ -1,40 +1,33 @@
 package upstream
 
-import "fmt"
-
-// An Outcome is how an attempt ended.
-type Outcome int
-
-// The outcomes. Failure, Unreachable and Busy count against the member.
-const (
-	Success     Outcome = iota // the member did the work, whatever the answer meant to the caller
-	Failure                    // the member may have received the work, and failed it
-	Unreachable                // nothing was sent
-	Canceled                   // the caller gave up: not the member's fault
-	Busy                       // the member declined the work for lack of room, as with HTTP 429
+import (
+	"github.com/rota/rota/internal/base/cacheline"
+	"github.com/rota/rota/upstream/internal/attempt"
+	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/member"
 )
-
-// String returns the outcome's name in lower case.
-func (o Outcome) String() string {
-	if o < Success || o > Busy {
-		return fmt.Sprintf("Outcome(%d)", int(o))
-	}
-	return [...]string{"success", "failure", "unreachable", "canceled", "busy"}[o]
-}
 
 // A Lease is one attempt on one member, which counts as in flight until the lease
 // is finished. It may be copied, and its methods are safe for concurrent use.
 // The zero Lease is finished.
-type Lease[T any] struct {
-	listing    *listing[T]
-	slot       *slot[T]
+type Lease[T any] struct{ lease }
+
+type lease struct {
+	listing    *member.Listing
+	slot       *slot
 	generation uint64
+}
+
+type slot struct {
+	attempt.Slot
+	group *core // never changes
+	_     cacheline.Pad
 }
 
 // Value returns the member's value as it was when the lease was taken.
 func (l Lease[T]) Value() (value T) {
 	if l.listing != nil {
-		value = l.listing.Value
+		value = memberOf[T](l.listing).Value
 	}
 	return value
 }
@@ -44,33 +37,36 @@ func (l Lease[T]) Node() *Node[T] {
 	if l.listing == nil {
 		return nil
 	}
-	return l.listing.node
+	return l.listing.Node.Public.(*Node[T])
 }
 
 // edit calls f with the attempt, unless the lease is finished. f must be brief,
 // and take no lock.
-func (l Lease[T]) edit(f func(*leaseState)) (was leaseState, open bool) {
-	if !l.slot.claim(l.generation, l.generation+1) {
+func (l lease) edit(f func(*attempt.State)) (was attempt.State, open bool) {
+	if l.slot == nil || !l.slot.Lock(l.generation) {
 		return was, false
 	}
-	was = l.slot.attempt
-	f(&l.slot.attempt)
+	was = l.slot.State
+	f(&l.slot.State)
 	if g := l.slot.group; g.shedder != nil {
-		g.movedOn(l.listing.node, was.phase, l.slot.attempt.phase)
+		g.movedOn(l.listing.Node, was.Phase, l.slot.State.Phase)
 	}
-	l.slot.state.Store(l.generation)
+	l.slot.Unlock(l.generation)
 	return was, true
 }
+
+// read returns a copy of the attempt, unless the lease is finished.
+func (l lease) read() (a attempt.State, open bool) { return l.edit(func(*attempt.State) {}) }
 
 // Responded says that the member has begun to answer, and stops the latency clock.
 // Call it for a stream or a lent connection, which stay in flight until Done.
 // It makes a probing member healthy, so do not call it for an answer that you
 // already know is a failure.
 func (l Lease[T]) Responded() {
-	was, open := l.edit(func(a *leaseState) { a.phase = max(a.phase, answered) })
-	if open && was.phase < answered {
-		g, n := l.slot.group, l.listing.node
-		g.recordResponse(n, &was)
+	was, open := l.edit(func(a *attempt.State) { a.Phase = max(a.Phase, attempt.Answered) })
+	if open && was.Phase < attempt.Answered {
+		g, n := l.slot.group, l.listing.Node
+		g.monitor.Responded(n, &was)
 		g.endProbe(n, &was)
 	}
 }
@@ -78,51 +74,59 @@ func (l Lease[T]) Responded() {
 // Exempt says that no answer is due yet, as in a long poll or while the caller is
 // still sending. The wait then counts as neither silence nor latency.
 func (l Lease[T]) Exempt() {
-	was, open := l.edit(func(a *leaseState) {
-		if a.waiting() {
-			l.listing.node.meter.Undo(a.wait)
+	was, open := l.edit(func(a *attempt.State) {
+		if a.Waiting() {
+			l.listing.Node.Meter.Undo(a.Wait)
 		}
-		a.phase = max(a.phase, exempt)
+		a.Phase = max(a.Phase, attempt.Exempt)
 	})
 	if open {
-		l.slot.group.endProbe(l.listing.node, &was)
+		l.slot.group.endProbe(l.listing.Node, &was)
 	}
 }
 
 // Expect ends an exemption: an answer is now due, and the latency clock starts again.
 func (l Lease[T]) Expect() {
-	l.edit(func(a *leaseState) {
-		if g := l.slot.group; a.phase == exempt {
-			a.phase = awaiting
-			g.beginWait(l.listing.node, a, g.clock.Now())
+	l.edit(func(a *attempt.State) {
+		if g := l.slot.group; a.Phase == attempt.Exempt {
+			a.Phase = attempt.Awaiting
+			g.monitor.Sent(l.listing.Node, a, g.clock.Now())
 		}
 	})
 }
 
+// SetError says why the attempt failed. If the lease then ends in Failure, Unreachable or
+// Busy, err's text becomes the member's [Stats.LastError]. So call it before Done or Retry.
+// [Group.Do] and [Group.Hold] call it for you.
+func (l Lease[T]) SetError(err error) {
+	if err != nil {
+		l.edit(func(*attempt.State) { l.slot.SetCause(l.generation, err) })
+	}
+}
+
 // Done finishes the lease. A second call, through any copy, does nothing.
-func (l Lease[T]) Done(o Outcome) {
-	if !l.slot.claim(l.generation, l.generation+2) {
+func (l Lease[T]) Done(o Outcome) { l.done(o) }
+
+func (l lease) done(o Outcome) {
+	if l.slot == nil || !l.slot.Finish(l.generation) {
 		return
 	}
-	g, n, a := l.slot.group, l.listing.node, &l.slot.attempt
+	g, n, a := l.slot.group, l.listing.Node, &l.slot.State
 	switch {
-	case a.phase >= recorded:
-	case o == Success && a.routine(n.status.Load()) && // and no other part is waiting to hear of it:
-		!n.room.Rested() && !g.router.policy.foreign && !g.router.policy.usesPeak && !g.shedder.Alert():
-		n.meter.Answered()
+	case a.Phase >= attempt.Recorded:
 	case o == Success:
-		g.recordSuccess(n, a)
+		g.monitor.Succeeded(n, a)
 	default:
-		l.recordWithCause(o)
+		g.record(n, a, o, l.slot.TakeCause(l.generation))
 	}
-	if g.shedder != nil && (a.phase > awaiting || g.shedder.Alert()) {
-		g.movedOn(n, a.phase, parked)
+	if g.shedder != nil && (a.Phase > attempt.Awaiting || g.shedder.Alert()) {
+		g.movedOn(n, a.Phase, attempt.Parked)
 	}
-	if a.phase != parked {
-		g.leave(n, o == Success && a.phase < answered)
+	if a.Phase != attempt.Parked {
+		g.leave(n, o == Success && a.Phase < attempt.Answered)
 	}
-	if a.phase == probing {
-		g.gate.ReturnProbe(&n.room)
+	if a.Phase == attempt.Probing {
+		g.gate.ReturnProbe(&n.Room)
 	}
 	g.slots.Put(l.slot)
 	if g.gate.Waiting() > 0 {
@@ -130,13 +134,32 @@ func (l Lease[T]) Done(o Outcome) {
 	}
 }
 
+// record passes an outcome to the monitor. cause may be nil.
+func (g *core) record(n *member.Node, a *attempt.State, o Outcome, cause error) {
+	kind := health.Failed
+	switch o {
+	case Success:
+		g.monitor.Succeeded(n, a)
+		return
+	case Canceled:
+		g.monitor.Canceled(n, a)
+		return
+	case Unreachable:
+		kind = health.Unreachable
+	case Busy:
+		kind = health.Busy
+	}
+	n.SetLastError(cause)
+	g.monitor.Failed(n, a, kind)
+}
+
 // movedOn keeps the counts from which the shedder knows the open attempts. A lease that is
 // finished is as one that is parked.
-func (g *Group[T]) movedOn(n *Node[T], from, to phase) {
-	if change := to.open() - from.open(); change != 0 {
+func (g *core) movedOn(n *member.Node, from, to attempt.Phase) {
+	if change := to.Open() - from.Open(); change != 0 {
 		g.shedder.Opened(change)
 	}
-	if change := to.aside() - from.aside(); change != 0 {
-		n.meter.SetAside(change)
+	if change := to.Aside() - from.Aside(); change != 0 {
+		n.Meter.SetAside(change)
 	}
 }

@@ -3,6 +3,8 @@ package upstream
 import (
 	"sync"
 	"time"
+
+	"github.com/rota/rota/upstream/internal/member"
 )
 
 // ListStats say how current a group's list of members is. An old list need not be stale,
@@ -37,7 +39,7 @@ func (g *Group[T]) SetListError(err error) {
 		l.stats = ListStats{UpdatedAt: l.stats.UpdatedAt}
 		return
 	}
-	if l.stats.Error = errorText(err); l.stats.StaleSince.IsZero() {
+	if l.stats.Error = member.ErrorText(err); l.stats.StaleSince.IsZero() {
 		l.stats.StaleSince = time.Now()
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/rota/rota/internal/base/redact"
+	"github.com/rota/rota/upstream/internal/member"
+	"github.com/rota/rota/upstream/internal/route"
 )
 
 // A Member is something that can serve.
@@ -30,13 +32,12 @@ type Member[T any] struct {
 	NotReady bool
 }
 
-// normalize returns a checked copy of members, sorted by ID.
-func normalize[T any](members []Member[T], policy Policy) ([]Member[T], error) {
-	members = slices.Clone(members)
-	usesWeights := policy.traits().usesWeights
-	firstOf := map[int]*Member[T]{} // by priority
-	for i := range members {
-		m := &members[i]
+func memberOf[T any](l *member.Listing) *Member[T] { return l.Public.(*Member[T]) }
+
+// specsOf returns a copy of members for the roster, sorted by ID and with the weights filled in.
+func specsOf[T any](members []Member[T]) ([]member.Spec, error) {
+	specs := make([]member.Spec, len(members))
+	for i, m := range members {
 		switch {
 		case m.ID == "":
 			return nil, fmt.Errorf("upstream: the member at index %d has an empty ID", i)
@@ -48,20 +49,32 @@ func normalize[T any](members []Member[T], policy Policy) ([]Member[T], error) {
 			return nil, fmt.Errorf("upstream: member %q has a negative priority, %d", redact.URL(m.ID), m.Priority)
 		}
 		m.Weight = max(m.Weight, 1)
-		switch first := firstOf[m.Priority]; {
+		specs[i] = member.Spec{
+			ID: m.ID, Zone: m.Zone, Name: m.Name, Instance: m.Instance, Weight: m.Weight, Priority: m.Priority,
+			MaxInFlight: m.MaxInFlight, Draining: m.Draining, NotReady: m.NotReady, Public: &m,
+		}
+	}
+	slices.SortFunc(specs, func(a, b member.Spec) int { return strings.Compare(a.ID, b.ID) })
+	for i := 1; i < len(specs); i++ {
+		if specs[i].ID == specs[i-1].ID {
+			return nil, fmt.Errorf("upstream: duplicate member ID %q", redact.URL(specs[i].ID))
+		}
+	}
+	return specs, nil
+}
+
+// checkWeights refuses weights that the policy cannot honour.
+func checkWeights(specs []member.Spec, policy *route.Policy) error {
+	firstOf := map[int]*member.Spec{} // by priority
+	for i := 0; i < len(specs) && !policy.UsesWeights; i++ {
+		switch m, first := &specs[i], firstOf[specs[i].Priority]; {
 		case m.Draining, m.NotReady:
 		case first == nil:
 			firstOf[m.Priority] = m
-		case first.Weight != m.Weight && !usesWeights:
-			return nil, fmt.Errorf("upstream: policy %q needs equal weights, but %q has %d and %q has %d; use %q or %q",
-				policy, redact.URL(first.ID), first.Weight, redact.URL(m.ID), m.Weight, Weighted, Consistent)
+		case first.Weight != m.Weight:
+			return fmt.Errorf("upstream: policy %q needs equal weights, but %q has %d and %q has %d; use %q or %q",
+				policy.Name, redact.URL(first.ID), first.Weight, redact.URL(m.ID), m.Weight, Weighted, Consistent)
 		}
 	}
-	slices.SortFunc(members, func(a, b Member[T]) int { return strings.Compare(a.ID, b.ID) })
-	for i := 1; i < len(members); i++ {
-		if members[i].ID == members[i-1].ID {
-			return nil, fmt.Errorf("upstream: duplicate member ID %q", redact.URL(members[i].ID))
-		}
-	}
-	return members, nil
+	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/upstream/internal/member"
+	"github.com/rota/rota/upstream/internal/route"
 )
 
 // A Policy names the picker that makes a group's first choice.
@@ -30,80 +32,11 @@ const (
 	custom Policy = "custom" // Config.NewPicker
 )
 
-// policyTraits are what the rest of the group needs to know about a policy.
-type policyTraits struct {
-	usesKeys    bool // a key decides the member
-	usesWeights bool
-	usesPeak    bool // answers and failures must update the member's peak latency
-	followsLoad bool // it avoids a member that has much work
-	usesReports bool
-	asFallback  bool // it ranks the members for a key as the fallback does
-	foreign     bool // it is a user's own, so its choices are checked
-	slowRebuild bool // an update of the picker can take milliseconds
-}
-
-type policyRow[T any] struct {
-	name Policy
-	policyTraits
-	newPicker func(r *router[T], start rota.Option) rota.Picker[*Node[T]]
-}
-
-// policyTable has a row for each policy. It is a function because Go has no
-// generic variables.
-func policyTable[T any]() []policyRow[T] {
-	type (
-		node   = *Node[T]
-		picker = rota.Picker[node]
-	)
-	return []policyRow[T]{
-		{Mutex, policyTraits{}, func(_ *router[T], start rota.Option) picker {
-			return rota.NewMutex[node](nil, start)
-		}},
-		{Atomic, policyTraits{}, func(_ *router[T], start rota.Option) picker {
-			return rota.NewAtomic[node](nil, start)
-		}},
-		{Pow2, policyTraits{}, func(_ *router[T], start rota.Option) picker {
-			return rota.NewPow2[node](nil, start)
-		}},
-		{Sharded, policyTraits{}, func(_ *router[T], start rota.Option) picker {
-			return rota.NewSharded[node](nil, start)
-		}},
-		{Hash, policyTraits{usesKeys: true}, func(*router[T], rota.Option) picker {
-			return rota.NewHash[node](nil)
-		}},
-		{Weighted, policyTraits{usesWeights: true}, func(_ *router[T], start rota.Option) picker {
-			return rota.NewWeighted(nil, node.Weight, start)
-		}},
-		{Consistent, policyTraits{usesKeys: true, usesWeights: true, slowRebuild: true}, func(*router[T], rota.Option) picker {
-			return rota.NewConsistent(nil, node.ID, node.Weight)
-		}},
-		{Rendezvous, policyTraits{usesKeys: true, usesWeights: true, asFallback: true}, func(*router[T], rota.Option) picker {
-			return rota.NewRendezvous(nil, node.ID, node.Weight)
-		}},
-		{LeastLoaded, policyTraits{usesWeights: true, followsLoad: true}, newTwoChoices[T]},
-		{PeakEWMA, policyTraits{usesWeights: true, followsLoad: true, usesPeak: true}, newTwoChoices[T]},
-		{ShortestQueue, policyTraits{usesWeights: true, followsLoad: true, usesReports: true}, newShortestQueue[T]},
-	}
-}
-
-// policyRowOf returns the row of a valid policy. Nothing is known about a user's
-// own picker, so its row assumes the most.
-func policyRowOf[T any](p Policy) policyRow[T] {
-	for _, row := range policyTable[T]() {
-		if row.name == p {
-			return row
-		}
-	}
-	return policyRow[T]{name: custom, policyTraits: policyTraits{usesKeys: true, usesWeights: true, foreign: true, slowRebuild: true}}
-}
-
-func (p Policy) traits() policyTraits { return policyRowOf[struct{}](p).policyTraits }
-
 // Policies returns every policy.
 func Policies() []Policy {
 	var names []Policy
-	for _, row := range policyTable[struct{}]() {
-		names = append(names, row.name)
+	for _, p := range route.Policies() {
+		names = append(names, Policy(p.Name))
 	}
 	return names
 }
@@ -113,4 +46,31 @@ func (p Policy) validate() error {
 		return fmt.Errorf("upstream: unknown policy %q, must be one of %v", p, Policies())
 	}
 	return nil
+}
+
+// policy needs a valid Config.
+func (c Config[T]) policy() route.Policy {
+	if c.NewPicker != nil {
+		return route.OwnPolicy(func() route.Picker { return ownPicker[T]{c.NewPicker()} })
+	}
+	return route.Policies()[slices.Index(Policies(), c.Policy)]
+}
+
+// An ownPicker gives a user's picker the public side of each node.
+type ownPicker[T any] struct{ picker rota.Picker[*Node[T]] }
+
+func (p ownPicker[T]) Pick(key rota.Key) (*member.Node, error) {
+	n, err := p.picker.Pick(key)
+	if n == nil {
+		return nil, err
+	}
+	return n.node, err
+}
+
+func (p ownPicker[T]) Update(nodes []*member.Node) {
+	public := make([]*Node[T], len(nodes))
+	for i, n := range nodes {
+		public[i] = n.Public.(*Node[T])
+	}
+	p.picker.Update(public)
 }

@@ -6,14 +6,14 @@ import (
 	"fmt"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/upstream/internal/attempt"
+	"github.com/rota/rota/upstream/internal/route"
 )
 
 var (
-	errNoAttempts = fmt.Errorf("%w: no attempts left", ErrNoRetry)
-	errNoBudget   = fmt.Errorf("%w: the retry budget is spent", ErrNoRetry)
-	errNoFailover = fmt.Errorf("%w: too many members were unreachable", ErrNoRetry)
-	errNoneLeft   = fmt.Errorf("%w: none left to try", ErrNoRetry)
-	errFinished   = fmt.Errorf("%w: the lease is already finished", ErrNoRetry)
+	errNoBudget = fmt.Errorf("%w: the retry budget is spent", ErrNoRetry)
+	errNoneLeft = fmt.Errorf("%w: none left to try", ErrNoRetry)
+	errFinished = fmt.Errorf("%w: the lease is already finished", ErrNoRetry)
 )
 
 // Retry finishes l with o and leases a member not yet tried, waiting if those are
@@ -29,7 +29,12 @@ var (
 // dial timeouts and at most 10 s. Whether the work is safe to repeat is for the
 // caller to know.
 func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
-	a, open := l.edit(func(*leaseState) {})
+	next, err := l.retry(ctx, o)
+	return Lease[T]{next}, err
+}
+
+func (l lease) retry(ctx context.Context, o Outcome) (lease, error) {
+	a, open := l.read()
 	if !open {
 		return l, errFinished
 	}
@@ -38,27 +43,26 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 	}
 	g := l.slot.group
 	now := g.clock.Now()
-	this := a.past.then(l.listing.ID, o != Unreachable, now-a.leasedAt)
-	if err := this.exhausted(g.cfg.MaxAttempts); err != nil {
-		return l, err
+	this := a.Past.Then(l.listing.ID, o != Unreachable, now-a.LeasedAt)
+	if err := this.Exhausted(g.cfg.maxAttempts); err != nil {
+		return l, fmt.Errorf("%w: %w", ErrNoRetry, err)
 	}
-	if this.arrived && !g.retries.Spend(&g.traffic, now) {
-		g.totals.budgetRefusals.Add(1)
+	if this.Arrived() && !g.budgets.Spend(attempt.Retry, now) {
 		return l, errNoBudget
 	}
 
-	r := request[T]{key: a.key, past: this, session: a.session}
+	r := request{Request: route.Request{Key: a.Key, Past: this, Session: a.Session}}
 	next, err := g.try(&r)
 	if errors.Is(err, ErrFull) {
 		next, err = l.waitParked(ctx, r, o)
 	}
 	if err == nil {
-		g.totals.retries.Add(1)
-		l.Done(o)
+		g.budgets.Made(attempt.Retry)
+		l.done(o)
 		return next, nil
 	}
-	if this.arrived {
-		g.retries.Refund(now)
+	if this.Arrived() {
+		g.budgets.Refund(attempt.Retry, now)
 	}
 	if errors.Is(err, rota.ErrNoNodes) {
 		err = errNoneLeft
@@ -69,25 +73,24 @@ func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 // waitParked gives up l's place on its member while it waits for another, or two
 // retries could each hold the place that the other needs. If the wait fails it
 // takes the place back, provided that there is still room.
-func (l Lease[T]) waitParked(ctx context.Context, r request[T], o Outcome) (Lease[T], error) {
-	g, n := l.slot.group, l.Node()
-	var failure error
-	was, open := l.edit(func(a *leaseState) { a.phase, failure = parked, l.takeCause(o) })
-	if open && was.phase < recorded {
-		n.setLastError(failure)
-		g.recordOutcome(n, &was, o) // now, or new work would go on finding a dead member the only one with room
+func (l lease) waitParked(ctx context.Context, r request, o Outcome) (lease, error) {
+	g, n := l.slot.group, l.listing.Node
+	var cause error
+	was, open := l.edit(func(a *attempt.State) { a.Phase, cause = attempt.Parked, l.slot.TakeCause(l.generation) })
+	if open && was.Phase < attempt.Recorded {
+		g.record(n, &was, o, cause) // now, or new work would go on finding a dead member the only one with room
 		g.endProbe(n, &was)
 	}
-	if open && was.phase != parked {
+	if open && was.Phase != attempt.Parked {
 		g.leave(n, false)
 	}
 	next, err := g.wait(ctx, r)
 	if err == nil {
 		return next, nil
 	}
-	if _, ok := g.enter(n, r.session); ok {
-		n.notPicks.Add(1)
-		if was, open := l.edit(func(a *leaseState) { a.phase = recorded }); !open || was.phase != parked {
+	if _, ok := g.enter(n, r.Session); ok {
+		n.Counts.NotPicks.Add(1)
+		if was, open := l.edit(func(a *attempt.State) { a.Phase = attempt.Recorded }); !open || was.Phase != attempt.Parked {
 			g.leave(n, false)
 			g.gate.Serve()
 		}

@@ -7,6 +7,10 @@ import (
 	"time"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/upstream/internal/attempt"
+	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/member"
+	"github.com/rota/rota/upstream/internal/route"
 )
 
 // A Session is work that should stay on one member, and move as a whole when it cannot.
@@ -36,94 +40,71 @@ type Session struct {
 // A session never moves only because of its zone. Retries and rescues go where the session
 // would move, and there are no hedges. Do not change s until its leases are finished.
 func (g *Group[T]) AcquireSession(ctx context.Context, s *Session) (Lease[T], error) {
-	if err := ctx.Err(); err != nil {
-		return Lease[T]{}, err
-	}
-	if g.shedder.Limiting() && g.sheds() {
-		return Lease[T]{}, ErrShed
-	}
-	var refused []*Node[T] // they became unfit after they were chosen
-	for {
-		n := g.homeOf(s, true, func(n *Node[T]) bool { return slices.Contains(refused, n) })
-		r := request[T]{key: s.Client, session: s, first: n}
-		if n != nil {
-			r.origin = pinned
-		}
-		lease, err := g.placeOrWait(ctx, r)
-		if n == nil || !errors.Is(err, rota.ErrNoNodes) {
-			return lease, err
-		}
-		refused = append(refused, n)
-	}
+	l, err := g.acquireSession(ctx, (*attempt.Session)(s))
+	return Lease[T]{l}, err
 }
 
 // SessionMoves reports whether the member that has done a session's work should become its
 // Member. It should not if the work was only retried there, and the session's own is still in use.
 func (g *Group[T]) SessionMoves(s *Session, to string) bool {
-	own, next := g.roster.find(s.Member), g.roster.find(to)
+	own, next := g.roster.Find(s.Member), g.roster.Find(to)
 	switch {
 	case to == s.Member:
 		return false
-	case own == nil || !own.state().fit() && !g.keeps(own, s):
+	case own == nil || !own.State().Fit() && !g.router.Keeps(own, (*attempt.Session)(s)):
 		return true
 	default: // it may be returning from a backup
-		return next != nil && next.listing.Load().Priority < own.listing.Load().Priority
+		return next != nil && next.Listing().Priority < own.Listing().Priority
+	}
+}
+
+func (g *core) acquireSession(ctx context.Context, s *attempt.Session) (lease, error) {
+	if err := ctx.Err(); err != nil {
+		return lease{}, err
+	}
+	if g.shedder.Limiting() && g.sheds() {
+		return lease{}, ErrShed
+	}
+	var refused []*member.Node // they became unfit after they were chosen
+	for {
+		n := g.router.ForSession(s, g.roster.Find(s.Member), true, func(n *member.Node) bool { return slices.Contains(refused, n) })
+		r := request{Request: route.Request{Key: s.Client, Session: s, First: n}}
+		if n != nil {
+			r.Origin = attempt.Pinned
+		}
+		l, err := g.placeOrWait(ctx, r)
+		if n == nil || !errors.Is(err, rota.ErrNoNodes) {
+			return l, err
+		}
+		refused = append(refused, n)
 	}
 }
 
 // placeAgain places a session's retry or rescue. It returns [rota.ErrNoNodes] to leave that
 // to the fallback.
-func (g *Group[T]) placeAgain(r *request[T], now time.Duration) (Lease[T], error) {
-	n := g.homeOf(r.session, false, func(n *Node[T]) bool {
-		return r.past.includes(n.id) || r.past.skipsUnreachable() && n.lastUnreachable() || n.status.Load().Pending
+func (g *core) placeAgain(r *request, now time.Duration) (lease, error) {
+	n := g.router.ForSession(r.Session, g.roster.Find(r.Session.Member), false, func(n *member.Node) bool {
+		return r.Past.Includes(n.ID) || r.Past.SkipsUnreachable() && n.LastUnreachable() || n.Status().Pending
 	})
 	if n == nil {
-		return Lease[T]{}, rota.ErrNoNodes
+		return lease{}, rota.ErrNoNodes
 	}
-	if lease, ok := g.admit(n, r, fit, now); ok {
-		return lease, nil
+	if l, ok := g.admit(n, r, route.Fit, now); ok {
+		return l, nil
 	}
-	return Lease[T]{}, g.whyNot(n, r.session)
+	return lease{}, g.whyNot(n, r.Session)
 }
 
-// homeOf returns the member for a session's attempt, which may be full. It returns nil
-// if there is only a last resort.
-func (g *Group[T]) homeOf(s *Session, firstAttempt bool, skip func(*Node[T]) bool) *Node[T] {
-	v, own := g.router.view.Load(), g.roster.find(s.Member)
-	if v == nil {
-		return nil
+// whyNot returns the error for a session's member that gave no lease.
+func (g *core) whyNot(n *member.Node, s *attempt.Session) error {
+	switch {
+	case g.router.Closed():
+		return ErrClosed
+	case n.State() == health.Healthy || g.router.Keeps(n, s):
+		return ErrFull
+	case n.Status().Pending:
+		return errPending
+	default:
+		return rota.ErrNoNodes
 	}
-	if own == nil || skip(own) || !own.meets(own.state(), fit) && !own.status.Load().Pending && !g.keeps(own, s) {
-		return g.router.newHome(v.healthyLevels(), s, skip)
-	}
-	priority := own.listing.Load().Priority
-	if v.needs(priority) {
-		return own
-	}
-	// The view counts a member that is probing as fit, but it has proved nothing yet. It
-	// must still get its probe, or with no new sessions it would never be back.
-	var next *Node[T]
-	levels := slices.DeleteFunc(v.healthyLevels(), func(l healthyLevel[T]) bool { return l.priority >= priority })
-	if levels[len(levels)-1].reach == 1 {
-		next = g.router.newHome(levels, s, skip)
-	} else if firstAttempt {
-		next = g.router.probeFor(levels, s, skip)
-	}
-	// Backups also take what the others have no room for, and the sample of a member that fails or hangs.
-	if next == nil || next.room.Full() || next.room.ProbeTaken() || firstAttempt && (next.yield() || g.quietTooLong(next, g.clock.Now())) {
-		return own
-	}
-	return next
-}
-
-// needs reports whether the members before a priority leave some first choices to it.
-func (v *view[T]) needs(priority int) bool {
-	for _, t := range v.tiers {
-		if t.priority >= priority {
-			break
-		} else if t.reach == 1 {
-			return false
-		}
-	}
-	return true
 }

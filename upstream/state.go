@@ -37,6 +37,3 @@ func (s *State) UnmarshalText(text []byte) error {
 	}
 	return fmt.Errorf("upstream: unknown state %.40q", text)
 }
-
-func (s State) fit() bool     { return s == Healthy || s == Probing }
-func (s State) leaving() bool { return s == Draining || s == Removed }

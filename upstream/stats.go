@@ -2,11 +2,12 @@ package upstream
 
 import (
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/member"
+	"github.com/rota/rota/upstream/internal/route"
 )
 
 // Stats describe one member. The counts run from when it was added.
@@ -48,28 +49,39 @@ type Stats struct {
 
 // Stats returns the figures of each member, sorted by ID.
 func (g *Group[T]) Stats() []Stats {
-	nodes := g.roster.list()
-	stats, standingBy := make([]Stats, 0, len(nodes)), g.router.standingBy()
-	g.withHealth(func(*health.Tracker, time.Duration) {
+	nodes := g.roster.List()
+	stats, standingBy := make([]Stats, 0, len(nodes)), g.router.StandingBy()
+	g.monitor.Inspect(func() {
 		for _, n := range nodes {
-			member, status := n.listing.Load(), n.status.Load()
-			if status.State == health.Removed {
-				continue // an update is adding or removing it at this moment
+			if n.State() != health.Removed { // or else an update is adding or removing it at this moment
+				stats = append(stats, statsOf(n, standingBy[n]))
 			}
-			notPicks := n.notPicks.Load() // first, so that a race cannot make Picks negative
-			limit, why := n.room.Limit()
-			lastError, lastErrorAt := n.lastError()
-			stats = append(stats, Stats{
-				ID: n.id, Weight: member.Weight, Priority: member.Priority,
-				State: State(status.State), Reason: redact.Text(n.reason(status)),
-				InFlight: n.InFlight(), Latency: n.Latency(),
-				Picks: n.meter.Entered() - notPicks, Failures: n.failures.Load(), Busy: n.busy.Load(),
-				Abandoned: n.abandoned.Load(), Ejections: n.health.Ejections(), Limit: limit, LimitReason: why,
-				Name: member.Name, Zone: member.Zone, NotReady: member.NotReady, Idle: n.idle(standingBy), LastError: lastError, LastErrorAt: lastErrorAt,
-			})
 		}
 	})
 	return stats
+}
+
+func statsOf(n *member.Node, standby route.Standby) Stats {
+	listing, status, counts := n.Listing(), n.Status(), &n.Counts
+	notPicks := counts.NotPicks.Load() // first, so that a race cannot make Picks negative
+	s := Stats{
+		ID: n.ID, Weight: listing.Weight, Priority: listing.Priority, Name: listing.Name, Zone: listing.Zone, NotReady: listing.NotReady,
+		State: State(status.State), Reason: redact.Text(n.Reason(status)), InFlight: n.Meter.InFlight(), Latency: n.Meter.Latency(),
+		Picks: n.Meter.Entered() - notPicks, Failures: counts.Failures.Load(), Busy: counts.Busy.Load(),
+		Abandoned: counts.Abandoned.Load(), Ejections: counts.Ejections.Load(),
+	}
+	s.Limit, s.LimitReason = n.Room.Limit()
+	s.LastError, s.LastErrorAt = n.LastError()
+	switch { // these are labels of metrics too, so they must not change
+	case s.State != Healthy:
+	case n.Room.Full():
+		s.Idle = "full"
+	case standby == route.Backup:
+		s.Idle = "backup"
+	case standby == route.OtherZone:
+		s.Idle = "other-zone"
+	}
+	return s
 }
 
 // Totals describe a whole group. The counts run from when it was made.
@@ -81,25 +93,20 @@ type Totals struct {
 	Shedding                 bool   // Config.Shed is limiting the group now
 }
 
-type totals struct{ retries, rescues, hedges, budgetRefusals atomic.Uint64 }
-
 // Totals returns the group's figures.
 func (g *Group[T]) Totals() Totals {
-	t := &g.totals
-	totals := Totals{
-		Retries: t.retries.Load(), Rescues: t.rescues.Load(), Hedges: t.hedges.Load(),
-		BudgetRefusals: t.budgetRefusals.Load(), Queued: g.gate.Waiting(),
-	}
+	t := Totals{Queued: g.gate.Waiting()}
+	t.Retries, t.Rescues, t.Hedges, t.BudgetRefusals = g.budgets.Totals()
 	if g.shedder != nil {
-		totals.Shed, totals.Shedding = g.shedder.Stats()
+		t.Shed, t.Shedding = g.shedder.Stats()
 	}
-	return totals
+	return t
 }
 
 // Ready reports whether some member is healthy or probing. With active checks, that
 // member must also have passed one.
 func (g *Group[T]) Ready() bool {
-	return !g.router.closed() && slices.ContainsFunc(g.roster.list(), func(n *Node[T]) bool {
-		return n.state().fit() && (g.cfg.Check.Probe == nil || n.passedCheck.Load())
+	return !g.router.Closed() && slices.ContainsFunc(g.roster.List(), func(n *member.Node) bool {
+		return n.State().Fit() && (g.cfg.checks.Probe == nil || n.PassedCheck.Load())
 	})
 }

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/rota/rota/upstream/internal/admission"
-	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/member"
+	"github.com/rota/rota/upstream/internal/roster"
 )
 
 // Update replaces the members. Those that stay keep their load, latency and
@@ -17,20 +18,30 @@ import (
 // An empty or repeated ID, a negative weight or priority, or unequal weights that
 // the policy cannot honour are refused, and the old list keeps serving.
 func (g *Group[T]) Update(members []Member[T]) error {
-	members, err := normalize(members, g.cfg.Policy)
+	specs, err := specsOf(members)
 	if err != nil {
 		return err
 	}
-	return g.changeRoster(func() (rosterChange[T], error) {
+	return g.changeRoster(func() (roster.Change, error) {
+		if err := checkWeights(specs, g.router.Policy()); err != nil {
+			return roster.Change{}, err
+		}
 		g.list.setUpdatedAt(time.Now())
-		return g.roster.replace(members), nil
+		return g.roster.Replace(specs), nil
 	})
 }
 
 // Members returns a copy of the current list, sorted by ID, with a weight of 0 given
 // as 1. Its Draining fields are the list's own and do not show [Group.Drain], so it
 // is safe to change the copy and pass it to [Group.Update].
-func (g *Group[T]) Members() []Member[T] { return g.roster.members() }
+func (g *Group[T]) Members() []Member[T] {
+	listings := g.roster.Listings()
+	members := make([]Member[T], len(listings))
+	for i, l := range listings {
+		members[i] = *memberOf[T](l)
+	}
+	return members
+}
 
 // Revision returns a number that rises when the list changes in more than its values.
 // Read it before [Group.Members], to know later whether that copy is out of date.
@@ -41,102 +52,54 @@ func (g *Group[T]) Revision() uint64 { return g.revision.Load() }
 // [Group.Resume], the member's removal or a change of its Instance. An unknown ID
 // is an error.
 func (g *Group[T]) Drain(id string) error {
-	return g.changeRoster(func() (rosterChange[T], error) { return g.roster.hold(id, true) })
+	return g.changeRoster(func() (roster.Change, error) { return g.roster.Hold(id, true) })
 }
 
 // Resume undoes [Group.Drain]. The member still drains if its list says so. An
 // unknown ID is an error.
 func (g *Group[T]) Resume(id string) error {
-	return g.changeRoster(func() (rosterChange[T], error) { return g.roster.hold(id, false) })
+	return g.changeRoster(func() (roster.Change, error) { return g.roster.Hold(id, false) })
 }
 
 // changeRoster makes a change to the roster, and brings the other parts in line.
-func (g *Group[T]) changeRoster(edit func() (rosterChange[T], error)) error {
+func (g *core) changeRoster(edit func() (roster.Change, error)) error {
 	defer g.gate.Serve()
 	g.updating.Lock()
 	defer g.updating.Unlock()
-	if g.router.closed() {
+	if g.router.Closed() {
 		return ErrClosed
 	}
-	hadMembers := slices.ContainsFunc(g.roster.list(), func(n *Node[T]) bool { return !n.listing.Load().NotReady })
+	hadMembers := slices.ContainsFunc(g.roster.List(), func(n *member.Node) bool { return !n.Listing().NotReady })
 	change, err := edit()
-	if err != nil || change.empty() {
+	if err != nil || change.Empty() {
 		return err
 	}
 	g.revision.Add(1)
 	// Members open before the view changes and close after it, so a request
 	// always finds one.
-	g.setRooms(change.nodes)
-	g.addMembers(change, hadMembers)
-	g.router.setMembers(change.nodes)
-	g.removeMembers(change)
+	g.setRooms(change.Nodes)
+	g.monitor.Open(change, hadMembers)
+	g.router.SetMembers(change.Nodes)
+	g.monitor.Retire(change)
+	for _, n := range change.Removed {
+		g.gate.Retire(&n.Room)
+		n.Close()
+	}
+	g.roster.DropIdle()
+	g.roster.WakeDrainWaiters()
 	g.gate.MembersChanged()
-	g.checker.add(change.added)
-	g.checker.hasten(change.readied)
-	g.router.refresh() // a shorter list may have ended ejections
+	g.checker.Add(change.Added)
+	g.checker.Hasten(change.Readied)
+	g.router.Refresh() // a shorter list may have ended ejections
 	return nil
 }
 
-func (g *Group[T]) setRooms(nodes []*Node[T]) {
-	rooms := make([]*admission.Room[*Node[T]], len(nodes))
+func (g *core) setRooms(nodes []*member.Node) {
+	rooms := make([]*admission.Room[*member.Node], len(nodes))
 	for i, n := range nodes {
-		rooms[i] = &n.room
+		rooms[i] = &n.Room
 	}
-	g.gate.SetRooms(rooms, func(n *Node[T]) int { return cmp.Or(n.listing.Load().MaxInFlight, g.cfg.MaxInFlight) })
-}
-
-// addMembers opens the members that are new or no longer draining.
-func (g *Group[T]) addMembers(change rosterChange[T], slowStart bool) {
-	g.withHealth(func(t *health.Tracker, now time.Duration) {
-		for _, n := range change.replaced { // it serves a moment longer, but listeners must hear of it first
-			n.replaced = true
-			g.events.add(n.event(n.state(), Removed, "replaced by a new instance"))
-		}
-		for _, n := range change.readied {
-			n.passedCheck.Store(false)
-			t.Restart(n.health, now)
-			g.router.startWarming(n, now)
-		}
-		for _, n := range change.resumed {
-			t.Resume(n.health)
-		}
-		for _, n := range change.added {
-			n.health = t.Add(n.meter, n.listing.Load().draining)
-			g.health.nodes[n.health] = n
-			if slowStart {
-				g.router.startWarming(n, now)
-			}
-		}
-	})
-	if !slowStart { // no other member could take the work
-		for _, n := range change.readied {
-			n.warmingSince.Set(0)
-		}
-	}
-}
-
-// removeMembers closes the members that are draining or have left.
-func (g *Group[T]) removeMembers(change rosterChange[T]) {
-	g.withHealth(func(t *health.Tracker, now time.Duration) {
-		t.Retire(healthOf(change.drained), healthOf(change.removed), now)
-	})
-	for _, n := range change.unreadied {
-		g.stopKeeping(n)
-	}
-	for _, n := range change.removed {
-		g.gate.Retire(&n.room)
-		n.cancel()
-	}
-	g.roster.dropIdle()
-	g.roster.wakeDrainWaiters()
-}
-
-func healthOf[T any](nodes []*Node[T]) []*health.Member {
-	members := make([]*health.Member, len(nodes))
-	for i, n := range nodes {
-		members[i] = n.health
-	}
-	return members
+	g.gate.SetRooms(rooms, func(n *member.Node) int { return cmp.Or(n.Listing().MaxInFlight, g.cfg.maxInFlight) })
 }
 
 // WaitDrained waits until a member that is draining or removed has no open
@@ -166,8 +129,8 @@ func (g *Group[T]) WaitDrained(ctx context.Context, id string) error {
 
 // drainPending waits for any update that is under way, because a member that the
 // update removes can get leases until it ends.
-func (g *Group[T]) drainPending(id string) (<-chan struct{}, time.Duration, error) {
+func (g *core) drainPending(id string) (<-chan struct{}, time.Duration, error) {
 	g.updating.Lock()
 	defer g.updating.Unlock()
-	return g.roster.drainPending(id, g.clock.Now())
+	return g.roster.DrainPending(id, g.clock.Now())
 }

@@ -24,6 +24,12 @@ const (
 	Draining
 )
 
+// Fit reports whether a member in this state is in rotation.
+func (s State) Fit() bool { return s == Healthy || s == Probing }
+
+// Leaving reports whether a member in this state gets no work, even as a last resort.
+func (s State) Leaving() bool { return s == Draining || s == Removed }
+
 // Config holds a tracker's settings, with the defaults filled in.
 type Config struct {
 	Disabled    bool          // never eject
@@ -199,4 +205,4 @@ func (t *Tracker) updateState(m *Member, reason string) {
 	m.state, m.pending, m.shownUnconnected = next.State, next.Pending, unconnected
 }
 
-func (m *Member) inRotation() bool { return m.state == Healthy || m.state == Probing }
+func (m *Member) inRotation() bool { return m.state.Fit() }

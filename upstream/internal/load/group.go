@@ -56,6 +56,15 @@ func (g *GroupLatency) Sample(sent, now time.Duration) {
 // Average returns a moving average of the time to answer, or 0 before any answer.
 func (g *GroupLatency) Average() time.Duration { return g.average.Get() }
 
+// Usual returns how long an answer from a member usually takes, or from the group if that is longer.
+func (g *GroupLatency) Usual(m *Meter) time.Duration { return max(m.Latency(), g.Average()) }
+
+// SilenceLimit is how far its peers may get ahead of a member before it counts as
+// hung. Few answers of a healthy member take four times its average.
+func (g *GroupLatency) SilenceLimit(m *Meter, least time.Duration) time.Duration {
+	return max(least, 4*g.Usual(m))
+}
+
 // NewestAnswered returns the latest time at which an answered attempt was sent.
 func (g *GroupLatency) NewestAnswered() time.Duration { return g.newestSent.Get() }
 

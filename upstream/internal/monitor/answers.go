@@ -1,0 +1,158 @@
+package monitor
+
+import (
+	"time"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/upstream/internal/attempt"
+	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/load"
+	"github.com/rota/rota/upstream/internal/member"
+)
+
+// This file takes the news of attempts that have not failed.
+
+// Sent starts an attempt's wait for an answer.
+func (m *Monitor) Sent(n *member.Node, a *attempt.State, now time.Duration) {
+	sent := load.Attempt{Probe: a.StatusAtStart.State == health.Probing}
+	if a.Key != rota.NoKey || a.Session != nil {
+		sent.KeyBit = m.keyBit(n, a, now)
+	}
+	n.Meter.Begin(&a.Wait, sent, m.Latency, now)
+}
+
+// keyBit returns 0 unless the key's work all goes to n.
+func (m *Monitor) keyBit(n *member.Node, a *attempt.State, now time.Duration) uint64 {
+	if m.Router.Policy().Foreign {
+		if since, count := n.Meter.Unanswered(); count > 0 && now-since > m.SilenceLimit(n) {
+			m.Router.AskAgain(n, a)
+		}
+	}
+	hash, tied := m.Router.TiedKey(n, a)
+	if a.Session != nil { // behind another proxy, one Client stands for all sessions
+		hash, tied = a.Session.Key.Hash()
+	}
+	if !tied {
+		return 0
+	}
+	return 1 << (hash % 64)
+}
+
+// Alive records a sign of life.
+func (m *Monitor) Alive(n *member.Node) {
+	if n.Meter.Answered(); !n.Status().Silent {
+		return
+	}
+	m.reportOn(n, func(r *record, now time.Duration) {
+		if m.tracker.Answered(r.health, now); r.health.State() == health.Probing {
+			m.keepThroughPause(n, now) // or only the session with the probe's permit would stay
+		}
+	})
+}
+
+// answered ends the wait with a sign of life.
+func (m *Monitor) answered(n *member.Node, a *attempt.State) {
+	m.Alive(n)
+	policy := m.Router.Policy()
+	if policy.Foreign {
+		m.Router.KeyAnswered(n, a)
+	}
+	if !a.Waiting() {
+		return
+	}
+	var now time.Duration // read only if the answer is timed
+	if a.Wait.Sampled || policy.UsesPeak {
+		now = m.Clock.Now()
+	}
+	if m.Shedder != nil && (now != 0 || m.Shedder.Alert()) {
+		m.Shedder.Answered(a.Wait.SentAt, now)
+	}
+	if a.Wait.Sampled {
+		n.Meter.Sample(a.Wait, now)
+		m.Budgets.Sample(now - a.Wait.SentAt)
+		m.Latency.Sample(a.Wait.SentAt, now)
+		if m.overload.exceeds(m.Latency.Average()) {
+			m.Overloaded()
+		}
+	}
+	if policy.UsesPeak {
+		n.Meter.RaisePeak(a.Wait, now)
+	}
+}
+
+// Responded records an answer whose outcome comes later.
+func (m *Monitor) Responded(n *member.Node, a *attempt.State) {
+	m.answered(n, a)
+	n.Meter.Responded()
+	if n.Room.Rested() {
+		m.Gate.Responded(&n.Room, a.LeasedAt, m.Clock.Now())
+	}
+	if atStart := a.StatusAtStart; atStart.State == health.Probing {
+		m.reportOn(n, func(r *record, now time.Duration) { m.tracker.Responded(r.health, atStart, now) })
+	}
+}
+
+// Succeeded records a success.
+func (m *Monitor) Succeeded(n *member.Node, a *attempt.State) {
+	if policy := m.Router.Policy(); a.Routine(n.Status()) && // and no other part is waiting to hear of it:
+		!n.Room.Rested() && !policy.Foreign && !policy.UsesPeak && !m.Shedder.Alert() {
+		n.Meter.Answered()
+		return
+	}
+	if a.Phase != attempt.Answered {
+		m.answered(n, a)
+	}
+	if atStart := a.StatusAtStart; atStart.State == health.Probing || atStart.State == health.Ejected {
+		m.reportOn(n, func(r *record, now time.Duration) { m.tracker.Succeeded(r.health, atStart, now) })
+	}
+	if n.Room.Rested() {
+		m.Gate.Succeeded(&n.Room, a.LeasedAt)
+	}
+	if hash, keyed := a.Key.Hash(); keyed && a.Past != nil {
+		m.locked(func(time.Duration) { m.keys.succeeded(hash) })
+	}
+}
+
+// Canceled records an attempt that its caller gave up.
+func (m *Monitor) Canceled(n *member.Node, a *attempt.State) {
+	if !a.Waiting() {
+		return
+	}
+	now := m.Clock.Now()
+	waited := now - a.Wait.SentAt
+	// If the caller cancelled before a normal answer was due, this is no evidence of a hang.
+	answerWasDue := waited >= 2*m.Latency.Usual(n.Meter)
+	// An attempt that its duplicate has beaten did have its chance.
+	beaten := a.HasDuplicate()
+	n.Meter.Canceled(a.Wait, answerWasDue || beaten)
+	if beaten && a.Wait.Sampled {
+		m.Budgets.Sample(waited)
+	}
+	if m.affectsPeak(n, a) {
+		n.Meter.RaisePeak(a.Wait, now) // the answer would have taken longer still
+	}
+	if beaten || waited >= m.Latency.Average() {
+		m.Router.AssumeBusy(n)
+	}
+	if a.Raced() {
+		return // its work was done elsewhere
+	}
+	n.Counts.Abandoned.Add(1)
+	if a.Waiter != nil {
+		m.Gate.Abandoned(a.Waiter, waited)
+	}
+	if m.Shedder != nil {
+		m.Shedder.Abandoned(a.Wait.SentAt)
+	}
+	if answerWasDue && m.Latency.Average() > 0 && !m.cfg.Health.Disabled {
+		m.reportOn(n, func(r *record, now time.Duration) { m.tracker.Abandoned(r.health, now) })
+	} else if m.overload.exceeds(waited) {
+		m.Overloaded()
+	}
+}
+
+// affectsPeak is false for an attempt from before the member's last change of
+// state. A member that is back from ejection must not lose its probe to old news.
+func (m *Monitor) affectsPeak(n *member.Node, a *attempt.State) bool {
+	return m.Router.Policy().UsesPeak && n.Status() == a.StatusAtStart
+}

@@ -1,0 +1,67 @@
+package route
+
+import (
+	"slices"
+
+	"github.com/rota/rota/upstream/internal/attempt"
+	"github.com/rota/rota/upstream/internal/health"
+	"github.com/rota/rota/upstream/internal/member"
+)
+
+// Keeps reports whether n is not healthy and still serves s, which may be nil.
+func (r *Router) Keeps(n *member.Node, s *attempt.Session) bool {
+	if s == nil || s.Member != n.ID {
+		return false
+	}
+	client, _ := s.Client.Hash()
+	switch status := n.Status(); {
+	case !n.Sessions.Keeps(client, r.clock.Now()):
+		return false
+	case status.State == health.Draining:
+		return !r.cfg.ChecksRequired || n.PassedCheck.Load()
+	default:
+		return status.Silent || status.State == health.Probing
+	}
+}
+
+// ForSession returns the member for a session's attempt, which may be full. It returns nil
+// if there is only a last resort. own is the session's member, or nil if that is not listed.
+func (r *Router) ForSession(s *attempt.Session, own *member.Node, firstAttempt bool, skip func(*member.Node) bool) *member.Node {
+	v := r.view.Load()
+	if v == nil {
+		return nil
+	}
+	if own == nil || skip(own) || !Meets(own, own.State(), Fit) && !own.Status().Pending && !r.Keeps(own, s) {
+		return r.moveTarget(v.healthyLevels(), s, skip)
+	}
+	priority := own.Listing().Priority
+	if v.needs(priority) {
+		return own
+	}
+	// The view counts a member that is probing as fit, but it has proved nothing yet. It
+	// must still get its probe, or with no new sessions it would never be back.
+	var next *member.Node
+	levels := slices.DeleteFunc(v.healthyLevels(), func(l healthyLevel) bool { return l.priority >= priority })
+	if levels[len(levels)-1].reach == 1 {
+		next = r.moveTarget(levels, s, skip)
+	} else if firstAttempt {
+		next = r.probeFor(levels, s, skip)
+	}
+	// Backups also take what the others have no room for, and the sample of a member that fails or hangs.
+	if next == nil || next.Room.Full() || next.Room.ProbeTaken() || firstAttempt && (next.TakeDiverted() || r.quietTooLong(next, r.clock.Now())) {
+		return own
+	}
+	return next
+}
+
+// needs reports whether the members before a priority leave some first choices to it.
+func (v *view) needs(priority int) bool {
+	for _, t := range v.tiers {
+		if t.priority >= priority {
+			break
+		} else if t.reach == 1 {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,63 @@
+package route
+
+import (
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/internal/base/mix"
+	"github.com/rota/rota/upstream/internal/member"
+)
+
+// Slow start needs nothing from the picker. A member with warmth f keeps a
+// fraction f of its first choices, and the rest go to the fallback, where it
+// competes with f times its weight. That gives it just the share of that weight.
+
+// StartWarming begins a member's slow start.
+func (r *Router) StartWarming(n *member.Node, now time.Duration) {
+	if r.cfg.SlowStart > 0 {
+		n.WarmingSince.Set(now)
+	}
+}
+
+// warmth returns the fraction of its weight that a member should carry.
+func (r *Router) warmth(n *member.Node, now time.Duration) float64 {
+	from := n.WarmingSince.Get()
+	if from == 0 || now-from >= r.cfg.SlowStart {
+		return 1
+	}
+	return max(0.1, float64(now-from)/float64(r.cfg.SlowStart))
+}
+
+func (r *Router) warming(n *member.Node) bool {
+	return r.cfg.SlowStart != 0 && r.warmth(n, r.clock.Coarse()) < 1
+}
+
+// tooCold reports whether a first choice should go to the fallback. Under a keyed
+// policy a key gets the same answer until the member is warm enough for it.
+func (r *Router) tooCold(n *member.Node, key rota.Key, now time.Duration) bool {
+	warmth := r.warmth(n, now)
+	// A fallback with the same ranking would often choose the member again, so there it decides alone.
+	_, keyed := key.Hash()
+	return warmth < 1 && (keyed && r.cfg.Policy.asFallback || mix.Fraction(mix.Stream(r.dice(key)^n.Seed, 1)) >= warmth)
+}
+
+// allowingForWarmth adjusts a load function. A warming member is nearly idle, so
+// it would win every comparison and be the first choice twice as often as the
+// others. Instead it forfeits half of them, and is favoured in the rest.
+func (r *Router) allowingForWarmth(load func(*member.Node) float64) func(*member.Node) float64 {
+	if r.cfg.SlowStart == 0 {
+		return load
+	}
+	return func(n *member.Node) float64 {
+		switch {
+		case !r.warming(n):
+			return load(n)
+		case rand.Uint32()&1 == 0:
+			return math.Inf(1)
+		default:
+			return load(n) / 2
+		}
+	}
+}

@@ -1,0 +1,56 @@
+package upstream
+
+import "errors"
+
+// This file takes what a caller has learned about a member by other means than an outcome.
+
+// ErrConnecting tells [Group.SetConnection] that a connection is being made.
+var ErrConnecting = errors.New("upstream: connecting")
+
+// SetConnection is for a caller that keeps one connection to each member, as a gRPC client
+// does. It tells the group how that connection is. An unknown ID is ignored.
+//
+//   - Nil means that it is ready, as a new member's is taken to be.
+//   - [ErrConnecting] changes no state. The member keeps its keys, and the work of its
+//     priority and zone, so whoever gets a lease on it must wait for the connection.
+//     Work with no key goes to a peer that would do equally well, if there is one.
+//   - Any other error says why there can be none. The member is [Down] until it is
+//     ready, and gets no work even as a last resort.
+//
+// Report an error once a connection has taken longer than work should wait.
+func (g *Group[T]) SetConnection(id string, err error) {
+	g.updating.Lock() // so that the monitor has every listed member
+	defer g.updating.Unlock()
+	switch n := g.roster.Find(id); {
+	case n == nil || g.router.Closed():
+	case errors.Is(err, ErrConnecting):
+		g.monitor.Connecting(n)
+	default:
+		g.monitor.Connected(n, err)
+	}
+}
+
+// ReportAlive says that a member has shown by other means, such as a ping, that it does not
+// hang. The attempts that it has been sent so far are then only slow, and their wait still
+// counts as latency. An unknown ID is ignored.
+func (g *Group[T]) ReportAlive(id string) {
+	if n := g.roster.Find(id); n != nil {
+		g.monitor.Alive(n)
+	}
+}
+
+// Report passes on the member's own count of its requests in flight, from all callers and
+// with this one. Call it when the count arrives; the lease may have ended. Only
+// [ShortestQueue] uses it. A count that is negative, or far from the others, does no harm.
+func (l Lease[T]) Report(inFlight int) {
+	if l.slot != nil {
+		l.slot.group.router.Hear(l.listing.Node, inFlight)
+	}
+}
+
+// Report is [Lease.Report] for a count from a check or a poll. An unknown ID is ignored.
+func (g *Group[T]) Report(id string, inFlight int) {
+	if n := g.roster.Find(id); n != nil {
+		g.router.Hear(n, inFlight)
+	}
+}
