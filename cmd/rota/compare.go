@@ -9,7 +9,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/rota/rota/internal/app/compare"
+	"github.com/rota/rota/cmd/rota/internal/compare"
 )
 
 const compareHelp = `Usage: rota compare [flags]

@@ -5,7 +5,7 @@ import (
 	"flag"
 	"io"
 
-	"github.com/rota/rota/internal/app/demo"
+	"github.com/rota/rota/cmd/rota/internal/demo"
 )
 
 const demoHelp = `Usage: rota demo
