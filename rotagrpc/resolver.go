@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"math"
-	"math/rand/v2"
 	"net/url"
 	"sync"
 	"sync/atomic"
@@ -102,8 +101,8 @@ type feedResolver struct {
 }
 
 const (
-	// restartWait is the least time before a failed feed starts again. The most is twice that.
-	restartWait = time.Second
+	// restartWait is the most time before a failed feed starts again. The least is half of that.
+	restartWait = 2 * time.Second
 	// rereadWait is the least time between early readings. grpc-go asks for one whenever a
 	// connection ends or fails.
 	rereadWait = time.Second
@@ -119,6 +118,7 @@ var (
 )
 
 func (r *feedResolver) run(ctx context.Context) {
+	backoff := pause.Backoff{First: restartWait, Longest: restartWait}
 	for {
 		err := redact.Error(r.feed(ctx, r.publish))
 		if ctx.Err() != nil {
@@ -132,7 +132,7 @@ func (r *feedResolver) run(ctx context.Context) {
 			return
 		}
 		r.conn.ReportError(err) // calls fail with it only if there is no earlier list
-		if !pause.For(ctx, restartWait+rand.N(restartWait)) {
+		if !backoff.Wait(ctx) {
 			return
 		}
 	}

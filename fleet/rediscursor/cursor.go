@@ -16,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/base/pause"
 )
 
 // Config sets up a [Cursor].
@@ -164,12 +165,10 @@ func (c *Cursor[T]) fallBack(cause error) {
 		defer c.reporting.Unlock()
 		c.cfg.OnChange(fmt.Errorf("rediscursor: %s: %w", c.key, cause))
 		for cause != nil {
-			select {
-			case <-c.ctx.Done():
+			if !pause.For(c.ctx, c.cfg.Retry) {
 				return
-			case <-time.After(c.cfg.Retry):
-				_, cause = c.add(0)
 			}
+			_, cause = c.add(0)
 		}
 		c.mu.Lock()
 		c.shared = c.ctx.Err() == nil

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rota/rota/internal/base/pause"
 )
 
 const (
@@ -38,7 +40,7 @@ func (l *Locker) acquire(ctx context.Context, h *Hold, name string, writer *clai
 	}()
 
 	var failure error // the latest error from Redis while waiting
-	poll := backoff{first: firstPoll, longest: min(longestPoll, timeout/3)}
+	poll := pause.Backoff{First: firstPoll, Longest: min(longestPoll, timeout/3)}
 	for {
 		if v = c.attempt(ctx, keepPlaceFor, writer); v.yes {
 			v.token = c.readGrant(v.token)
@@ -72,14 +74,14 @@ func (l *Locker) acquire(ctx context.Context, h *Hold, name string, writer *clai
 		}
 
 		// Also poll, because a message can be lost and an expired lease sends none.
-		delay := poll.next()
+		delay := poll.Next()
 		if v.wait > 0 {
 			delay = min(delay, v.wait+time.Millisecond)
 		}
 		select {
 		case <-w.woken:
 			if len(l.servers) > 1 {
-				poll.reset() // rivals may each win a minority, and then must ask again soon
+				poll.Reset() // rivals may each win a minority, and then must ask again soon
 			}
 		case <-time.After(delay):
 		case <-ctx.Done():

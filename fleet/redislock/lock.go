@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/rota/rota/internal/base/pause"
 )
 
 const longestName = 1024
@@ -63,7 +65,7 @@ func (l *Locker) lock(ctx context.Context, names []string, wait bool) (*Hold, er
 		defer context.AfterFunc(l.ctx, cancel)()
 	}
 
-	pause := backoff{first: time.Millisecond, longest: 100 * time.Millisecond}
+	backoff := pause.Backoff{First: time.Millisecond, Longest: 100 * time.Millisecond}
 	for {
 		h := newHold()
 		at, err := l.takeAll(ctx, h, names, wait)
@@ -81,7 +83,7 @@ func (l *Locker) lock(ctx context.Context, names []string, wait bool) (*Hold, er
 		}
 		// Next time, wait for the name that was held.
 		names[0], names[at] = names[at], names[0]
-		pause.wait(ctx)
+		backoff.Wait(ctx)
 	}
 }
 

@@ -3,6 +3,8 @@ package redislock
 import (
 	"context"
 	"time"
+
+	"github.com/rota/rota/internal/base/pause"
 )
 
 // releaseCall takes the owner out of Redis, whether it holds the lock, waits for it
@@ -39,8 +41,8 @@ func (c *claim) deliver(ctx context.Context, call *call) answer {
 func (c *claim) retry(call *call) {
 	ctx, cancel := context.WithTimeout(c.releasing, c.cfg.Lease)
 	defer cancel()
-	pause := backoff{first: 10 * time.Millisecond, longest: c.cfg.Lease / 10}
+	backoff := pause.Backoff{First: 10 * time.Millisecond, Longest: c.cfg.Lease / 10}
 	for lastTry := false; c.askServers(ctx, call).err != nil && !lastTry && ctx.Err() == nil; {
-		lastTry = !pause.wait(c.ctx) // after Close there is one more
+		lastTry = !backoff.Wait(c.ctx) // after Close there is one more
 	}
 }
