@@ -15,7 +15,7 @@ import (
 func (g *core) admit(n *member.Node, r *request, s route.Standard, now time.Duration) (l lease, ok bool) {
 	status := n.Status()
 	probe := status.State == health.Probing && s <= route.Fit
-	if (status.State != health.Healthy || n.Meter.Quiet()) && !g.passes(n, status, s, probe) {
+	if status.State != health.Healthy && !passes(n, status, s, probe) {
 		if probe = false; !g.router.Keeps(n, r.Session) {
 			return l, false
 		}
@@ -45,11 +45,8 @@ func (g *core) admit(n *member.Node, r *request, s route.Standard, now time.Dura
 	return lease{n.Listing(), slot, slot.Generation()}, true
 }
 
-// passes is the closer look at a member that is quiet or not healthy. It takes the permit for a probe.
-func (g *core) passes(n *member.Node, status *health.Status, s route.Standard, probe bool) bool {
-	if n.Meter.Quiet() || n.Room.ProbeTaken() {
-		g.monitor.EjectIfSilent(n)
-	}
+// passes is the closer look at a member that is not healthy. It takes the permit for a probe.
+func passes(n *member.Node, status *health.Status, s route.Standard, probe bool) bool {
 	return route.Meets(n, status.State, s) && n.Status() == status && (!probe || n.Room.TakeProbe())
 }
 

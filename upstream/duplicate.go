@@ -48,22 +48,15 @@ func (l lease) awaitDuplicate(ctx context.Context, mayHedge bool) (second lease,
 		if a, open = l.read(); !open {
 			return second, false, errFinished
 		}
-		g.monitor.TestIfStarved(n, &a)
-		status, limit, now := n.Status(), g.monitor.SilenceLimit(n), g.clock.Now()
-		down := status.State == health.Down
-		hangs := status.Silent || status.State == health.Draining && n.Sessions.Hangs.Load()
-		switch {
-		case hangs && g.router.Keeps(n, a.Session):
-			again = time.After(n.Sessions.Until() - now)
-		// A member that fails its checks may only be shutting down, and answer yet.
-		case hangs && a.Waiting(), down && now-a.Wait.SentAt >= limit:
-			second, err = l.duplicate(attempt.Rescue, down)
+		switch at, now := g.monitor.RescueAt(n, &a), g.clock.Now(); {
+		case at > now:
+			again = time.After(at - now)
+		case at != 0:
+			second, err = l.duplicate(attempt.Rescue, n.State() == health.Down)
 			if !errors.Is(err, errNoBudget) && !errors.Is(err, ErrFull) {
 				return second, false, err
 			}
-			again = time.After(limit) // there may be budget or room by then
-		case down, g.router.Policy().FollowsLoad && a.Waiting():
-			again = time.After(limit / 4)
+			again = time.After(g.monitor.SilenceLimit(n)) // there may be budget or room by then
 		}
 		select {
 		case <-again:

@@ -116,6 +116,7 @@ func (g *core) start() {
 		g.goroutines.Go(func() { g.events.deliver(g.ctx, g.cfg.onEvent) })
 	}
 	g.goroutines.Go(func() { g.monitor.Run(g.ctx) })
+	g.goroutines.Go(func() { g.monitor.WatchForHangs(g.ctx) })
 	if g.cfg.checks.Probe != nil {
 		g.goroutines.Go(func() { g.checker.Run(g.ctx, g.checked) })
 	}

@@ -48,9 +48,7 @@ func (l lease) edit(f func(*attempt.State)) (was attempt.State, open bool) {
 	}
 	was = l.slot.State
 	f(&l.slot.State)
-	if g := l.slot.group; g.shedder != nil {
-		g.movedOn(l.listing.Node, was.Phase, l.slot.State.Phase)
-	}
+	l.slot.group.movedOn(l.listing.Node, was.Phase, l.slot.State.Phase)
 	l.slot.Unlock(l.generation)
 	return was, true
 }
@@ -119,7 +117,7 @@ func (l lease) done(o Outcome) {
 	default:
 		g.record(n, a, o, l.slot.TakeCause(l.generation))
 	}
-	if g.shedder != nil && (a.Phase > attempt.Awaiting || g.shedder.Alert()) {
+	if a.Phase > attempt.Awaiting || g.shedder.Alert() {
 		g.movedOn(n, a.Phase, attempt.Parked)
 	}
 	if a.Phase != attempt.Parked {
@@ -153,10 +151,10 @@ func (g *core) record(n *member.Node, a *attempt.State, o Outcome, cause error) 
 	g.monitor.Failed(n, a, kind)
 }
 
-// movedOn keeps the counts from which the shedder knows the open attempts. A lease that is
+// movedOn keeps the counts of the attempts that wait for an answer. A lease that is
 // finished is as one that is parked.
 func (g *core) movedOn(n *member.Node, from, to attempt.Phase) {
-	if change := to.Open() - from.Open(); change != 0 {
+	if change := to.Open() - from.Open(); change != 0 && g.shedder.Alert() {
 		g.shedder.Opened(change)
 	}
 	if change := to.Aside() - from.Aside(); change != 0 {

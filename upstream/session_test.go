@@ -306,7 +306,7 @@ func TestUnfitDrainingMemberKeepsNoSessions(t *testing.T) {
 func TestSessionsAreRescuedFromADrainingMemberThatHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("AB"), config{DrainKeepsSessions: time.Hour})
-		rescued := make(chan string, 20)
+		rescued := make(chan string, 100)
 		await := func(l lease) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()

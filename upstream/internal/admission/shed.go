@@ -39,7 +39,7 @@ const (
 func (g *Gate[M]) NewShedder() *Shedder {
 	return &Shedder{clock: g.cfg.Clock, latency: g.cfg.Latency, countOpen: func() (open int) {
 		for _, r := range *g.rooms.Load() {
-			open += max(r.Meter.InFlight()-r.Meter.Aside(), 0)
+			open += r.Meter.Waiting()
 		}
 		return open
 	}}

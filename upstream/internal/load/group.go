@@ -1,6 +1,7 @@
 package load
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/internal/base/cacheline"
@@ -41,15 +42,19 @@ type GroupLatency struct {
 	sampledAt  Stamp
 	newestSent Stamp // the latest time at which an answered attempt was sent
 	average    Stamp
+	samples    atomic.Uint64
+	slowest    [2]slowest // of this period and the one before, in either order
 	_          cacheline.Pad
 }
 
 // Sample records an answer.
 func (g *GroupLatency) Sample(sent, now time.Duration) {
+	g.Lasted(now-sent, now)
 	if now-g.sampledAt.Get() >= sampleInterval {
 		g.sampledAt.Set(now)
 		g.newestSent.raise(sent)
 		g.average.average(now - sent)
+		g.samples.Add(1)
 	}
 }
 
@@ -59,10 +64,10 @@ func (g *GroupLatency) Average() time.Duration { return g.average.Get() }
 // Usual returns how long an answer from a member usually takes, or from the group if that is longer.
 func (g *GroupLatency) Usual(m *Meter) time.Duration { return max(m.Latency(), g.Average()) }
 
-// SilenceLimit is how far its peers may get ahead of a member before it counts as
+// SilenceLimit is how far its peers may get ahead of a member with this latency before it counts as
 // hung. Few answers of a healthy member take four times its average.
-func (g *GroupLatency) SilenceLimit(m *Meter, least time.Duration) time.Duration {
-	return max(least, 4*g.Usual(m))
+func (g *GroupLatency) SilenceLimit(own, least time.Duration) time.Duration {
+	return max(least, 4*max(own, g.Average()))
 }
 
 // NewestAnswered returns the latest time at which an answered attempt was sent.
@@ -70,3 +75,33 @@ func (g *GroupLatency) NewestAnswered() time.Duration { return g.newestSent.Get(
 
 // LastAnswerAt returns when any member last answered.
 func (g *GroupLatency) LastAnswerAt() time.Duration { return g.sampledAt.Get() }
+
+// Samples returns how many answers have been timed.
+func (g *GroupLatency) Samples() uint64 { return g.samples.Load() }
+
+// The longest wait is remembered for one to two periods. That covers work which comes every minute.
+const slowestPeriod = time.Minute
+
+// slowest is the longest wait of one period. Calls that race may lose a wait.
+type slowest struct{ period, wait Stamp }
+
+// Lasted records how long some work has rightly taken.
+func (g *GroupLatency) Lasted(wait, now time.Duration) {
+	period := now / slowestPeriod
+	if s := &g.slowest[period%2]; s.period.Get() != period {
+		s.wait.Set(wait)
+		s.period.Set(period)
+	} else {
+		s.wait.raise(wait)
+	}
+}
+
+// Slowest returns the longest that work has lately taken.
+func (g *GroupLatency) Slowest(now time.Duration) (wait time.Duration) {
+	for i := range g.slowest {
+		if s := &g.slowest[i]; s.period.Get() >= now/slowestPeriod-1 {
+			wait = max(wait, s.wait.Get())
+		}
+	}
+	return wait
+}

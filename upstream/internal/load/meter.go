@@ -19,8 +19,9 @@ type Meter struct {
 	peak               peak
 	responses          atomic.Int64
 	aside              atomic.Int64
+	aliveAt            Stamp
 
-	_ [cacheline.Size - 96]byte
+	_ [cacheline.Size - 104]byte
 }
 
 // EnterFreely is Enter with no limit.
@@ -81,11 +82,14 @@ func (m *Meter) BrokeOff() { m.responses.Add(-1) }
 // SetAside counts leases that wait for no answer, such as streams. A negative number takes them back.
 func (m *Meter) SetAside(leases int64) { m.aside.Add(leases) }
 
-// Aside returns that count.
-func (m *Meter) Aside() int { return int(m.aside.Load()) }
+// Waiting returns how many leases wait for an answer.
+func (m *Meter) Waiting() int { return max(m.InFlight()-int(m.aside.Load()), 0) }
 
-// AnsweredAt returns when the member last answered, to within 250 µs.
-func (m *Meter) AnsweredAt() time.Duration { return m.sampledAt.Get() }
+// SetAliveAt records when the member showed by other means that it does not hang.
+func (m *Meter) SetAliveAt(now time.Duration) { m.aliveAt.Set(now) }
+
+// AliveAt returns that time.
+func (m *Meter) AliveAt() time.Duration { return m.aliveAt.Get() }
 
 // Latency returns a moving average of the time to answer, or 0 before any answer.
 func (m *Meter) Latency() time.Duration { return m.latency.Get() }

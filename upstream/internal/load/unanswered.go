@@ -101,12 +101,6 @@ func (m *Meter) Unanswered() (since time.Duration, count int) {
 // hang to be worth looking for.
 func (m *Meter) Quiet() bool { return m.unanswered.run.Load()&countMask >= suspiciousCount }
 
-// Tested reports whether the member has been sent its test attempt.
-func (m *Meter) Tested() bool {
-	since, count := m.Unanswered()
-	return count > 0 && m.unanswered.testAttemptSentAt.Get() >= since
-}
-
 // Overtaken takes step 2. It returns how much later than the test attempt a peer
 // was sent an attempt that it has answered, or 0 if there is no test attempt.
 func (m *Meter) Overtaken(group *GroupLatency) time.Duration {

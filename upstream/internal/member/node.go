@@ -38,6 +38,8 @@ type Node struct {
 	Meter    *load.Meter
 	status   atomic.Pointer[health.Status]
 	listing  atomic.Pointer[Listing]
+	watched  atomic.Bool // see Watchlist
+	hang     atomic.Pointer[Hang]
 	Refusals load.Refusals
 	Report   load.Report
 	Seed     uint64 // the hash of ID
@@ -57,8 +59,9 @@ type Node struct {
 	// unreachable, or 0. An answer changes that sum, and so clears the mark for free.
 	unreachableMark atomic.Int64
 	// changed is closed at the next change of state. It is nil unless somebody waits.
-	changed   atomic.Pointer[chan struct{}]
-	lastError atomic.Pointer[lastError]
+	changed     atomic.Pointer[chan struct{}]
+	lastError   atomic.Pointer[lastError]
+	nextWatched *Node
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -100,7 +103,7 @@ func (n *Node) State() health.State { return n.Status().State }
 // SetStatus replaces the status, and announces the change.
 func (n *Node) SetStatus(status *health.Status) {
 	n.status.Store(status)
-	n.AnnounceChange()
+	n.announceChange()
 }
 
 // Reason returns a status's reason. The health tracker knows only one way to drain.
@@ -121,8 +124,7 @@ func (n *Node) NextChange() <-chan struct{} {
 	}
 }
 
-// AnnounceChange closes that channel.
-func (n *Node) AnnounceChange() {
+func (n *Node) announceChange() {
 	if c := n.changed.Swap(nil); c != nil {
 		close(*c)
 	}

@@ -13,8 +13,6 @@ type KeptSessions struct {
 	// dropped has the bit of each client that keeps failing. One client cannot end the
 	// sessions of all others, only of the 1 in 64 that share its bit.
 	dropped atomic.Uint64
-
-	Hangs atomic.Bool // stands for Status.Silent, which only a member in rotation can get
 }
 
 // Keep keeps all sessions until the given time. With 0 it keeps none.

@@ -19,6 +19,7 @@ func (m *Monitor) Sent(n *member.Node, a *attempt.State, now time.Duration) {
 		sent.KeyBit = m.keyBit(n, a, now)
 	}
 	n.Meter.Begin(&a.Wait, sent, m.Latency, now)
+	m.watch(n)
 }
 
 // keyBit returns 0 unless the key's work all goes to n.
@@ -38,9 +39,15 @@ func (m *Monitor) keyBit(n *member.Node, a *attempt.State, now time.Duration) ui
 	return 1 << (hash % 64)
 }
 
-// Alive records a sign of life.
+// Alive records a sign of life that is not an answer.
 func (m *Monitor) Alive(n *member.Node) {
-	if n.Meter.Answered(); !n.Status().Silent {
+	n.Meter.SetAliveAt(m.Clock.Now())
+	m.alive(n)
+}
+
+func (m *Monitor) alive(n *member.Node) {
+	n.Meter.Answered()
+	if n.SetHang(nil); !n.Status().Silent {
 		return
 	}
 	m.reportOn(n, func(r *record, now time.Duration) {
@@ -52,7 +59,7 @@ func (m *Monitor) Alive(n *member.Node) {
 
 // answered ends the wait with a sign of life.
 func (m *Monitor) answered(n *member.Node, a *attempt.State) {
-	m.Alive(n)
+	m.alive(n)
 	policy := m.Router.Policy()
 	if policy.Foreign {
 		m.Router.KeyAnswered(n, a)
@@ -134,7 +141,7 @@ func (m *Monitor) Canceled(n *member.Node, a *attempt.State) {
 	if beaten || waited >= m.Latency.Average() {
 		m.Router.AssumeBusy(n)
 	}
-	if a.Raced() {
+	if m.duplicateUnanswered(a, now); a.Raced() {
 		return // its work was done elsewhere
 	}
 	n.Counts.Abandoned.Add(1)
@@ -155,4 +162,12 @@ func (m *Monitor) Canceled(n *member.Node, a *attempt.State) {
 // state. A member that is back from ejection must not lose its probe to old news.
 func (m *Monitor) affectsPeak(n *member.Node, a *attempt.State) bool {
 	return m.Router.Policy().UsesPeak && n.Status() == a.StatusAtStart
+}
+
+// duplicateUnanswered learns from work that two members have left waiting. It takes that long
+// anywhere, so the next of its kind is no sign of a hang.
+func (m *Monitor) duplicateUnanswered(a *attempt.State, now time.Duration) {
+	if a.Origin == attempt.Duplicated {
+		m.Latency.Lasted(now-a.Wait.SentAt, now)
+	}
 }

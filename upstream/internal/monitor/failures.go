@@ -22,6 +22,7 @@ func (m *Monitor) Failed(n *member.Node, a *attempt.State, kind health.Kind) {
 	switch {
 	case a.Waiting():
 		n.Meter.Failed(a.Wait)
+		m.duplicateUnanswered(a, now)
 		if a.Waiter != nil && a.Waiter.Expired(now) { // a timeout, reported as a failure
 			m.Gate.Abandoned(a.Waiter, now-a.Wait.SentAt)
 		}

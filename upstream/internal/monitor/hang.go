@@ -1,45 +1,292 @@
 package monitor
 
 import (
+	"context"
+	"math"
 	"time"
 
+	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/upstream/internal/attempt"
 	"github.com/rota/rota/upstream/internal/health"
 	"github.com/rota/rota/upstream/internal/member"
 )
 
+// This file finds the members that hang. It runs on time, and looks at every member that owes an
+// answer, whether or not that member is listed or still gets picks.
+//
+// Silence alone shows nothing, since all members may be slow. So what is measured is the peers'
+// lead: how much later than the silent member they were sent work that they have answered.
+//
+//   - A member that has left a test attempt unanswered is sure to hang once the lead reaches its
+//     silence limit. Package load says which attempt is the test. The member is ejected.
+//   - A member that gets no more work cannot be tested, and the few attempts that it has may just
+//     be slow. So it takes twice that lead, and twice the longest that work has lately taken.
+//     Its attempts are then rescued. It is ejected only if it is full, which costs no capacity,
+//     and has been for sessionWait.
+
+const (
+	// A member gets no more work if its peers have answered so many attempts, and two each, since it got any.
+	passedOverAfter = 16
+	// A member that passes its checks may be loading something for its first answer, and start
+	// again each time that its probe is rescued. So each probe gets twice the time, this often.
+	probeDoublings = 3
+	// A member is a peer until it has been idle for this long.
+	peerMemory = 10 * time.Second
+)
+
+// A silence is what the watch knows of one member.
+type silence struct {
+	node *member.Node
+
+	// These are as at the last look.
+	answers    int64
+	entered    uint64
+	unanswered int
+	owes       bool // some attempt waits for an answer
+	taken      bool // it is not in the watchlist, and not released
+
+	activeAt     time.Duration // when it was last seen to get, owe or give an answer
+	since        time.Duration // it has given no answer from then on
+	lastSentBy   time.Duration // none of its attempts was sent later
+	groupSamples uint64        // of the group's answers, at that time
+	peersLatency time.Duration // when it last answered
+	ejections    int           // for silence, since it last answered
+}
+
+// A hangWatch belongs to one goroutine.
+type hangWatch struct {
+	*Monitor
+	silences map[*member.Node]*silence
+
+	// These are from the latest look at all of them.
+	latencySum         time.Duration
+	timed, fit, silent int
+}
+
+// watch puts n under the watch for hangs, until it owes no answer.
+func (m *Monitor) watch(n *member.Node) {
+	if !n.Watched() && !m.cfg.Health.Disabled {
+		m.watchlist.Add(n)
+		pause.Wake(m.wakeWatch)
+	}
+}
+
+// WatchForHangs runs until ctx ends. It sleeps while no member has work.
+func (m *Monitor) WatchForHangs(ctx context.Context) {
+	w := hangWatch{Monitor: m, silences: map[*member.Node]*silence{}}
+	timer := time.NewTimer(forever)
+	defer timer.Stop()
+	for wait := forever; ; wait = w.look(m.Clock.Now()) {
+		usual := max(m.cfg.Silence/2, time.Millisecond)
+		woken := m.wakeWatch
+		if timer.Reset(wait); wait <= usual {
+			woken = nil
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		case <-woken:
+			pause.For(ctx, usual/8) // so that a group of many quiet members is not searched for each attempt
+		}
+	}
+}
+
+const forever = time.Duration(math.MaxInt64)
+
+// look judges every member that is watched, and returns how soon to look again.
+func (w *hangWatch) look(now time.Duration) time.Duration {
+	for _, n := range w.watchlist.Take() {
+		if w.silences[n] == nil {
+			w.silences[n] = &silence{node: n, answers: -1}
+		}
+		w.silences[n].taken, w.silences[n].activeAt = true, now
+	}
+	w.latencySum, w.timed, w.fit, w.silent = 0, 0, 0, 0
+	for n := range w.silences {
+		if latency := n.Meter.Latency(); latency != 0 {
+			w.latencySum, w.timed = w.latencySum+latency, w.timed+1
+		}
+	}
+	for _, s := range w.silences {
+		w.update(s, now)
+	}
+	wait := forever
+	for n, s := range w.silences {
+		limit, silentFor := w.limit(s), now-s.since
+		if s.owes || s.unanswered > 0 {
+			w.judge(s, limit, now)
+		}
+		switch {
+		case s.owes && silentFor >= w.cfg.Silence/4:
+			wait = min(wait, max(limit, silentFor)/16)
+		case s.activeAt == now:
+			wait = min(wait, w.cfg.Silence/2)
+		case s.taken:
+			w.release(s)
+		case n.State() == health.Removed, n.State() == health.Healthy && s.unanswered == 0 && now-s.activeAt > peerMemory:
+			delete(w.silences, n)
+		}
+	}
+	return max(wait, time.Millisecond)
+}
+
+// release stops the watch until the member's next attempt. The member is still judged at each
+// look, because attempts that their callers gave up count too.
+func (w *hangWatch) release(s *silence) {
+	s.taken = false
+	if w.watchlist.Release(s.node); s.node.Meter.Waiting() > 0 { // an attempt has just begun, and may have seen it as watched
+		w.watch(s.node)
+	} else if s.node.State() == health.Removed {
+		delete(w.silences, s.node)
+	}
+}
+
+// update reads what has happened to a member since the last look.
+func (w *hangWatch) update(s *silence, now time.Duration) {
+	meter := s.node.Meter
+	answers, entered, owed := meter.Answers(), meter.Entered(), s.owes || s.unanswered > 0
+	firstSent, unanswered := meter.Unanswered()
+	answered, sent := answers > s.answers, entered != s.entered || unanswered > s.unanswered
+	if answered {
+		s.peersLatency, s.ejections = w.peersLatency(s), 0
+		s.node.SetHang(nil)
+	}
+	if answered || !owed || meter.AliveAt() > s.since {
+		if s.since = now; unanswered > 0 {
+			s.since = max(firstSent, meter.AliveAt())
+		}
+	}
+	if sent || answered {
+		s.lastSentBy, s.groupSamples = now, w.Latency.Samples()
+	}
+	s.answers, s.entered, s.unanswered, s.owes = answers, entered, unanswered, meter.Waiting() > 0
+	if sent || answered || s.owes {
+		s.activeAt = now
+	}
+	if state := s.node.State(); state.Fit() || s.node.Status().Silent {
+		if w.fit++; s.owes && now-s.since >= w.cfg.Silence {
+			w.silent++
+		}
+	}
+}
+
+// peersLatency returns the mean latency of the other members, or 0 if none has one.
+func (w *hangWatch) peersLatency(s *silence) time.Duration {
+	sum, peers := w.latencySum, w.timed
+	if own := s.node.Meter.Latency(); own != 0 {
+		sum, peers = sum-own, peers-1
+	}
+	if peers <= 0 {
+		return 0
+	}
+	return max(sum, 0) / time.Duration(peers)
+}
+
+// limit is the member's silence limit. A silent member's own latency stands still. If its peers
+// have become quicker since it last answered, as when a slow spell is over, so should it have.
+func (w *hangWatch) limit(s *silence) time.Duration {
+	own := s.node.Meter.Latency()
+	if peers := w.peersLatency(s); peers != 0 && peers < s.peersLatency {
+		own = time.Duration(float64(own) * float64(peers) / float64(s.peersLatency))
+	}
+	limit := w.Latency.SilenceLimit(own, min(w.cfg.Silence, forever>>(probeDoublings+2)))
+	if s.node.State() == health.Probing && s.node.PassedCheck.Load() {
+		limit <<= min(s.ejections, probeDoublings)
+	}
+	return limit
+}
+
+func (w *hangWatch) judge(s *silence, limit, now time.Duration) {
+	n := s.node
+	if n.Meter.Overtaken(w.Latency) >= limit {
+		if n.State().Fit() {
+			w.eject(s, now)
+		}
+		if !n.State().Fit() { // or else its peers leave so much unanswered that this may be chance
+			w.found(s, true, now)
+			return
+		}
+	}
+	lead := w.untestedLead(s, now)
+	if lead < 2*max(limit, w.Latency.Slowest(now)) {
+		return
+	}
+	if w.found(s, false, now); lead >= sessionWait && n.Room.Full() {
+		w.eject(s, now)
+		w.endDrainingSessions(n)
+	}
+}
+
+// untestedLead returns the peers' lead over the latest attempt of a member that gets no more
+// work, or 0 if there is nothing to judge.
+func (w *hangWatch) untestedLead(s *silence, now time.Duration) time.Duration {
+	n, newest := s.node, w.Latency.NewestAnswered()
+	switch {
+	case !s.owes, s.unanswered == 0 && n.Meter.AliveAt() != 0: // its caller vouches for it
+		return 0
+	case w.silent > 1 && 2*w.silent > w.fit && !n.State().Leaving(): // the work is slow, or the group overloaded
+		return 0
+	case n.Meter.Quiet() && newest > s.since && w.Latency.LastAnswerAt() < now-w.cfg.Silence:
+		return now - s.lastSentBy // it holds all of the callers, so its peers can get no further ahead
+	case n.State() != health.Healthy, n.Room.Full(), w.Latency.Samples()-s.groupSamples >= uint64(max(passedOverAfter, 2*w.fit)):
+		return newest - s.lastSentBy
+	default:
+		return 0
+	}
+}
+
+// eject does nothing to a member that is not in rotation.
+func (w *hangWatch) eject(s *silence, now time.Duration) {
+	w.reportOn(s.node, func(r *record, _ time.Duration) {
+		if s.node.Meter.Answers() > s.answers || !r.health.State().Fit() {
+			return
+		}
+		if w.tracker.Silent(r.health, max(s.unanswered, 1), now-s.since, now); r.health.State() == health.Ejected {
+			s.ejections++
+		}
+	})
+	if s.node.Meter.Answers() > s.answers { // an answer came meanwhile, and may not have seen the ejection
+		w.alive(s.node)
+	}
+}
+
+// found tells the member's attempts.
+func (w *hangWatch) found(s *silence, sure bool, now time.Duration) {
+	if h := s.node.Hang(); h == nil || h.At < s.lastSentBy || sure && !h.Sure {
+		s.node.SetHang(&member.Hang{Since: s.since, At: now, Sure: sure})
+	}
+	if sure && now-s.since >= sessionWait {
+		w.endDrainingSessions(s.node)
+	}
+}
+
+func (w *hangWatch) endDrainingSessions(n *member.Node) {
+	if n.State() == health.Draining {
+		w.endSessions(n)
+	}
+}
+
+// RescueAt returns when an attempt on n should also go to another member, or 0 if there is no
+// reason to. Ask again after n's next change.
+func (m *Monitor) RescueAt(n *member.Node, a *attempt.State) time.Duration {
+	var at time.Duration
+	switch h := n.Hang(); {
+	case h == nil || !a.Waiting() || a.Wait.SentAt > h.At:
+	case a.Origin == attempt.Duplicated && !h.Sure: // work that is slow on two members is slow work
+	case a.Session != nil && a.Session.Member == n.ID:
+		at = h.Since + sessionWait
+	default:
+		at = h.At
+	}
+	// A member that fails its checks may only be shutting down, and answer yet.
+	if at == 0 && n.State() == health.Down && a.Phase <= attempt.Exempt {
+		at = a.Wait.SentAt + m.SilenceLimit(n)
+	}
+	return at
+}
+
 // SilenceLimit is how far its peers may get ahead of n before it counts as hung.
 func (m *Monitor) SilenceLimit(n *member.Node) time.Duration {
-	return m.Latency.SilenceLimit(n.Meter, m.cfg.Silence)
-}
-
-// EjectIfSilent is called when a member with unanswered attempts is about to be used.
-func (m *Monitor) EjectIfSilent(n *member.Node) {
-	if m.cfg.Health.Disabled || n.Meter.Overtaken(m.Latency) < m.SilenceLimit(n) {
-		return
-	}
-	since, count := n.Meter.Unanswered()
-	switch {
-	case n.State() != health.Draining:
-		m.reportOn(n, func(r *record, now time.Duration) { m.tracker.Silent(r.health, count, now-since, now) })
-	case m.Clock.Now()-since >= sessionWait:
-		m.endSessions(n)
-		n.Sessions.Hangs.Store(true)
-		n.AnnounceChange()
-	}
-}
-
-// TestIfStarved is for a policy that follows load. That stops choosing a member that hangs
-// before it has left enough attempts unanswered to be judged. So while one of its attempts
-// is overdue and its peers answer, it is given the next request.
-func (m *Monitor) TestIfStarved(n *member.Node, a *attempt.State) {
-	if !m.Router.Policy().FollowsLoad || m.cfg.Health.Disabled || !a.Waiting() || !n.State().Fit() {
-		return
-	}
-	switch {
-	case n.Meter.Tested():
-		m.EjectIfSilent(n)
-	case m.Latency.NewestAnswered()-max(a.Wait.SentAt, n.Meter.AnsweredAt()) >= m.SilenceLimit(n)/2:
-		m.Router.Test(n)
-	}
+	return m.Latency.SilenceLimit(n.Meter.Latency(), m.cfg.Silence)
 }

@@ -46,6 +46,9 @@ type Monitor struct {
 	overload overloadWatch
 	wake     chan struct{} // for Run
 
+	watchlist member.Watchlist
+	wakeWatch chan struct{}
+
 	mu       sync.Mutex // guards the rest, and orders the transitions
 	tracker  health.Tracker
 	byNode   map[*member.Node]*record // of the listed members
@@ -63,10 +66,10 @@ type record struct {
 	replaced bool // the events of its ID are now another node's
 }
 
-// New returns a monitor with no members. Call Run.
+// New returns a monitor with no members. Call Run and WatchForHangs.
 func New(cfg Config, parts Parts) *Monitor {
 	return &Monitor{
-		Parts: parts, cfg: cfg, wake: make(chan struct{}, 1), tracker: health.New(cfg.Health),
+		Parts: parts, cfg: cfg, wake: make(chan struct{}, 1), wakeWatch: make(chan struct{}, 1), tracker: health.New(cfg.Health),
 		byNode: map[*member.Node]*record{}, byHealth: map[*health.Member]*record{},
 	}
 }

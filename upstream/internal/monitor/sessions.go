@@ -36,7 +36,6 @@ func (m *Monitor) updateSessions(r *record, t health.Transition, now time.Durati
 			until = now + min(m.cfg.DrainKeepsSessions, math.MaxInt64/2)
 		}
 		r.recent = recentResults{}
-		n.Sessions.Hangs.Store(false)
 		n.Sessions.Keep(until)
 	case to != health.Probing && to != health.Draining && !t.To.Silent:
 		n.Sessions.Keep(0)

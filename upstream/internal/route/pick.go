@@ -1,7 +1,6 @@
 package route
 
 import (
-	"cmp"
 	"errors"
 	"math/rand/v2"
 	"time"
@@ -26,24 +25,16 @@ type Request struct {
 
 // Pick sets the first choice of a first attempt. That is nil if the fallback must choose. The
 // error is from a user's own picker.
-func (r *Router) Pick(req *Request, now time.Duration) (err error) {
+func (r *Router) Pick(req *Request, now time.Duration) error {
 	v := r.view.Load()
 	if v == nil || len(v.tiers) == 0 {
 		return nil
 	}
 	if r.clock.Tick(now); len(v.tiers) == 1 && r.cfg.SlowStart == 0 && !v.connecting {
-		err = v.tiers[0].pick(req)
-	} else {
-		err = r.pickWithCare(v, req, now)
+		return v.tiers[0].pick(req)
 	}
-	if r.starved.Load() != nil && req.tier != nil {
-		req.First = cmp.Or(r.starved.Swap(nil), req.First)
-	}
-	return err
+	return r.pickWithCare(v, req, now)
 }
-
-// Test gives n the next request.
-func (r *Router) Test(n *member.Node) { r.starved.Store(n) }
 
 // pickWithCare is for a group with several tiers, or with members that warm up or connect.
 func (r *Router) pickWithCare(v *view, req *Request, now time.Duration) error {

@@ -30,8 +30,7 @@ type Router struct {
 	latency *load.GroupLatency
 	gate    *admission.Gate[*member.Node]
 
-	starved atomic.Pointer[member.Node] // see Test
-	stale   atomic.Bool                 // a member's fitness has changed since the view was built
+	stale atomic.Bool // a member's fitness has changed since the view was built
 	// changes rises before and after each change of state. A search that finds nobody
 	// while it does may have missed a member on its way from pending to healthy.
 	changes atomic.Uint64

@@ -30,7 +30,7 @@ func (r *Router) tryBackupTier(v *view, req *Request, now time.Duration) error {
 func (r *Router) quietTooLong(n *member.Node, now time.Duration) bool {
 	since, _ := n.Meter.Unanswered()
 	return r.cfg.Silence != 0 && n.Meter.Quiet() &&
-		r.backupTryDue(max(since, r.latency.LastAnswerAt()), r.latency.SilenceLimit(n.Meter, r.cfg.Silence), now)
+		r.backupTryDue(max(since, r.latency.LastAnswerAt()), r.latency.SilenceLimit(n.Meter.Latency(), r.cfg.Silence), now)
 }
 
 // backupsOf returns the first tier after t that has a fit member, or nil.
