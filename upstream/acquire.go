@@ -52,7 +52,8 @@ func (g *Group[T]) TryAcquireOther(key rota.Key, tried []string) (Lease[T], erro
 // request holds the inputs and progress of one Acquire or Retry.
 type request struct {
 	route.Request
-	waiter *admission.Waiter // nil unless it waits
+	waiter   *admission.Waiter // nil unless it waits
+	outdated func() bool       // reports whether it should wait for another member than First; may be nil
 }
 
 func (g *core) acquire(ctx context.Context, key rota.Key) (lease, error) {

@@ -66,18 +66,34 @@ func (g *core) acquireSession(ctx context.Context, s *attempt.Session) (lease, e
 		return lease{}, ErrShed
 	}
 	var refused []*member.Node // they became unfit after they were chosen
+	skip := func(n *member.Node) bool { return slices.Contains(refused, n) }
 	for {
-		n := g.router.ForSession(s, g.roster.Find(s.Member), true, func(n *member.Node) bool { return slices.Contains(refused, n) })
+		own := g.roster.Find(s.Member)
+		n := g.router.ForSession(s, own, true, skip)
 		r := request{Request: route.Request{Key: s.Client, Session: s, First: n}}
 		if n != nil {
 			r.Origin = attempt.Pinned
 		}
-		l, err := g.placeOrWait(ctx, r)
-		if n == nil || !errors.Is(err, rota.ErrNoNodes) {
+		if n != nil && n != own {
+			r.outdated = func() bool { return g.outdated(s, n) }
+		}
+		switch l, err := g.placeOrWait(ctx, r); {
+		case errors.Is(err, errChooseAgain):
+			refused = nil
+		case n != nil && errors.Is(err, rota.ErrNoNodes):
+			refused = append(refused, n)
+		default:
 			return l, err
 		}
-		refused = append(refused, n)
 	}
+}
+
+// outdated reports whether a session that waits to move to n now belongs elsewhere. One with no
+// key moves at random, so for it only its own member is a better place.
+func (g *core) outdated(s *attempt.Session, n *member.Node) bool {
+	own := g.roster.Find(s.Member)
+	next := g.router.ForSession(s, own, false, func(*member.Node) bool { return false })
+	return next != nil && next != n && (next == own || s.Key != rota.NoKey)
 }
 
 // placeAgain places a session's retry or rescue. It returns [rota.ErrNoNodes] to leave that

@@ -6,17 +6,27 @@ import (
 
 	"github.com/rota/rota/upstream/internal/admission"
 	"github.com/rota/rota/upstream/internal/attempt"
+	"github.com/rota/rota/upstream/internal/route"
 )
 
 // wait queues a request until it has a lease, or an error other than that there is no room.
 func (g *core) wait(ctx context.Context, r request) (l lease, err error) {
-	w := &admission.Waiter{Choosy: r.Past != nil}
+	w := new(admission.Waiter)
 	if r.waiter = w; r.Origin == attempt.Pinned {
-		w.Lane = g.gate.LaneOf(&r.First.Room)
+		w.Lane = r.First.Room.Lane()
 	}
-	w.Place = func() bool {
-		l, err = g.place(&r, g.clock.Now())
-		return !errors.Is(err, ErrFull)
+	w.Place = func() admission.Offer {
+		switch l, err = g.place(&r, g.clock.Now()); {
+		case !errors.Is(err, ErrFull):
+			return admission.Over
+		case r.outdated != nil && r.outdated():
+			err = errChooseAgain
+			return admission.Over
+		case r.Past != nil && g.passesOverRoom(&r):
+			return admission.NotForIt
+		default:
+			return admission.NoRoom
+		}
 	}
 	switch gaveUp := g.gate.Wait(ctx, w); {
 	case gaveUp == nil:
@@ -26,6 +36,22 @@ func (g *core) wait(ctx context.Context, r request) (l lease, err error) {
 	default:
 		return lease{}, gaveUp
 	}
+}
+
+// errChooseAgain ends the wait for a member that is no longer the right one.
+var errChooseAgain = errors.New("upstream: choose again")
+
+// passesOverRoom reports whether a retry may have left out a member that has room for other work.
+func (g *core) passesOverRoom(r *request) bool {
+	if r.Session != nil || r.Past.SkipsUnreachable() {
+		return !g.gate.Saturated()
+	}
+	for id := range r.Past.Members() {
+		if n := g.roster.Find(id); n != nil && !n.Room.Full() && (route.Meets(n, n.State(), route.Fit) || !g.router.AnyFit()) {
+			return true
+		}
+	}
+	return false
 }
 
 // placeAfterWaiters places a new request that does not wait.

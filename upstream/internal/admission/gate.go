@@ -45,6 +45,7 @@ type Gate[M any] struct {
 func (g *Gate[M]) Init(cfg Config[M]) {
 	g.cfg, g.limit, g.clock, g.latency = cfg, cfg.MaxQueue, cfg.Clock, cfg.Latency
 	g.rooms.Store(new([]*Room[M]))
+	g.named = map[*Lane]bool{}
 }
 
 // SetRooms replaces the list of rooms, and gives each the maximum that maxOf returns,
@@ -82,13 +83,14 @@ func (g *Gate[M]) Close() {
 	for _, r := range *g.rooms.Load() {
 		r.rest.stopTimer()
 	}
-	g.vacancies.reset()
+	g.MembersChanged()
 }
 
 // setLimit lowers a room's limit, or with nil puts it back to its maximum. It needs g.mu.
 // Release that with unlockAndServe.
 func (g *Gate[M]) setLimit(r *Room[M], l *limit) {
 	r.lowered.Store(l)
+	g.free(&r.lane)
 	g.vacancies.reset()
 }
 
@@ -97,16 +99,11 @@ func (g *Gate[M]) unlockAndServe() {
 	g.Serve()
 }
 
-// MembersChanged must follow any change to the members or their states. It serves nobody,
-// so it may be called under any lock.
-func (g *Gate[M]) MembersChanged() { g.vacancies.reset() }
-
-// LaneOf returns the lane of the requests that wait for one member.
-func (g *Gate[M]) LaneOf(r *Room[M]) *Lane {
-	r.laneOnce.Do(func() {
-		r.lane = &Lane{stuck: func() bool { return r.Full() && g.cfg.Healthy(r.Member) && !g.closed.Load() }}
-	})
-	return r.lane
+// MembersChanged must follow any change to the members, their states or the sessions that they
+// keep. It serves nobody, so it may be called under any lock. Call Serve afterwards.
+func (g *Gate[M]) MembersChanged() {
+	g.vacancies.reset()
+	g.recheck.Store(true)
 }
 
 // Limited reports whether some member has a maximum.
@@ -143,15 +140,20 @@ func (g *Gate[M]) Left(r *Room[M]) {
 	if g.Bounded() {
 		g.total.Add(-1)
 	}
+	g.mayHaveRoom(r)
+}
+
+func (g *Gate[M]) mayHaveRoom(r *Room[M]) {
 	if g.vacancies.recording() {
 		g.vacancies.add(r)
+	}
+	if g.free(&r.lane); r.retired.Load() { // a new room may have taken over its meter
+		g.recheck.Store(true)
 	}
 }
 
 // ReturnProbe undoes [Room.TakeProbe]. Call Serve afterwards.
 func (g *Gate[M]) ReturnProbe(r *Room[M]) {
 	r.probeTaken.Store(false)
-	if g.vacancies.recording() {
-		g.vacancies.add(r)
-	}
+	g.mayHaveRoom(r)
 }

@@ -61,9 +61,9 @@ func (p *lateness) tooLate(w *Waiter, now time.Duration) bool {
 // outstayed reports whether a late waiter is still there after callers usually give up. It is
 // then taken to wait twice as long, so that an impatient client cannot starve the others.
 func (w *Waiter) outstayed(now time.Duration) bool {
-	if w.outstaysAt == 0 || now < w.outstaysAt {
+	if now < w.outstaysAt {
 		return false
 	}
-	w.proven, w.outstaysAt = 2*(now-w.arrived), 0
+	w.proven = 2 * (now - w.arrived)
 	return true
 }

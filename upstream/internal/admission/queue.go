@@ -1,9 +1,10 @@
 package admission
 
 import (
-	"container/list"
+	"container/heap"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,7 +17,8 @@ import (
 var ErrQueueFull = errors.New("admission: the queue is full")
 
 // A Queue holds the requests that found no room. It serves them oldest first, except that
-// those who are too late to finish come after all others.
+// those who are too late to finish come after all others. Serving one takes time in the
+// logarithm of its length, however many members are waited for.
 type Queue struct {
 	limit   int // 0 is none
 	clock   *load.Clock
@@ -24,36 +26,42 @@ type Queue struct {
 	length  atomic.Int64  // written under mu; read without it, so an empty queue costs no lock
 	crowded atomic.Bool   // anyMember has waiters
 	lost    atomic.Uint64 // requests that were refused or gave up
+	recheck atomic.Bool   // something other than room has changed
+
+	// freedMu is taken under any lock, and never held while another is taken.
+	freedMu sync.Mutex
+	freed   []*Lane // whose member may have room again; guarded by freedMu
 
 	mu        sync.Mutex // guards the rest, and all lanes and waiters
 	arrivals  uint64
 	anyMember Lane
-	lanes     []*Lane // those that have waiters
-	serving   []*Lane // reused by serveLocked
+	named     map[*Lane]bool // the other lanes that have waiters
+	reviews   reviews
 	lateness  lateness
+	serving   lanes     // reused by serveLocked
+	passed    []*Waiter // likewise
 }
 
-// A Lane holds the waiters for one member, or for any. A lane that cannot move is passed
-// over in one step, however long it is.
-type Lane struct {
-	inTime, late list.List // of *Waiter; the late ones are newest first
-	stuck        func() bool
-	next         *list.Element // while the queue is being served
-}
+// An Offer is what came of offering a waiter a lease.
+type Offer int
+
+// The results.
+const (
+	Over     Offer = iota // it has a lease or an error
+	NoRoom                // there is none for the rest of its lane either
+	NotForIt              // another in its lane may have more luck
+)
 
 // A Waiter is a request in the queue.
 type Waiter struct {
-	// Place tries to give it a lease, and reports whether its wait is over. It runs under
-	// the queue's lock.
-	Place  func() bool
-	Lane   *Lane // nil if it does not wait for one member
-	Choosy bool  // another in its lane may be placed although it is not
+	Place func() Offer // runs under the queue's lock
+	Lane  *Lane        // nil if it does not wait for one member
 
 	number             uint64
 	arrived, deadline  time.Duration // the second is 0 if it has none
 	proven, outstaysAt time.Duration // see outstayed
-	list               *list.List    // nil once it has left the queue
-	position           *list.Element
+	late, queued       bool
+	index, reviewIndex int // in its lane, and in Queue.reviews while outstaysAt is set
 	served             chan struct{}
 }
 
@@ -82,7 +90,7 @@ func (q *Queue) Wait(ctx context.Context, w *Waiter) error {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if w.list == nil {
+	if !w.queued {
 		return nil
 	}
 	q.remove(w)
@@ -99,16 +107,22 @@ func (q *Queue) join(w *Waiter) bool {
 	defer q.mu.Unlock()
 	if w.Lane == nil {
 		w.Lane = &q.anyMember
-	}
-	if w.Lane.empty() {
-		q.lanes = append(q.lanes, w.Lane)
+		q.crowded.Store(true)
+	} else {
+		q.named[w.Lane] = true
 	}
 	q.arrivals++
-	w.number, w.list, w.position = q.arrivals, &w.Lane.inTime, w.Lane.inTime.PushBack(w)
+	w.number, w.queued = q.arrivals, true
+	heap.Push(&w.Lane.waiters, w)
+	w.Lane.length.Add(1)
 	q.length.Add(1)
-	q.crowded.Store(!q.anyMember.empty())
-	q.serveLocked() // a lease may have ended before length was raised
-	if q.limit == 0 || q.Waiting() <= q.limit || w.list == nil {
+	// A lease may have ended before the lengths were raised. And its member may have changed
+	// since it was chosen, in a way that matters only to this waiter.
+	q.free(w.Lane)
+	if q.serveLocked(); w.queued && w.Lane != &q.anyMember && w.Place() == Over {
+		q.finish(w)
+	}
+	if q.limit == 0 || q.Waiting() <= q.limit || !w.queued {
 		return true
 	}
 	q.remove(w)
@@ -123,6 +137,15 @@ func (q *Queue) Abandoned(w *Waiter, after time.Duration) {
 	usual, now := q.latency.Average(), q.clock.Now()
 	q.lateness.gaveUp(w, usual, now)
 	q.lateness.ranOut(after, usual, now)
+}
+
+// free notes that a lane's member may have room.
+func (q *Queue) free(l *Lane) {
+	if l.length.Load() > 0 && !l.freed.Swap(true) {
+		q.freedMu.Lock()
+		defer q.freedMu.Unlock()
+		q.freed = append(q.freed, l)
+	}
 }
 
 // Serve gives leases to the waiters that there is room for. Call it after anything that
@@ -142,90 +165,85 @@ func (q *Queue) ServeThen(place func()) {
 }
 
 func (q *Queue) serveLocked() {
-	q.serving = q.serving[:0]
-	for _, l := range q.lanes {
-		if l.stuck == nil || !l.stuck() {
+	now, recheck := q.clock.Now(), q.recheck.Swap(false)
+	q.reviewLate(now)
+	for q.chooseLanes(recheck); len(q.serving) > 0; {
+		l := q.serving[0]
+		w := l.waiters[0]
+		if !w.late && q.lateness.tooLate(w, now) {
+			q.makeLate(w)
+		} else if offer := w.Place(); offer == Over {
+			q.finish(w)
+		} else if offer == NotForIt || recheck && l != &q.anyMember {
+			q.passed = append(q.passed, heap.Pop(&l.waiters).(*Waiter))
+		} else {
+			heap.Pop(&q.serving)
+			continue
+		}
+		if len(l.waiters) == 0 {
+			heap.Pop(&q.serving)
+		} else {
+			heap.Fix(&q.serving, 0)
+		}
+	}
+	for _, w := range q.passed {
+		heap.Push(&w.Lane.waiters, w)
+	}
+	clear(q.passed)
+	q.passed = q.passed[:0]
+}
+
+// chooseLanes sets q.serving to the lanes in which somebody may be placed.
+func (q *Queue) chooseLanes(all bool) {
+	if len(q.anyMember.waiters) > 0 {
+		q.serving = append(q.serving, &q.anyMember)
+	}
+	q.freedMu.Lock()
+	for _, l := range q.freed {
+		if l.freed.Store(false); !all && q.named[l] {
 			q.serving = append(q.serving, l)
 		}
 	}
-	if len(q.serving) == 0 {
-		return
+	clear(q.freed)
+	q.freed = q.freed[:0]
+	q.freedMu.Unlock()
+	if all {
+		q.serving = slices.AppendSeq(q.serving, maps.Keys(q.named))
 	}
-	now := q.clock.Now()
-	for _, l := range q.serving {
-		l.takeBackPatient(now)
-		l.next = l.inTime.Front()
-	}
-	for w := q.takeNext(oldest); w != nil; w = q.takeNext(oldest) {
-		if q.lateness.tooLate(w, now) {
-			w.list.Remove(w.position)
-			w.list, w.position = &w.Lane.late, w.Lane.late.PushFront(w)
-		} else {
-			q.offer(w)
-		}
-	}
-	for _, l := range q.serving {
-		l.next = l.late.Front()
-	}
-	for w := q.takeNext(newest); w != nil; w = q.takeNext(newest) {
-		q.offer(w)
+	heap.Init(&q.serving)
+}
+
+func (q *Queue) makeLate(w *Waiter) {
+	w.late = true
+	heap.Fix(&w.Lane.waiters, w.index)
+	if w.outstaysAt != 0 {
+		heap.Push(&q.reviews, w)
 	}
 }
 
-func oldest(a, b *Waiter) bool { return a.number < b.number }
-func newest(a, b *Waiter) bool { return a.number > b.number }
-
-// takeNext returns the first of the waiters that the lanes being served are at, or nil.
-func (q *Queue) takeNext(before func(a, b *Waiter) bool) (first *Waiter) {
-	for _, l := range q.serving {
-		if l.next != nil && (first == nil || before(l.next.Value.(*Waiter), first)) {
-			first = l.next.Value.(*Waiter)
-		}
+// reviewLate gives late waiters that have outstayed the others their place again.
+func (q *Queue) reviewLate(now time.Duration) {
+	for len(q.reviews) > 0 && q.reviews[0].outstayed(now) {
+		w := heap.Pop(&q.reviews).(*Waiter)
+		w.late, w.outstaysAt = false, 0
+		heap.Fix(&w.Lane.waiters, w.index)
 	}
-	if first != nil {
-		first.Lane.next = first.position.Next()
-	}
-	return first
 }
 
-func (q *Queue) offer(w *Waiter) {
-	switch {
-	case w.Place():
-		q.remove(w)
-		close(w.served)
-	case !w.Choosy: // there is no room for the rest of its lane either
-		q.serving = without(q.serving, w.Lane)
-	}
+func (q *Queue) finish(w *Waiter) {
+	q.remove(w)
+	close(w.served)
 }
 
 // remove needs q.mu.
 func (q *Queue) remove(w *Waiter) {
-	w.list.Remove(w.position)
-	w.list = nil
+	heap.Remove(&w.Lane.waiters, w.index)
+	if w.queued = false; w.outstaysAt != 0 {
+		heap.Remove(&q.reviews, w.reviewIndex)
+	}
 	q.length.Add(-1)
-	q.crowded.Store(!q.anyMember.empty())
-	if w.Lane.empty() {
-		q.lanes = without(q.lanes, w.Lane)
+	if w.Lane.length.Add(-1) == 0 {
+		delete(q.named, w.Lane)
 	}
-}
-
-// takeBackPatient gives late waiters that have outstayed the others their place again.
-func (l *Lane) takeBackPatient(now time.Duration) {
-	for last := l.late.Back(); last != nil && last.Value.(*Waiter).outstayed(now); last = l.late.Back() {
-		w, after := l.late.Remove(last).(*Waiter), l.inTime.Front()
-		for after != nil && oldest(after.Value.(*Waiter), w) {
-			after = after.Next()
-		}
-		if w.list = &l.inTime; after == nil {
-			w.position = l.inTime.PushBack(w)
-		} else {
-			w.position = l.inTime.InsertBefore(w, after)
-		}
-	}
-}
-
-func (l *Lane) empty() bool { return l.inTime.Len()+l.late.Len() == 0 }
-
-func without(lanes []*Lane, l *Lane) []*Lane {
-	return slices.DeleteFunc(lanes, func(other *Lane) bool { return other == l })
+	q.crowded.Store(q.anyMember.length.Load() > 0)
 }

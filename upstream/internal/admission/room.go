@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/rota/rota/upstream/internal/load"
@@ -18,9 +17,8 @@ type Room[M any] struct {
 	rested     atomic.Bool // it has rested, and no new work has succeeded since
 	retired    atomic.Bool
 
-	rest     rest // guarded by Gate.mu
-	laneOnce sync.Once
-	lane     *Lane
+	rest rest // guarded by Gate.mu
+	lane Lane
 }
 
 // A limit is immutable.
@@ -28,6 +26,9 @@ type limit struct {
 	leases int
 	reason string
 }
+
+// Lane returns the lane of the requests that wait for this member.
+func (r *Room[M]) Lane() *Lane { return &r.lane }
 
 // Max returns the most leases that the member is set to take, or 0 for any number.
 func (r *Room[M]) Max() int { return int(r.max.Load()) }

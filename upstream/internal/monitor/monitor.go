@@ -53,6 +53,7 @@ type Monitor struct {
 	tracker  health.Tracker
 	byNode   map[*member.Node]*record // of the listed members
 	byHealth map[*health.Member]*record
+	keeping  map[*member.Node]bool // those that keep sessions for a time
 	keys     failedKeys
 	sampler  sampler
 }
@@ -70,24 +71,28 @@ type record struct {
 func New(cfg Config, parts Parts) *Monitor {
 	return &Monitor{
 		Parts: parts, cfg: cfg, wake: make(chan struct{}, 1), wakeWatch: make(chan struct{}, 1), tracker: health.New(cfg.Health),
-		byNode: map[*member.Node]*record{}, byHealth: map[*health.Member]*record{},
+		byNode: map[*member.Node]*record{}, byHealth: map[*health.Member]*record{}, keeping: map[*member.Node]bool{},
 	}
 }
 
-// Run ends ejections and rebuilds the view until ctx ends.
+// Run ends ejections and kept sessions, serves the waiters and rebuilds the view, until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
-	var due <-chan time.Time
+	var ejectionEnds, sessionsEnd <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-m.wake:
-		case <-due:
+		case <-ejectionEnds:
+		case <-sessionsEnd:
 		}
 		began := m.Clock.Now()
 		m.locked(func(now time.Duration) {
 			if next := m.tracker.Advance(now); next != 0 {
-				due = time.After(next - now)
+				ejectionEnds = time.After(next - now)
+			}
+			if next := m.expireSessions(now); next != 0 {
+				sessionsEnd = time.After(next - now)
 			}
 		})
 		m.Gate.Serve()

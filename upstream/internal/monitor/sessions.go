@@ -36,16 +36,37 @@ func (m *Monitor) updateSessions(r *record, t health.Transition, now time.Durati
 			until = now + min(m.cfg.DrainKeepsSessions, math.MaxInt64/2)
 		}
 		r.recent = recentResults{}
-		n.Sessions.Keep(until)
+		m.keepSessions(n, until)
 	case to != health.Probing && to != health.Draining && !t.To.Silent:
 		n.Sessions.Keep(0)
 	}
 }
 
-// keepThroughPause is for a member that was last heard from at the given time.
+// keepThroughPause is for a member that was last heard from at the given time. It needs m.mu.
 func (m *Monitor) keepThroughPause(n *member.Node, heardAt time.Duration) {
-	n.Sessions.Keep(heardAt + sessionWait)
-	time.AfterFunc(heardAt+sessionWait-m.Clock.Now(), m.Wake) // to move the sessions that wait for room
+	m.keepSessions(n, heardAt+sessionWait)
+}
+
+// keepSessions needs m.mu.
+func (m *Monitor) keepSessions(n *member.Node, until time.Duration) {
+	if n.Sessions.Keep(until); until != 0 {
+		m.keeping[n] = true
+		m.Wake()
+	}
+}
+
+// expireSessions moves the sessions that wait for a member whose time is up. It returns when the
+// next one's is, or 0. It needs m.mu.
+func (m *Monitor) expireSessions(now time.Duration) (next time.Duration) {
+	for n := range m.keeping {
+		if until := n.Sessions.Until(); until <= now {
+			delete(m.keeping, n)
+			m.Gate.MembersChanged()
+		} else if next == 0 || until < next {
+			next = until
+		}
+	}
+	return next
 }
 
 func (m *Monitor) endSessions(n *member.Node) {
@@ -62,6 +83,8 @@ func (m *Monitor) keptSessionFailed(r *record, client uint64, repeat bool) {
 	case r.recent.run < keptFailuresInARow && r.recent.failures < failuresBeforeSample:
 	case repeat:
 		r.node.Sessions.Drop(client)
+		m.Gate.MembersChanged()
+		m.Wake()
 	default:
 		m.endSessions(r.node)
 	}

@@ -3,6 +3,7 @@
 package route
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -96,6 +97,12 @@ func (r *Router) SetConnecting(n *member.Node, connecting bool) (changed bool) {
 		r.stale.Store(true)
 	}
 	return changed
+}
+
+// AnyFit reports whether some member was fit when the view was built.
+func (r *Router) AnyFit() bool {
+	v := r.view.Load()
+	return v != nil && slices.ContainsFunc(v.tiers, func(t *tier) bool { return len(t.fit) > 0 })
 }
 
 // Cheap reports whether a refresh takes only microseconds.
