@@ -58,7 +58,7 @@ type Config[T any] struct {
 	LoadBound float64
 
 	// OnEvent is called for each change of a member's state, in order, on a
-	// goroutine of the group. It may call any method except Close. See [LogEvents].
+	// goroutine of the group. It may call any method, even Close. See [LogEvents].
 	OnEvent func(Event)
 }
 

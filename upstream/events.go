@@ -28,7 +28,7 @@ type Event struct {
 // An eventQueue passes events to Config.OnEvent, so that a slow callback delays
 // no request.
 type eventQueue struct {
-	wake chan struct{} // nil if nobody listens
+	wake, ended chan struct{} // nil if nobody listens
 
 	mu      sync.Mutex
 	pending []Event // guarded by mu
@@ -44,6 +44,27 @@ func (q *eventQueue) add(n *member.Node, from, to health.State, reason string) {
 	q.pending = append(q.pending, event)
 	q.mu.Unlock()
 	pause.Wake(q.wake)
+}
+
+func (q *eventQueue) start(ctx context.Context, onEvent func(Event)) {
+	q.wake, q.ended = make(chan struct{}, 1), make(chan struct{})
+	go func() {
+		defer close(q.ended)
+		q.deliver(ctx, onEvent)
+	}()
+}
+
+// lastEventsWait is ample for a listener that logs. The wait has a limit because the listener
+// may be stuck, or may itself be the one that waits.
+const lastEventsWait = time.Second
+
+func (q *eventQueue) wait() {
+	if q.ended != nil {
+		select {
+		case <-q.ended:
+		case <-time.After(lastEventsWait):
+		}
+	}
 }
 
 // deliver runs until ctx has ended and the last event is delivered.

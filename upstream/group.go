@@ -112,8 +112,7 @@ func newCore(cfg settings, public func(*member.Node) any) *core {
 func (g *core) start() {
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	if g.cfg.onEvent != nil {
-		g.events.wake = make(chan struct{}, 1)
-		g.goroutines.Go(func() { g.events.deliver(g.ctx, g.cfg.onEvent) })
+		g.events.start(g.ctx, g.cfg.onEvent)
 	}
 	g.goroutines.Go(func() { g.monitor.Run(g.ctx) })
 	g.goroutines.Go(func() { g.monitor.WatchForHangs(g.ctx) })
@@ -130,8 +129,9 @@ func (g *core) checked(n *member.Node, err error) {
 }
 
 // Close wakes all waiters with [ErrClosed], and returns once the group's
-// goroutines have ended. Open leases can still be finished. Closing twice does
-// nothing.
+// goroutines have ended. It waits at most a second for Config.OnEvent, which then gets
+// the remaining events in the background. Open leases can still be finished. Closing
+// twice does nothing.
 func (g *Group[T]) Close() error {
 	g.updating.Lock()
 	g.router.Close()
@@ -144,5 +144,6 @@ func (g *Group[T]) Close() error {
 	g.gate.Serve()
 	g.stop()
 	g.goroutines.Wait()
+	g.events.wait()
 	return nil
 }

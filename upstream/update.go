@@ -103,7 +103,7 @@ func (g *core) setRooms(nodes []*member.Node) {
 }
 
 // WaitDrained waits until a member that is draining or removed has no open
-// lease. An ID that the group does not know has none. It is an error to wait for
+// lease, and nor has any earlier Instance of it. An ID that the group does not know has none. It is an error to wait for
 // a member that is not draining. Under Config.DrainKeepsSessions it first waits
 // until the member keeps no more sessions.
 func (g *Group[T]) WaitDrained(ctx context.Context, id string) error {

@@ -5,6 +5,7 @@ package member
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/upstream/internal/admission"
@@ -57,7 +58,8 @@ type Node struct {
 	diverted atomic.Int32
 	// unreachableMark is 1 + the member's answers when an attempt last found it
 	// unreachable, or 0. An answer changes that sum, and so clears the mark for free.
-	unreachableMark atomic.Int64
+	unreachableMark  atomic.Int64
+	unreachableAfter load.Stamp // how long that attempt took
 	// changed is closed at the next change of state. It is nil unless somebody waits.
 	changed     atomic.Pointer[chan struct{}]
 	lastError   atomic.Pointer[lastError]
@@ -130,8 +132,9 @@ func (n *Node) announceChange() {
 	}
 }
 
-// SetUnreachable records whether the latest failure was Unreachable.
-func (n *Node) SetUnreachable(unreachable bool) {
+// SetUnreachable records whether the latest failure was Unreachable, and how long it took.
+func (n *Node) SetUnreachable(unreachable bool, after time.Duration) {
+	n.unreachableAfter.Set(after)
 	var mark int64
 	if unreachable {
 		mark = 1 + n.Meter.Answers()
@@ -141,6 +144,14 @@ func (n *Node) SetUnreachable(unreachable bool) {
 
 // LastUnreachable reports whether the latest outcome was Unreachable.
 func (n *Node) LastUnreachable() bool { return n.unreachableMark.Load() == 1+n.Meter.Answers() }
+
+// quickRefusal is a round trip across a continent. A dial that times out takes far longer.
+const quickRefusal = 150 * time.Millisecond
+
+// RefusesQuickly reports whether the latest outcome was Unreachable, and was known at once.
+func (n *Node) RefusesQuickly() bool {
+	return n.LastUnreachable() && n.unreachableAfter.Get() < quickRefusal
+}
 
 // Divert sends so many of the next requests that choose this member to the next tier.
 func (n *Node) Divert(requests int32) { n.diverted.Store(requests) }

@@ -32,7 +32,7 @@ func (m *Monitor) Failed(n *member.Node, a *attempt.State, kind health.Kind) {
 	default:
 		return
 	}
-	n.SetUnreachable(kind == health.Unreachable)
+	n.SetUnreachable(kind == health.Unreachable, now-a.LeasedAt)
 	if policy := m.Router.Policy(); policy.FollowsLoad && !policy.UsesPeak {
 		n.Refusals.Add(now-a.LeasedAt, m.Latency.Average(), now)
 	}

@@ -3,7 +3,7 @@ package roster
 
 import (
 	"fmt"
-	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,7 +20,7 @@ type Roster struct {
 	mu       sync.Mutex              // guards the rest
 	nodes    []*member.Node          // sorted by ID; replaced, never modified
 	byID     map[string]*member.Node // the same nodes
-	retiring map[string]retiree      // removed members that had leases open
+	retiring map[string][]retiree    // by ID, the removed and replaced members that had leases open
 	drained  chan struct{}           // closed when a wait for draining should look again; may be nil
 }
 
@@ -47,7 +47,7 @@ func (c *Change) Empty() bool {
 
 // New returns an empty roster. public gives each new node its Public field.
 func New(public func(*member.Node) any) *Roster {
-	return &Roster{public: public, byID: map[string]*member.Node{}, retiring: map[string]retiree{}}
+	return &Roster{public: public, byID: map[string]*member.Node{}, retiring: map[string][]retiree{}}
 }
 
 // List returns the members, sorted by ID. Do not change the slice.
@@ -98,9 +98,9 @@ func (r *Roster) Replace(specs []member.Spec) Change {
 	}
 	change.Removed = append(change.Removed, old...)
 	for _, n := range change.Removed {
-		if r.byID[n.ID] == n { // or else it is replaced, and its leases are no load on the new instance
+		r.retiring[n.ID] = append(r.retiring[n.ID], retiree{n.Meter, n.Listing().Instance})
+		if r.byID[n.ID] == n { // or else it is replaced
 			delete(r.byID, n.ID)
-			r.retiring[n.ID] = retiree{n.Meter, n.Listing().Instance}
 		}
 	}
 	r.nodes = change.Nodes
@@ -121,11 +121,12 @@ func (r *Roster) Hold(id string, held bool) (Change, error) {
 
 // add needs r.mu.
 func (r *Roster) add(spec member.Spec) *member.Node {
-	meter := r.retiring[spec.ID].meter
-	if meter == nil || r.retiring[spec.ID].instance != spec.Instance {
-		meter = new(load.Meter)
+	meter, earlier := new(load.Meter), r.retiring[spec.ID]
+	// The leases of another instance are no load on this one.
+	if i := slices.IndexFunc(earlier, func(m retiree) bool { return m.instance == spec.Instance }); i >= 0 {
+		meter = earlier[i].meter
+		r.retiring[spec.ID] = slices.Delete(earlier, i, i+1)
 	}
-	delete(r.retiring, spec.ID)
 	n := member.New(spec, meter)
 	n.Public, r.byID[spec.ID] = r.public(n), n
 	return n
@@ -154,7 +155,11 @@ func (c *Change) relist(n *member.Node, spec member.Spec, held bool) {
 func (r *Roster) DropIdle() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.retiring, func(_ string, m retiree) bool { return m.meter.Idle() })
+	for id, earlier := range r.retiring {
+		if r.retiring[id] = slices.DeleteFunc(earlier, func(m retiree) bool { return m.meter.Idle() }); len(r.retiring[id]) == 0 {
+			delete(r.retiring, id)
+		}
+	}
 }
 
 // DrainPending returns nil if the member has no lease to wait for and can get none. Otherwise
@@ -162,14 +167,14 @@ func (r *Roster) DropIdle() {
 func (r *Roster) DrainPending(id string, now time.Duration) (again <-chan struct{}, keepsFor time.Duration, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	meter := r.retiring[id].meter
+	busy := slices.ContainsFunc(r.retiring[id], func(m retiree) bool { return !m.meter.Idle() })
 	if n := r.byID[id]; n != nil {
 		if n.State() != health.Draining {
 			return nil, 0, fmt.Errorf("upstream: member %q is not draining", redact.URL(id))
 		}
-		meter, keepsFor = n.Meter, n.Sessions.Until()-now
+		busy, keepsFor = busy || !n.Meter.Idle(), n.Sessions.Until()-now
 	}
-	if keepsFor <= 0 && (meter == nil || meter.Idle()) {
+	if keepsFor <= 0 && !busy {
 		return nil, 0, nil
 	}
 	if r.drained == nil {

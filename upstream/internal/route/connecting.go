@@ -5,7 +5,6 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/upstream/internal/health"
-	"github.com/rota/rota/upstream/internal/member"
 )
 
 // hasStandIn reports whether some member of t can take any work for one that is connecting.
@@ -15,11 +14,8 @@ func (r *Router) hasStandIn(t *tier) bool {
 	})
 }
 
-// avoids reports whether work should go to a peer in t rather than wait for n's connection.
-func (r *Router) avoids(n *member.Node, t *tier, key rota.Key) bool {
-	if !n.Connecting.Load() {
-		return false
-	}
+// avoidsConnecting reports whether work should go to a peer in t rather than wait for a connection.
+func (r *Router) avoidsConnecting(t *tier, key rota.Key) bool {
 	_, keyed := r.routingKey(key)
-	return !keyed && r.hasStandIn(t)
+	return t.connecting && !keyed && r.hasStandIn(t)
 }

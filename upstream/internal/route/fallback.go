@@ -95,7 +95,7 @@ func (r *Router) searchAll(v *view, req *Request, now time.Duration) (*member.No
 		if s.standard < Fit {
 			continue
 		}
-		if req.OnlyFit && !s.sawFull || s.onlyUnreachable {
+		if req.OnlyFit && !s.sawFull || s.onlyRefusing {
 			break
 		}
 		// Waiting for a member, or keeping the answer that one gave, is better than
@@ -103,7 +103,7 @@ func (r *Router) searchAll(v *view, req *Request, now time.Duration) (*member.No
 		if s.sawFull {
 			return nil, s.standard, NoRoom
 		}
-		s.onlyUnreachable = s.sawAny && req.Past.Arrived()
+		s.onlyRefusing = s.sawAny && req.Past.Arrived()
 	}
 	switch {
 	case len(v.tiers) == 0:

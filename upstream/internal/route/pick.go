@@ -44,9 +44,9 @@ func (r *Router) pickWithCare(v *view, req *Request, now time.Duration) error {
 	}
 	switch {
 	case req.First == nil:
-	case r.cfg.SlowStart != 0 && r.tooCold(req.First, req.Key, now):
+	case r.cfg.SlowStart != 0 && r.tooCold(req.First, req.tier, req.Key, now):
 		r.passOnCold(v, req)
-	case v.connecting && r.avoids(req.First, req.tier, req.Key):
+	case req.First.Connecting.Load() && r.avoidsConnecting(req.tier, req.Key):
 		req.First = nil
 	case r.cfg.Zone != "":
 		r.spillIfSlow(v, req, now)

@@ -23,9 +23,9 @@ type search struct {
 	now      time.Duration
 	standard Standard
 
-	// onlyUnreachable limits a last resort to the members that could not be reached. Such a member
-	// is not known to be worse: it gives no answer, or it has restarted since.
-	onlyUnreachable bool
+	// onlyRefusing limits a last resort to the members that refuse connections. Such a member
+	// is not known to be worse: it has restarted since, or trying it costs no time.
+	onlyRefusing bool
 
 	sawAny  bool // some member met the standard, even if it had been tried
 	sawFull bool // some member would have done, but had no room
@@ -66,13 +66,13 @@ const lastChoice = 1e-30
 // best returns the first member that will do in rendezvous order. For a key that order
 // is the same on every gateway and in every release.
 func (s *search) best(entries []entry, t *tier) (best *member.Node) {
-	least := math.Inf(1)
+	least, avoidsConnecting := math.Inf(1), s.router.avoidsConnecting(t, s.key)
 	for _, e := range entries {
 		draw, weight := rendezvous.Draw(s.seed, e.seed), float64(e.weight)
 		if !rendezvous.MayBeat(draw, weight, least) || !s.willDo(e.node, t) { // the first touches no member's state
 			continue
 		}
-		if s.router.avoids(e.node, t, s.key) {
+		if avoidsConnecting && e.node.Connecting.Load() {
 			weight *= lastChoice
 		}
 		if score := rendezvous.Score(draw, weight*s.router.warmth(e.node, s.now)); score < least {
@@ -83,7 +83,7 @@ func (s *search) best(entries []entry, t *tier) (best *member.Node) {
 }
 
 func (s *search) willDo(n *member.Node, t *tier) bool {
-	if !Meets(n, n.State(), s.standard) || s.onlyUnreachable && !n.LastUnreachable() {
+	if !Meets(n, n.State(), s.standard) || s.onlyRefusing && !n.RefusesQuickly() {
 		return false
 	}
 	if (s.standard == reachable || s.past.SkipsUnreachable()) && n.LastUnreachable() {

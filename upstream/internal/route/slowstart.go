@@ -14,10 +14,11 @@ import (
 // fraction f of its first choices, and the rest go to the fallback, where it
 // competes with f times its weight. That gives it just the share of that weight.
 
-// StartWarming begins a member's slow start.
+// StartWarming begins a member's slow start. Refresh the view afterwards.
 func (r *Router) StartWarming(n *member.Node, now time.Duration) {
 	if r.cfg.SlowStart > 0 {
 		n.WarmingSince.Set(now)
+		r.stale.Store(true) // it may have been the warmest
 	}
 }
 
@@ -34,10 +35,26 @@ func (r *Router) warming(n *member.Node) bool {
 	return r.cfg.SlowStart != 0 && r.warmth(n, r.clock.Coarse()) < 1
 }
 
-// tooCold reports whether a first choice should go to the fallback. Under a keyed
-// policy a key gets the same answer until the member is warm enough for it.
-func (r *Router) tooCold(n *member.Node, key rota.Key, now time.Duration) bool {
+// warmest returns the fit member that has been warming for longest, or nil.
+func (l level) warmest() (warmest *member.Node) {
+	for _, t := range l.tiers {
+		for _, e := range t.fit {
+			if warmest == nil || e.node.WarmingSince.Get() < warmest.WarmingSince.Get() {
+				warmest = e.node
+			}
+		}
+	}
+	return warmest
+}
+
+// tooCold reports whether a first choice from t should go to the fallback. Under a keyed
+// policy a key gets the same answer until the member is warm enough for it. Only a warmer
+// member can relieve n, so while all warm alike they keep their keys.
+func (r *Router) tooCold(n *member.Node, t *tier, key rota.Key, now time.Duration) bool {
 	warmth := r.warmth(n, now)
+	if warmth < 1 && t.warmest != nil {
+		warmth /= r.warmth(t.warmest, now)
+	}
 	// A fallback with the same ranking would often choose the member again, so there it decides alone.
 	_, keyed := key.Hash()
 	return warmth < 1 && (keyed && r.cfg.Policy.asFallback || mix.Fraction(mix.Stream(r.dice(key)^n.Seed, 1)) >= warmth)

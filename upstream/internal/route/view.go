@@ -21,15 +21,17 @@ type view struct {
 // A tier is the members of one priority that are not draining, or with zones those of
 // one priority and zone. The caller's own zone comes first.
 type tier struct {
-	priority int
-	zone     string                // "" if zones are ignored
-	remote   bool                  // the zone is not the caller's
-	picker   Picker                // passed from view to view, with its cursor
-	all      []entry               // for the fallback; in a remote tier, those of every remote zone
-	fit      []entry               // what the picker was given
-	given    map[*member.Node]bool // the same, if the picker is a user's own
-	weight   float64               // of fit
-	reach    float64               // the share of first choices for this tier and those before it
+	priority   int
+	zone       string                // "" if zones are ignored
+	remote     bool                  // the zone is not the caller's
+	picker     Picker                // passed from view to view, with its cursor
+	all        []entry               // for the fallback; in a remote tier, those of every remote zone
+	fit        []entry               // what the picker was given
+	given      map[*member.Node]bool // the same, if the picker is a user's own
+	weight     float64               // of fit
+	connecting bool                  // some member of its priority is
+	warmest    *member.Node          // of the fit members of its priority; may be nil
+	reach      float64               // the share of first choices for this tier and those before it
 }
 
 // An entry keeps what the fallback scans in one piece of memory.
@@ -61,7 +63,6 @@ func (r *Router) rebuild() {
 		if !m.Drains() {
 			byPriority[m.Priority] = append(byPriority[m.Priority], m)
 			weight += float64(m.Weight)
-			v.connecting = v.connecting || m.Node.Connecting.Load()
 		}
 	}
 	for _, priority := range slices.Sorted(maps.Keys(byPriority)) {
@@ -69,7 +70,10 @@ func (r *Router) rebuild() {
 		from := reach
 		reach = min(reach+headroom*level.fitWeight/level.weight, 1)
 		level.divide(from, reach)
+		warmest, connecting := level.warmest(), slices.ContainsFunc(byPriority[priority], func(m *member.Listing) bool { return m.Node.Connecting.Load() })
+		v.connecting = v.connecting || connecting
 		for _, t := range level.tiers {
+			t.warmest, t.connecting = warmest, connecting
 			updated = r.updatePicker(t, old) || updated
 		}
 		v.tiers = append(v.tiers, level.tiers...)
