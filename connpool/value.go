@@ -26,7 +26,20 @@ func isAddress(value any) bool {
 	}
 }
 
-// sameShallow is == for any two values of one type, also where == would panic.
+// pointsToAddress reports whether sameShallow follows a pointer of this type. It goes by the
+// type, because a value in an unexported field cannot be given to isAddress.
+func pointsToAddress(t reflect.Type) bool {
+	switch t.Elem() {
+	case reflect.TypeFor[url.URL](), reflect.TypeFor[url.Userinfo](), reflect.TypeFor[net.TCPAddr](),
+		reflect.TypeFor[net.UDPAddr](), reflect.TypeFor[net.UnixAddr](), reflect.TypeFor[net.IPAddr]():
+		return true
+	default:
+		return false
+	}
+}
+
+// sameShallow is == for any two values of one type, also where == would panic. It compares
+// the standard library's addresses by their contents.
 func sameShallow(a, b reflect.Value) bool {
 	switch a.Kind() {
 	case reflect.Struct:
@@ -47,6 +60,8 @@ func sameShallow(a, b reflect.Value) bool {
 			return a.IsNil() == b.IsNil()
 		}
 		return a.Elem().Type() == b.Elem().Type() && sameShallow(a.Elem(), b.Elem())
+	case reflect.Pointer:
+		return a.Equal(b) || !a.IsNil() && !b.IsNil() && pointsToAddress(a.Type()) && sameShallow(a.Elem(), b.Elem())
 	case reflect.Func, reflect.Map:
 		return a.Pointer() == b.Pointer()
 	default:

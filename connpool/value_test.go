@@ -13,6 +13,10 @@ func TestWhichValuesLeadToTheSameServer(t *testing.T) {
 		hosts []string
 		dial  func(string, string) (net.Conn, error)
 	}
+	type database struct {
+		url  *url.URL
+		addr net.Addr
+	}
 	// Each function makes its value anew, as discovery does.
 	values := []func() any{
 		func() any { return nil },
@@ -24,6 +28,11 @@ func TestWhichValuesLeadToTheSameServer(t *testing.T) {
 		func() any { return target{[]string{"a"}, net.Dial} },
 		func() any { return target{[]string{"b"}, net.Dial} },
 		func() any { return target{[]string{"a", "b"}, net.Dial} },
+		func() any { return database{} },
+		func() any { return database{url: &url.URL{Host: "a", User: url.UserPassword("me", "old")}} },
+		func() any { return database{url: &url.URL{Host: "a", User: url.UserPassword("me", "new")}} },
+		func() any { return database{addr: &net.TCPAddr{IP: net.IPv4(10, 0, 0, 1)}} },
+		func() any { return database{addr: &net.TCPAddr{IP: net.IPv4(10, 0, 0, 2)}} },
 	}
 	for i, a := range values {
 		for j, b := range values {
