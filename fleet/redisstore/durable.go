@@ -52,19 +52,22 @@ func isLiveReplica(value string) bool {
 	return err == nil && seconds < silentSeconds && strings.Contains(value, ",state=online,")
 }
 
-// checkSync reads the one setting that INFO lacks. Managed servers forbid CONFIG, and pass:
+// checkSync reads the settings that INFO lacks. Managed servers forbid CONFIG, and pass:
 // their append-only file at least outlives a crash of the process.
 func (s *Store) checkSync(ctx context.Context, conn *redis.Tx) error {
 	if s.configRefused.Load() {
 		return nil
 	}
-	config, err := conn.ConfigGet(ctx, "appendfsync").Result()
+	config, err := conn.ConfigGet(ctx, "*appendfsync*").Result()
 	if redis.HasErrorPrefix(err, "NOPERM") || errors.As(err, new(redis.Error)) && strings.HasPrefix(err.Error(), "ERR") {
 		s.configRefused.Store(true)
 		return nil
 	}
 	if policy, shown := config["appendfsync"]; shown && policy != "always" {
 		return fmt.Errorf(`%w: set "appendfsync always", not %q`, errUnsafe, policy)
+	}
+	if config["no-appendfsync-on-rewrite"] == "yes" { // it overrides "always" during each snapshot or rewrite
+		return fmt.Errorf(`%w: set "no-appendfsync-on-rewrite no"`, errUnsafe)
 	}
 	return err
 }

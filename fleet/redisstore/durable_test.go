@@ -38,6 +38,7 @@ func TestServerThatCanLoseAWriteIsRefusedWithTheSetting(t *testing.T) {
 		durable + "--rename-command INFO hidden": "INFO",
 		durable + "--maxmemory 1gb --maxmemory-policy allkeys-lru":  "maxmemory-policy noeviction",
 		durable + "--maxmemory 1gb --maxmemory-policy volatile-lru": "",
+		durable + "--no-appendfsync-on-rewrite yes":                 "no-appendfsync-on-rewrite no",
 		durable + "--maxmemory-policy allkeys-lru":                  "",
 		durable + "--rename-command CONFIG hidden":                  "",
 		durable + "--user default on nopass ~* +@all -config":       "",
