@@ -16,13 +16,14 @@ var (
 
 	// A password that was not escaped may have any character, so it runs to the last @. The
 	// user's name goes too, because a token is often given in its place.
-	userInURL = regexp.MustCompile(`(://)(?:[^/@\[:]*:(?:\d*[^\d/].*|\d*)|[^/]+)@`)
+	userInURL = regexp.MustCompile(`(://)(?:[^/\[:]*:(?:\d*[^\d/].*|/.*|\d*)|[^/]+)@`)
 	userAlone = regexp.MustCompile(`^([^:@/]*["'=(])?[^/@\[:"'=(]*:[^/].*@`) // as in user:password@host:80
 
 	// This is what is left before the first question mark, if that is inside a password.
 	cutPassword = regexp.MustCompile(`(://)[^/@\[:]*:\d*[^\d/@][^@]*$`)
 
-	parameter = regexp.MustCompile(`^[\w.%\[\]-]+=`)
+	parameter  = regexp.MustCompile(`^[\w.%\[\]-]+=`)
+	endsInPort = regexp.MustCompile(`:\d+$`)
 
 	// net/url repeats the start of a password that has a slash or the like.
 	portError = regexp.MustCompile(`invalid port ".*?" after host`)
@@ -56,7 +57,7 @@ func URL(url string) string {
 	if strings.Contains(query, "@") && cutPassword.MatchString(start) {
 		return cutPassword.ReplaceAllString(start, "${1}"+mark)
 	}
-	if query != "" && (strings.Contains(start, "/") || parameter.MatchString(query)) {
+	if query != "" && (strings.Contains(start, "/") || endsInPort.MatchString(start) || parameter.MatchString(query)) {
 		url = start + "?" + mark
 	}
 	if strings.Contains(url, "://") {
