@@ -63,6 +63,16 @@ func TestFileErrorsNameTheLineAndCause(t *testing.T) {
 	}
 }
 
+func TestFileErrorsShowNoPassword(t *testing.T) {
+	for _, line := range []string{
+		"http://me:hunter#2@b:80", "http://me:hunter 2@b:80", "b:80 weight=db://me:hunter@b", "b:80 max-in-flight=db://me:hunter@b",
+	} {
+		_, err := read(t, discovery.File(saved(t, line)))
+		require.ErrorContains(t, err, "line 1: ", line)
+		assert.NotContains(t, err.Error(), "hunter")
+	}
+}
+
 func TestLimitInTheFileReachesTheGroupAndFollowsEdits(t *testing.T) {
 	path := saved(t, "a:1 Max-In-Flight = 8 weight=2\nb:2\n")
 	w := startWatch(t, discovery.Map(discovery.File(path), func(u *url.URL) *url.URL { return u }), upstream.Weighted)

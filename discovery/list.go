@@ -33,15 +33,19 @@ func parseList(text string) ([]upstream.Member[*url.URL], error) {
 	number := 0
 	for line := range strings.Lines(lineEnds.Replace(text)) {
 		number++
-		line, _, _ = strings.Cut(strings.TrimPrefix(line, "\uFEFF"), "#")
-		fields := strings.Fields(spacedEquals.ReplaceAllString(line, "="))
+		entry, _, _ := strings.Cut(strings.TrimPrefix(line, "\uFEFF"), "#")
+		fields := strings.Fields(spacedEquals.ReplaceAllString(entry, "="))
 		if len(fields) == 0 {
 			continue
 		}
 		if err := refuseNginx(fields); err != nil {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
-		member, err := parseMember(fields[0], fields[1:])
+		u, err := parseTarget(fields[0], line)
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", number, err)
+		}
+		member, err := parseMember(u, fields[1:])
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("line %d: %w", number, err)
@@ -66,11 +70,17 @@ func refuseNginx(fields []string) error {
 		`as in "10.0.0.1:8080 weight=3" or "10.0.0.2:8080 backup", and write "drain" for "down"`)
 }
 
-func parseMember(target string, options []string) (m upstream.Member[*url.URL], err error) {
+// parseTarget reads a line's address. A space or # in a password ends the address before
+// its @, so what is left does not look like a password. The error then quotes none of it.
+func parseTarget(target, line string) (*url.URL, error) {
 	u, err := address.Parse(target)
-	if err != nil {
-		return m, err
+	if err != nil && strings.Count(line, "@") > strings.Count(target, "@") {
+		return nil, fmt.Errorf("the address, which may hold a password: %w", errors.Unwrap(err))
 	}
+	return u, err
+}
+
+func parseMember(u *url.URL, options []string) (m upstream.Member[*url.URL], err error) {
 	m = address.Member(u)
 	weighed := false
 	for _, option := range options {
@@ -88,7 +98,7 @@ func parseMember(target string, options []string) (m upstream.Member[*url.URL], 
 		case name == "weight":
 			weight, err := strconv.ParseUint(value, 10, 31)
 			if err != nil || weight > maxNumber {
-				return m, fmt.Errorf("%.40q must be weight=N, with a whole number from 0 to %d", option, maxNumber)
+				return m, fmt.Errorf("%.40q must be weight=N, with a whole number from 0 to %d", redact.URL(option), maxNumber)
 			}
 			m.Weight, m.Draining, weighed = int(weight), m.Draining || weight == 0, true
 		case name == "max-in-flight" && m.MaxInFlight != 0:
@@ -97,7 +107,7 @@ func parseMember(target string, options []string) (m upstream.Member[*url.URL], 
 			// 0 is refused: it could mean no limit, the usual limit, or no work as in weight=0.
 			limit, err := strconv.ParseUint(value, 10, 31)
 			if err != nil || limit == 0 || limit > maxNumber {
-				return m, fmt.Errorf("%.40q must be max-in-flight=N, with a whole number from 1 to %d; leave it out for the usual limit", option, maxNumber)
+				return m, fmt.Errorf("%.40q must be max-in-flight=N, with a whole number from 1 to %d; leave it out for the usual limit", redact.URL(option), maxNumber)
 			}
 			m.MaxInFlight = int(limit)
 		default:
