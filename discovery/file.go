@@ -139,10 +139,24 @@ func (s *fileSource) mayBeCut(v fileVersion) bool {
 }
 
 // renamedIntoPlace reports whether v is another file than before, and has not been written
-// to since its folder last changed. One that was deleted and made again has. It needs s.mu.
+// to since its folder last changed. One that was deleted and made again has, unless its only
+// write came in the same tick of the kernel's clock, which lasts some milliseconds. It needs s.mu.
 func (s *fileSource) renamedIntoPlace(v fileVersion) bool {
 	folder, err := os.Stat(filepath.Dir(s.path))
-	return err == nil && !os.SameFile(v.info, s.taken.info) && !v.info.ModTime().After(folder.ModTime())
+	return err == nil && !os.SameFile(v.info, s.taken.info) && !v.info.ModTime().After(folder.ModTime()) && !s.movedAside()
+}
+
+// movedAside reports whether the file that was last taken is now under another name in the
+// folder. A rename over it would have deleted it. It needs s.mu.
+func (s *fileSource) movedAside() bool {
+	if link, err := os.Lstat(s.path); err == nil && link.Mode()&os.ModeSymlink != 0 { // a link's old target may stay
+		return false
+	}
+	entries, _ := os.ReadDir(filepath.Dir(s.path)) // a folder that cannot be listed shows nothing
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		info, err := entry.Info()
+		return err == nil && os.SameFile(info, s.taken.info)
+	})
 }
 
 func readFile(path string) (v fileVersion, err error) {

@@ -60,6 +60,18 @@ func TestFileThatIsMadeAgainIsNotTakenForARenamedOne(t *testing.T) {
 	})
 }
 
+func TestFileThatWasMovedAsideIsNotTakenForARenamedOne(t *testing.T) {
+	withFile(t, func(t *testing.T, path string, source discovery.Source[*url.URL]) {
+		require.NoError(t, os.Rename(path, path+".old"))
+		write(t, path, "a:1\n")
+		write(t, path+".log", "") // now the folder is no older than the file, as after a rename
+		defer time.AfterFunc(time.Second, func() { write(t, path, twoBackends) }).Stop()
+		list, err := read(t, source)
+		require.NoError(t, err)
+		assert.Equal(t, both, list)
+	})
+}
+
 func TestFileIsNotReadWhileItsWriterHasItOpen(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux tells who has a file open")
