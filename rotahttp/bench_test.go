@@ -40,15 +40,20 @@ func (nothing) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: emptyBody{}, Request: r}, nil
 }
 
-// BenchmarkTransport is what a Transport adds to the one beneath it.
-func BenchmarkTransport(b *testing.B) {
+// transportOverNothing returns a transport whose backends answer at once, with no connections.
+func transportOverNothing(b *testing.B) *Transport {
 	backends, err := Backends("127.0.0.1:1", "127.0.0.1:2", "127.0.0.1:3", "127.0.0.1:4")
 	require.NoError(b, err)
 	t, err := NewTransport(backends, Config{})
 	require.NoError(b, err)
-	defer t.Close()
+	b.Cleanup(func() { require.NoError(b, t.Close()) })
 	t.sender.backends.newClient = func(*url.URL) (wire.Client, error) { return nothing{}, nil }
+	return t
+}
 
+// BenchmarkTransport is what a Transport adds to the one beneath it.
+func BenchmarkTransport(b *testing.B) {
+	t := transportOverNothing(b)
 	run := func(impl, method string, via http.RoundTripper) {
 		b.Run("impl="+impl, func(b *testing.B) {
 			request, err := http.NewRequestWithContext(b.Context(), method, "http://service/", nil)
@@ -71,6 +76,32 @@ func BenchmarkTransport(b *testing.B) {
 	run("GET", http.MethodGet, t)
 	run("POST", http.MethodPost, t)
 	run("floor:do-nothing-transport", http.MethodGet, nothing{})
+}
+
+// noClient is a response writer that keeps nothing.
+type noClient http.Header
+
+func (c noClient) Header() http.Header       { return http.Header(c) }
+func (noClient) WriteHeader(int)             {}
+func (noClient) Write(p []byte) (int, error) { return len(p), nil }
+
+// BenchmarkProxy is the cost of a proxied request, without the server and the connections.
+func BenchmarkProxy(b *testing.B) {
+	for _, cookie := range []string{"", "backend"} {
+		b.Run(fmt.Sprint("sticky=", cookie != ""), func(b *testing.B) {
+			handler := NewProxy(transportOverNothing(b), HandlerConfig{StickyCookie: cookie})
+			request, client := httptest.NewRequest(http.MethodGet, "/", nil), noClient{}
+			handler.ServeHTTP(client, request)
+			for _, cookie := range (&http.Response{Header: client.Header()}).Cookies() {
+				request.AddCookie(cookie)
+			}
+			b.ReportAllocs()
+			for b.Loop() {
+				clear(client)
+				handler.ServeHTTP(client, request)
+			}
+		})
+	}
 }
 
 // BenchmarkPOSTByBackends shows that a request's memory does not grow with the group. Every
