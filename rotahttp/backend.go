@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/url"
 
-	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/internal/protocol/address"
 	"github.com/rota/rota/upstream"
 )
@@ -22,14 +21,4 @@ func Backends(addresses ...string) ([]upstream.Member[*url.URL], error) {
 		members[i] = address.Member(u)
 	}
 	return members, nil
-}
-
-func checkBackend(u *url.URL) error {
-	if u != nil && u.Scheme == "unix" && u.Host == "" && u.Path != "" {
-		return nil
-	}
-	if u == nil || u.Host == "" || u.Path != "" && u.Path != "/" || u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "h2c" {
-		return fmt.Errorf("rotahttp: backend %q must be http://, https:// or h2c:// and a host, with no path, or unix:// and a path", redact.URL(u.Redacted()))
-	}
-	return nil
 }

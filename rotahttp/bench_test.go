@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota/internal/base/exhausted"
+	"github.com/rota/rota/rotahttp/internal/connect"
+	"github.com/rota/rota/rotahttp/internal/send"
 	"github.com/rota/rota/rotahttp/internal/wire"
 	"github.com/rota/rota/upstream"
 )
@@ -47,7 +49,9 @@ func transportOverNothing(b *testing.B) *Transport {
 	t, err := NewTransport(backends, Config{})
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, t.Close()) })
-	t.sender.backends.newClient = func(*url.URL) (wire.Client, error) { return nothing{}, nil }
+	t.clients = connect.NewClients(func(*url.URL) (wire.Client, error) { return nothing{}, nil })
+	t.shared = send.NewShared(t.clients, 64<<20)
+	t.sender = send.New(t.shared, t.sender.Settings())
 	return t
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+
+	"github.com/rota/rota/rotahttp/internal/connect"
 )
 
 // ByHost is an [http.RoundTripper] that chooses a transport by the host in a request's
@@ -17,7 +19,7 @@ type ByHost map[string]http.RoundTripper
 
 // RoundTrip sends the request with its host's transport.
 func (b ByHost) RoundTrip(r *http.Request) (*http.Response, error) {
-	for _, host := range []string{hostPort(r.URL), r.URL.Host, r.URL.Hostname(), ""} {
+	for _, host := range []string{connect.HostPort(r.URL), r.URL.Host, r.URL.Hostname(), ""} {
 		for key, transport := range b {
 			if transport != nil && strings.EqualFold(key, host) {
 				if key != "" && (r.URL.Port() == "" || host == r.URL.Host) { // another port may be another server

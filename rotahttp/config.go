@@ -13,6 +13,10 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/protocol/keyed"
+	"github.com/rota/rota/rotahttp/internal/connect"
+	"github.com/rota/rota/rotahttp/internal/loadreport"
+	"github.com/rota/rota/rotahttp/internal/probe"
+	"github.com/rota/rota/rotahttp/internal/send"
 	"github.com/rota/rota/upstream"
 )
 
@@ -131,7 +135,7 @@ type Config struct {
 const maxRetryBuffer = 512 << 20
 
 // resolve fills in the defaults and checks the result.
-func (c Config) resolve(loads *loadReader) (Config, error) {
+func (c Config) resolve(loads *loadreport.Reader) (Config, error) {
 	if min(c.DialTimeout, c.ResponseTimeout, c.IdleTimeout, c.MaxConnectionAge, c.BodyTimeout, c.Timeout) < 0 {
 		return c, fmt.Errorf("rotahttp: a timeout is negative: DialTimeout %v, ResponseTimeout %v, IdleTimeout %v, MaxConnectionAge %v, BodyTimeout %v, Timeout %v",
 			c.DialTimeout, c.ResponseTimeout, c.IdleTimeout, c.MaxConnectionAge, c.BodyTimeout, c.Timeout)
@@ -165,27 +169,48 @@ func (c Config) resolve(loads *loadReader) (Config, error) {
 		}
 	}
 	var err error
-	switch probe := &c.Group.Check.Probe; {
-	case c.HealthPath != "" && *probe != nil:
+	switch check := &c.Group.Check.Probe; {
+	case c.HealthPath != "" && *check != nil:
 		err = errors.New("rotahttp: set HealthPath or Group.Check.Probe, not both")
-	case c.HealthGRPC && (c.HealthPath != "" || *probe != nil):
+	case c.HealthGRPC && (c.HealthPath != "" || *check != nil):
 		err = errors.New("rotahttp: a gRPC health check cannot be combined with a health path or Group.Check.Probe")
 	case c.HealthService != "" && !c.HealthGRPC:
 		err = errors.New("rotahttp: a health service needs the gRPC health check to be on")
 	case c.HealthGRPC:
-		*probe = newGRPCProbe(c, loads)
+		*check = probe.GRPC(c.connector(), loads, c.HealthService)
 	case c.HealthPath != "":
-		*probe, err = newPathProbe(c, loads)
+		*check, err = probe.Path(c.connector(), loads, c.HealthPath)
 	}
 	return c, err
 }
 
-// bodyTimeout returns how long a response's body may be silent, or 0 for any time.
-func (c *Config) bodyTimeout(r *http.Response) time.Duration {
-	if c.BodyTimeout == 0 && r.ContentLength > 0 {
-		return 5 * time.Minute
+// serverError is the default of Config.Failed.
+func serverError(r *http.Response) bool {
+	return r.StatusCode >= http.StatusInternalServerError &&
+		r.StatusCode != http.StatusNotImplemented && r.StatusCode != http.StatusHTTPVersionNotSupported
+}
+
+// tooManyRequests is the default of Config.Busy.
+func tooManyRequests(r *http.Response) bool { return r.StatusCode == http.StatusTooManyRequests }
+
+// connector needs a resolved Config.
+func (c Config) connector() *connect.Connector {
+	return connect.New(connect.Config{
+		Base: c.Base, TLS: c.TLS, Dial: c.Dial, DialTimeout: c.DialTimeout,
+		IdleTimeout: c.IdleTimeout, MaxConnectionAge: c.MaxConnectionAge, UploadTime: c.ResponseTimeout,
+	})
+}
+
+// settings needs a resolved Config. It calls WrapAttempt, and leaves the group unset.
+func (c Config) settings(loads *loadreport.Reader) send.Settings {
+	return send.Settings{
+		Hedges: c.Group.Hedge.Ratio != 0, ActiveChecks: c.Group.Check.Probe != nil,
+		Key: c.Key, Repeatable: c.Repeatable, LongPoll: c.LongPoll,
+		Failed: c.Failed, Busy: c.Busy, Retry: c.Retry,
+		Timeout: c.Timeout, ResponseTimeout: c.ResponseTimeout, BodyTimeout: c.BodyTimeout,
+		RetryBuffer: c.RetryBuffer, DisableRescue: c.DisableRescue,
+		Wrapped: send.Wrap(c.WrapAttempt), Loads: loads,
 	}
-	return c.BodyTimeout
 }
 
 // connectionSetting names a setting for rota's own connections that is in use, or returns "".

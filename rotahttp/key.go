@@ -2,9 +2,9 @@ package rotahttp
 
 import (
 	"net/http"
-	"net/netip"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/rotahttp/internal/proxy"
 )
 
 // HeaderKey returns a [Config.Key] that is the value of a header. Here and in the
@@ -39,12 +39,7 @@ func PathKey(r *http.Request) rota.Key { return rota.StringKey(r.URL.Path) }
 // ClientKey is a [Config.Key] that is the client's IP address, as text. It looks
 // past [HandlerConfig.TrustedProxies].
 func ClientKey(r *http.Request) rota.Key {
-	var client netip.Addr
-	if v := visitOf(r.Context()); v != nil {
-		client = v.client
-	} else {
-		client = peerOf(r)
-	}
+	client := proxy.ClientAddr(r)
 	if !client.IsValid() {
 		return rota.NoKey
 	}

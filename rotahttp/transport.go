@@ -6,12 +6,12 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/rota/rota/rotahttp/internal/connect"
+	"github.com/rota/rota/rotahttp/internal/loadreport"
+	"github.com/rota/rota/rotahttp/internal/send"
 	"github.com/rota/rota/rotahttp/internal/wire"
-	"github.com/rota/rota/rotahttp/internal/wire/nethttp"
 	"github.com/rota/rota/upstream"
 )
-
-type lease = upstream.Lease[*url.URL]
 
 // A Transport is an [http.RoundTripper] that sends each request to one of a group
 // of backends. It replaces the scheme and host of the request's URL, and leaves
@@ -44,49 +44,49 @@ type lease = upstream.Lease[*url.URL]
 //   - A request body that is stalled in Read is closed when the read returns, or after 250 ms.
 //   - HTTP/2 request headers are all sent in full, which takes more bytes and less CPU.
 //   - With GODEBUG=http2client=0, h2c backends are refused.
-type Transport struct{ sender sender }
+type Transport struct {
+	sender  *send.Sender // has the settings
+	shared  *send.Shared
+	clients *connect.Clients
+	zone    string
+}
 
 // NewTransport returns a transport for the given backends, which may be none.
 // Each value is a URL as [Backends] makes them. Close the transport when done.
 func NewTransport(backends []upstream.Member[*url.URL], cfg Config) (*Transport, error) {
-	loads, err := newLoadReader(cfg)
+	loads, err := loadreport.NewReader(cfg.Group.Policy, cfg.LoadMetric)
 	if err != nil {
 		return nil, err
 	}
 	if cfg, err = cfg.resolve(loads); err != nil {
 		return nil, err
 	}
-	t := &Transport{sender: sender{cfg: cfg, loads: loads}}
-	s := &t.sender
-	via := newConnector(&s.cfg)
+	via := cfg.connector()
 	for _, backend := range backends {
-		if err := via.check(backend.Value); err != nil {
+		if err := via.Check(backend.Value); err != nil {
 			return nil, err
 		}
 	}
-	s.buffers.Bytes = int64(cfg.RetryBufferTotal)
-	if cfg.WrapAttempt != nil {
-		s.wrapped = cfg.WrapAttempt(attemptSender{})
-	}
-	s.backends.init(via)
-	s.open.init()
-	if s.group, err = upstream.New(backends, cfg.Group); err != nil {
+	settings := cfg.settings(loads)
+	if settings.Group, err = upstream.New(backends, cfg.Group); err != nil {
 		return nil, err
 	}
-	loads.setGroup(s.group)
-	return t, nil
+	loads.SetGroup(settings.Group)
+	clients := via.Clients()
+	shared := send.NewShared(clients, cfg.RetryBufferTotal)
+	return &Transport{sender: send.New(shared, settings), shared: shared, clients: clients, zone: cfg.Group.Zone}, nil
 }
 
 // Group returns the transport's group, for updates and statistics. A removed
 // backend finishes its requests, and its connections are then closed.
-func (t *Transport) Group() *upstream.Group[*url.URL] { return t.sender.group }
+func (t *Transport) Group() *upstream.Group[*url.URL] { return t.sender.Settings().Group }
 
 // Close refuses new requests, and those that wait for a backend with room, with
 // [upstream.ErrClosed]. It stops the health checks. Requests that a backend has go on,
 // with no retry, and their connections close when they end.
 func (t *Transport) Close() error {
-	err := t.sender.group.Close()
-	t.sender.backends.wait()
+	err := t.Group().Close()
+	t.clients.Wait()
 	return err
 }
 
@@ -94,20 +94,12 @@ func (t *Transport) Close() error {
 // Unlike [http.Server.Shutdown] it also waits for tunnels, such as WebSockets, so call it
 // after that. If ctx ends first, it closes the tunnels and returns the context's error.
 func (t *Transport) Shutdown(ctx context.Context) error {
-	err := t.sender.open.wait(ctx)
+	err := t.shared.Drain(ctx)
 	return cmp.Or(err, t.Close())
 }
 
 // CloseIdleConnections closes the connections that have no request.
-func (t *Transport) CloseIdleConnections() {
-	if base := t.sender.cfg.Base; base != nil {
-		nethttp.Base{RoundTripper: base}.CloseIdle()
-		return
-	}
-	for client := range t.sender.backends.clients {
-		client.CloseIdle()
-	}
-}
+func (t *Transport) CloseIdleConnections() { t.clients.CloseIdle() }
 
 // RoundTrip sends the request. When no retry is left it returns the last response
 // that any backend gave, and an error only if none did. The backend counts as
@@ -118,7 +110,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		wire.CloseBody(r)
 		return nil, err
 	}
-	result := t.sender.send(r, options{})
-	t.noteRedirect(r, result.response)
-	return result.response, result.err
+	result := t.sender.Send(r, send.Options{})
+	t.noteRedirect(r, result.Response)
+	return result.Response, result.Err
 }

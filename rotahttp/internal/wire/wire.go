@@ -3,8 +3,10 @@
 package wire
 
 import (
+	"errors"
 	"io"
 	"net/http"
+	"time"
 )
 
 // A Client holds the connections to one backend. It is safe for concurrent use.
@@ -70,6 +72,14 @@ func CloseBody(r *http.Request) {
 	}
 }
 
+// CloseWrite ends the sending half of a tunnel, if conn can do that.
+func CloseWrite(conn io.Writer) error {
+	if conn, ok := conn.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
 // HasBody reports whether a request has a body to send.
 func HasBody(r *http.Request) bool { return r.Body != nil && r.Body != http.NoBody }
 
@@ -92,6 +102,10 @@ func IsBuffered(body io.Reader) bool {
 
 // MaxHeaderBytes limits the head of a response. Browsers stop at a quarter of it.
 const MaxHeaderBytes = 1 << 20
+
+// LongPause is a gap in a body that is more than the network's or the scheduler's
+// doing. It is above TCP's least wait before it sends a lost packet again, 200 ms.
+const LongPause = 250 * time.Millisecond
 
 // Safe reports whether a method only reads (RFC 9110, 9.2.1).
 func Safe(method string) bool {

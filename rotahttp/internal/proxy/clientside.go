@@ -1,0 +1,160 @@
+package proxy
+
+import (
+	"io"
+	"maps"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/rota/rota/internal/base/eof"
+	"github.com/rota/rota/rotahttp/internal/loadreport"
+)
+
+// A clientSide is the proxy's dealings with its client, for one request. Its Read
+// and Close are the request's body.
+type clientSide struct {
+	writer     http.ResponseWriter
+	request    *http.Request
+	stallLimit time.Duration // for a client that takes none of the response; 0 is none
+	hidesLoad  bool          // the backends' load reports are for the proxy alone
+
+	// mu orders the interim responses, which come from other goroutines, before the final one.
+	mu           sync.Mutex
+	final        bool // guarded by mu
+	owesContinue atomic.Bool
+
+	reading          sync.Mutex   // held during a read of the body
+	readEdges        atomic.Int64 // rises as each read begins and ends, so it is odd during one
+	bodyDone, closed atomic.Bool
+	onBodyDone       func() // may be nil
+}
+
+func newClientSide(w http.ResponseWriter, r *http.Request) *clientSide {
+	c := &clientSide{writer: w, request: r}
+	if r.ContentLength == 0 || r.Body == nil {
+		c.bodyDone.Store(true)
+	} else if r.ProtoMajor == 1 && httpguts.HeaderValuesContainsToken(r.Header["Expect"], "100-continue") {
+		c.owesContinue.Store(true)
+	}
+	return c
+}
+
+// body returns the request's body, or nil if it has none.
+func (c *clientSide) body() io.ReadCloser {
+	if c.bodyDone.Load() {
+		return nil
+	}
+	return c
+}
+
+// filterTrailer gives out a trailer of its own, without the fields that the header
+// could not have had either. The server fills in the request's at the body's end.
+func (c *clientSide) filterTrailer(out *http.Request, untrusted bool) {
+	if len(out.Trailer) == 0 {
+		return
+	}
+	from, to := out.Trailer, http.Header{}
+	c.onBodyDone = func() {
+		clear(to)
+		copyEndToEnd(to, from, c.request.Header["Connection"], untrusted)
+		delete(to, idHeader)
+	}
+	c.onBodyDone()
+	out.Trailer = to
+}
+
+func (c *clientSide) Read(p []byte) (int, error) {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	if c.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	if c.owesContinue.Load() {
+		c.Interim(http.StatusContinue, nil) // the server would send it too, but without c.mu
+	}
+	c.readEdges.Add(1)
+	n, err := c.request.Body.Read(p)
+	c.readEdges.Add(1)
+	if eof.Is(err) && !c.bodyDone.Swap(true) && c.onBodyDone != nil {
+		c.onBodyDone()
+	}
+	return n, err
+}
+
+// Close leaves the body to the server, whose own Close can block.
+func (c *clientSide) Close() error { return nil }
+
+// Interim implements [wire.InterimHandler]. An HTTP/1.0 client would take a 1xx for
+// the final response, so it gets none (RFC 9110, 15.2).
+func (c *clientSide) Interim(status int, header http.Header) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.final || !c.request.ProtoAtLeast(1, 1) {
+		return
+	}
+	if status == http.StatusContinue {
+		c.owesContinue.Store(false)
+	}
+	fields := c.writer.Header()
+	forFinal := maps.Clone(fields) // as set by the handlers around the proxy
+	clear(fields)
+	copyEndToEnd(fields, header, header["Connection"], false)
+	delete(fields, idHeader)
+	if c.hidesLoad {
+		loadreport.Drop(fields)
+	}
+	// When a client leaves, an HTTP/2 server returns from WriteHeader while another
+	// goroutine still reads the map. This field is never sent in a 1xx, and to remove it
+	// the server copies the map.
+	fields["Content-Length"] = nil
+	stream := newStreamWriter(c.writer, c.stallLimit) // the attempt, and so its timeout, waits for this write
+	stream.writeInterim(status)
+	stream.close()
+	clear(fields)
+	maps.Copy(fields, forFinal)
+}
+
+// beginFinal must come before any use of the writer for the final response.
+func (c *clientSide) beginFinal() {
+	c.endInterims()
+	// On a connection that it means to keep, an HTTP/1 server would first wait for
+	// the rest of the body and throw it away.
+	if !c.bodyDone.Load() {
+		c.closeAfterResponse()
+	}
+}
+
+func (c *clientSide) endInterims() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.final = true
+}
+
+func (c *clientSide) closeAfterResponse() {
+	if c.request.ProtoMajor == 1 {
+		c.writer.Header().Set("Connection", "close")
+	}
+}
+
+// abort ends a response that has begun, so that the client cannot take it for whole.
+func (c *clientSide) abort() {
+	control := http.NewResponseController(c.writer)
+	_ = control.Flush()
+	if !c.request.ProtoAtLeast(1, 1) {
+		// Here a body may end with an orderly close, so only a reset shows the break.
+		if conn, _, err := control.Hijack(); err == nil {
+			if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
+				_ = tcp.SetLinger(0)
+			}
+			conn.Close()
+			return
+		}
+	}
+	if c.request.Context().Value(http.ServerContextKey) != nil { // only a server recovers from it
+		panic(http.ErrAbortHandler)
+	}
+}

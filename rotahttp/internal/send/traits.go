@@ -1,0 +1,113 @@
+package send
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/rotahttp/internal/grpchttp"
+	"github.com/rota/rota/rotahttp/internal/wire"
+)
+
+// traits are what the user's functions, and the request itself, say about a request.
+type traits struct {
+	key        rota.Key
+	repeatable bool // it is safe to send twice
+	longPoll   bool
+	grpc       grpchttp.Kind
+	deadline   time.Time // the caller's, from its context or grpc-timeout; may be zero
+}
+
+var (
+	errNoURL     = errors.New("rotahttp: the request has no URL")
+	errBodyTaken = errors.New("rotahttp: Key, Repeatable or LongPoll has read the request's body and not put it back")
+)
+
+// inspect returns r's traits, and the request to send. The user's functions may read the
+// body if they put another in its place, so they get a copy of a request that has one.
+// After an error or a panic, the body is closed.
+func (s *Settings) inspect(r *http.Request) (*http.Request, traits, error) {
+	if r.URL == nil {
+		wire.CloseBody(r)
+		return r, traits{}, errNoURL
+	}
+	if !wire.HasBody(r) || s.Key == nil && s.Repeatable == nil && s.LongPoll == nil {
+		return r, s.traitsOf(r), nil
+	}
+	lent, handedOn := &lentBody{body: r.Body}, false
+	defer func() {
+		if !handedOn {
+			_ = lent.Close()
+		}
+	}()
+	r = new(*r)
+	r.Body = lent
+	t := s.traitsOf(r)
+	switch same, _ := r.Body.(*lentBody); {
+	case same == lent && lent.read:
+		return r, t, errBodyTaken
+	case same == lent:
+		handedOn = true
+	case wire.HasBody(r):
+		r.Body, handedOn = replacedBody{r.Body, lent}, true
+	}
+	return r, t, nil
+}
+
+func (s *Settings) traitsOf(r *http.Request) (t traits) {
+	if kind := grpchttp.KindOf(r.Header); kind != grpchttp.None && r.Method == http.MethodPost {
+		t.grpc, t.deadline = kind, grpchttp.Deadline(r.Header)
+	}
+	// A wire client can see this deadline pass before the context does.
+	if deadline, ok := r.Context().Deadline(); ok && (t.deadline.IsZero() || deadline.Before(t.deadline)) {
+		t.deadline = deadline
+	}
+	t.repeatable = wire.Safe(r.Method) || s.Repeatable != nil && s.Repeatable(r)
+	t.longPoll = s.LongPoll != nil && s.LongPoll(r)
+	if s.Key != nil {
+		t.key = s.Key(r)
+	}
+	return t
+}
+
+// A lentBody is the caller's body as the user's functions get it.
+type lentBody struct {
+	body    io.ReadCloser
+	read    bool // some bytes have been taken
+	closing sync.Once
+}
+
+func (b *lentBody) Read(p []byte) (int, error) {
+	n, err := b.body.Read(p)
+	b.read = b.read || n > 0
+	return n, err
+}
+
+func (b *lentBody) Close() (err error) {
+	b.closing.Do(func() { err = b.body.Close() })
+	return err
+}
+
+// A replacedBody has taken the place of another body, which must be closed too.
+type replacedBody struct {
+	io.ReadCloser
+	original io.Closer
+}
+
+func (b replacedBody) Close() error { return errors.Join(b.ReadCloser.Close(), b.original.Close()) }
+
+var errNoTLS = errors.New("the request is for an https URL, and the backend has no TLS; list the backend as https://, or ask for http://")
+
+// needsTLS reports whether a program has asked for https. A request that a server received
+// as "GET https://..." has had its TLS, unless the program has changed its URL since.
+func needsTLS(r *http.Request) bool {
+	if r.URL.Scheme != "https" && r.URL.Scheme != "wss" {
+		return false
+	}
+	received, err := url.ParseRequestURI(r.RequestURI)
+	return err != nil || received.Scheme != r.URL.Scheme || received.Host != r.URL.Host
+}

@@ -1,0 +1,179 @@
+// Package statuspage shows a group's members to operators, as HTML or JSON.
+package statuspage
+
+import (
+	_ "embed"
+	"encoding/json"
+	"html/template"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rota/rota/internal/base/redact"
+	"github.com/rota/rota/rotahttp/internal/requeststats"
+	"github.com/rota/rota/upstream"
+)
+
+//go:embed status.html
+var statusHTML string
+
+// New returns the handler for a group. requests may be nil.
+func New[T any](group *upstream.Group[T], requests func() requeststats.Snapshot) http.Handler {
+	page := template.Must(template.New("status").Funcs(template.FuncMap{"since": since}).Parse(statusHTML))
+	shares := newShares(group.Stats())
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			header.Set("Allow", "GET, HEAD")
+			http.Error(w, "the status is read-only", http.StatusMethodNotAllowed)
+			return
+		}
+		header.Set("Cache-Control", "no-store")
+		header.Set("X-Content-Type-Options", "nosniff")
+		report := shares.report(group.Stats)
+		report.totalsStatus = totalsStatus(group.Totals())
+		report.List = listStatus(group.ListStats())
+		if requests != nil {
+			report.addRequests(requests())
+		}
+		if strings.HasSuffix(r.URL.Path, ".json") || strings.Contains(r.Header.Get("Accept"), "application/json") {
+			header.Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(report)
+			return
+		}
+		header.Set("Content-Type", "text/html; charset=utf-8")
+		header.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
+		_ = page.Execute(w, report)
+	})
+}
+
+type statusReport struct {
+	Healthy       int             `json:"healthy"`
+	WindowSeconds float64         `json:"window_seconds"` // over which the shares were counted
+	Backends      []backendStatus `json:"backends"`
+	List          listStatus      `json:"list"`
+	totalsStatus
+	Responses map[string]uint64 `json:"responses,omitempty"`
+	Latency   []bucketStatus    `json:"latency,omitempty"`
+}
+
+type listStatus struct {
+	UpdatedAt  time.Time `json:"updated_at,omitzero"`
+	StaleSince time.Time `json:"stale_since,omitzero"`
+	Error      string    `json:"error"`
+}
+
+// since says how long ago something was, for the page.
+func since(t time.Time) string { return time.Since(t).Round(time.Second).String() }
+
+type totalsStatus struct {
+	Retries        uint64 `json:"retries"`
+	Rescues        uint64 `json:"rescues"`
+	Hedges         uint64 `json:"hedges"`
+	BudgetRefusals uint64 `json:"budget_refusals"`
+	Queued         int    `json:"queued"`
+	Shed           uint64 `json:"shed"`
+	Shedding       bool   `json:"shedding"`
+}
+
+type bucketStatus struct {
+	AtMostMS int64   `json:"at_most_ms"`
+	Percent  float64 `json:"percent"`
+}
+
+func (r *statusReport) addRequests(s requeststats.Snapshot) {
+	r.Responses = s.Responses
+	for _, bucket := range s.Latency {
+		r.Latency = append(r.Latency, bucketStatus{bucket.AtMost.Milliseconds(), 100 * float64(bucket.Requests) / float64(max(s.Requests, 1))})
+		if bucket.Requests == s.Requests {
+			break // the rest say the same
+		}
+	}
+}
+
+type backendStatus struct {
+	ID           string         `json:"id"`
+	State        upstream.State `json:"state"`
+	Reason       string         `json:"reason"`
+	Weight       int            `json:"weight"`
+	Priority     int            `json:"priority"`
+	SharePercent float64        `json:"share_percent"`
+	InFlight     int            `json:"in_flight"`
+	Limit        *int           `json:"limit"` // nil for none, since 0 is a limit too
+	LimitReason  string         `json:"limit_reason"`
+	LatencyMS    float64        `json:"latency_ms"`
+	Picks        uint64         `json:"picks"`
+	Failures     uint64         `json:"failures"`
+	Busy         uint64         `json:"busy"`
+	Abandoned    uint64         `json:"abandoned"`
+	Ejections    uint64         `json:"ejections"`
+	Name         string         `json:"name"`
+	Zone         string         `json:"zone"`
+	Idle         string         `json:"idle"`
+	LastError    string         `json:"last_error"`
+	LastErrorAt  time.Time      `json:"last_error_at,omitzero"`
+}
+
+// shares works out who got the recent picks, since totals would go on showing a
+// dead backend with its old share. Samples are taken only when somebody looks.
+type shares struct {
+	mu           sync.Mutex
+	older, newer sample
+}
+
+type sample struct {
+	at    time.Time
+	picks map[string]uint64
+}
+
+const sampleEvery = 5 * time.Second
+
+func newSample(stats []upstream.Stats) sample {
+	s := sample{time.Now(), make(map[string]uint64, len(stats))}
+	for _, member := range stats {
+		s.picks[member.ID] = member.Picks
+	}
+	return s
+}
+
+func newShares(stats []upstream.Stats) *shares {
+	s := newSample(stats)
+	return &shares{older: s, newer: s}
+}
+
+func (s *shares) report(read func() []upstream.Stats) statusReport {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats := read()
+	if time.Since(s.newer.at) >= sampleEvery {
+		s.older, s.newer = s.newer, newSample(stats)
+	}
+	recent := func(member upstream.Stats) float64 {
+		if before := s.older.picks[member.ID]; before <= member.Picks {
+			return float64(member.Picks - before)
+		}
+		return float64(member.Picks) // it was removed and added again
+	}
+	var total float64
+	for _, member := range stats {
+		total += recent(member)
+	}
+	report := statusReport{WindowSeconds: time.Since(s.older.at).Seconds(), Backends: make([]backendStatus, len(stats))}
+	ids := redact.IDs{}
+	for i, m := range stats {
+		if m.State == upstream.Healthy {
+			report.Healthy++
+		}
+		report.Backends[i] = backendStatus{
+			ID: ids.Show(m.ID), State: m.State, Reason: m.Reason, Weight: m.Weight, Priority: m.Priority,
+			SharePercent: 100 * recent(m) / max(total, 1), InFlight: m.InFlight, LatencyMS: m.Latency.Seconds() * 1000,
+			Picks: m.Picks, Failures: m.Failures, Busy: m.Busy, Abandoned: m.Abandoned, Ejections: m.Ejections, LimitReason: m.LimitReason,
+			Name: m.Name, Zone: m.Zone, Idle: m.Idle, LastError: m.LastError, LastErrorAt: m.LastErrorAt,
+		}
+		if m.LimitReason != "" {
+			report.Backends[i].Limit = new(m.Limit)
+		}
+	}
+	return report
+}

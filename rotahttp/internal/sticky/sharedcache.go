@@ -1,0 +1,104 @@
+package sticky
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// keepFromSharedCaches reports whether a response may carry a client's own cookie, and
+// if so makes it private. Set-Cookie alone stops no cache (RFC 9111, section 7.3).
+//
+// A response that its backend means to be shared is left alone. A CDN that strips cookies
+// from requests for files could otherwise never store one. But if the backend sets a cookie
+// too, it may be starting a session, which must stay there.
+func keepFromSharedCaches(method string, r *http.Response) bool {
+	if r.Header == nil {
+		r.Header = http.Header{}
+	}
+	h, read := r.Header, method == http.MethodGet || method == http.MethodHead
+	switch {
+	case r.StatusCode == http.StatusSwitchingProtocols:
+		return true
+	case read && h["Set-Cookie"] == nil && meantToBeShared(h):
+		return false
+	}
+	for name := range h {
+		if overridesCacheControl(name) {
+			delete(h, name)
+		}
+	}
+	control := directives(h["Cache-Control"])
+	if hasDirective(control, "no-store") || !read && control == nil && h["Expires"] == nil {
+		return true // no cache stores it as it is
+	}
+	control = slices.DeleteFunc(control, func(d string) bool {
+		name, _, _ := strings.Cut(strings.ToLower(d), "=")
+		return name == "public" || name == "s-maxage" || name == "private" // which may name only some fields
+	})
+	h["Cache-Control"] = []string{strings.Join(append(control, "private"), ", ")}
+	return true
+}
+
+// overridesCacheControl reports whether some shared caches obey a field in place of Cache-Control.
+func overridesCacheControl(name string) bool {
+	return strings.HasSuffix(name, "-Cache-Control") || name == "Surrogate-Control" || name == "X-Accel-Expires"
+}
+
+// meantToBeShared reports whether a response gives shared caches a time for which to serve it.
+func meantToBeShared(h http.Header) bool {
+	for name, values := range h {
+		if overridesCacheControl(name) {
+			if seconds, _ := sharedLifetime(directives(values)); seconds > 0 {
+				return true
+			}
+		}
+	}
+	if seconds, stated := sharedLifetime(directives(h["Cache-Control"])); stated || h["Expires"] == nil {
+		return seconds > 0
+	}
+	expires, err := http.ParseTime(h.Get("Expires"))
+	return err == nil && time.Until(expires) > 0
+}
+
+func sharedLifetime(control []string) (seconds int64, stated bool) {
+	if hasDirective(control, "private") || hasDirective(control, "no-store") || hasDirective(control, "no-cache") {
+		return 0, true
+	}
+	for _, prefix := range []string{"s-maxage=", "max-age="} {
+		if i := slices.IndexFunc(control, func(d string) bool { return hasPrefixFold(d, prefix) }); i >= 0 {
+			seconds, _ = strconv.ParseInt(strings.Trim(control[i][len(prefix):], `"`), 10, 64)
+			return seconds, true
+		}
+	}
+	return 0, false
+}
+
+func hasDirective(control []string, name string) bool {
+	return slices.ContainsFunc(control, func(d string) bool { return strings.EqualFold(d, name) })
+}
+
+// directives splits a field at the commas that are outside quotes. It leaves out a
+// directive whose quote never ends, since that would swallow any that were added.
+func directives(lines []string) (all []string) {
+	for _, line := range lines {
+		line += ","
+		start, quoted := 0, false
+		for i := 0; i < len(line); i++ {
+			switch c := line[i]; {
+			case c == '\\' && quoted:
+				i++
+			case c == '"':
+				quoted = !quoted
+			case c == ',' && !quoted:
+				if d := strings.TrimSpace(line[start:i]); d != "" {
+					all = append(all, d)
+				}
+				start = i + 1
+			}
+		}
+	}
+	return all
+}
