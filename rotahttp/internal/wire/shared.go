@@ -18,6 +18,9 @@ type Shared struct {
 	// a large group would find most of its pools empty.
 	Heads, Pieces sync.Pool
 
+	// ExtraWindows is how many bytes the HTTP/2 client's streams may hold beyond their first windows.
+	ExtraWindows atomic.Int64
+
 	// MaxOpen is how many connections may be open before a new one closes idle ones.
 	MaxOpen int
 	// Clients yields the clients whose idle connections may be closed.

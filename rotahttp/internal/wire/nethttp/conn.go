@@ -13,14 +13,9 @@ import (
 	"github.com/rota/rota/rotahttp/internal/wire"
 )
 
-const (
-	// streamWindow is how much of a response may wait for a caller that has stopped
-	// reading. It also limits a download to that much in each round trip.
-	streamWindow = 256 << 10
-	// The streams of a connection share a window of 1 GiB. So many cannot fill it, and
-	// so stalled downloads never hold up another.
-	maxStreams = 2048
-)
+// The streams of a connection share a window of 1 GiB. So many cannot fill it, even with
+// maxExtraWindows, and so stalled downloads never hold up another.
+const maxStreams = 2048
 
 // A conn is one HTTP/2 connection.
 type conn struct {
@@ -43,7 +38,7 @@ func dial(ctx context.Context, p *pool) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := newSocket(nc)
+	s := newSocket(nc, newWindows(&p.cfg.Shared.ExtraWindows))
 	c := &conn{pool: p, socket: s, tls: s.raw.Open(nc, p.cfg.Shared), retireAt: lifetime.End(p.cfg.MaxAge)}
 	if c.ClientConn, err = speakHTTP2(ctx, s, p.cfg.IdleTimeout); err != nil {
 		_ = s.Close()
@@ -62,7 +57,7 @@ func speakHTTP2(ctx context.Context, nc net.Conn, idleTimeout time.Duration) (*h
 		MaxResponseHeaderBytes: wire.MaxHeaderBytes,
 		DisableCompression:     true,
 		HTTP2: &http.HTTP2Config{
-			MaxReceiveBufferPerStream: streamWindow,
+			MaxReceiveBufferPerStream: maxWindow,
 			// No field fits in this table, so none is remembered. Request IDs and many clients'
 			// cookies would only pass through it, which takes 8% of a small request's CPU time.
 			MaxEncoderHeaderTableSize: 1,

@@ -23,6 +23,7 @@ type socket struct {
 	net.Conn
 	raw     wire.Socket
 	out     batcher
+	windows *windows
 	streams atomic.Int32 // written under pool.mu
 	reads   atomic.Uint64
 	deadAt  atomic.Pointer[time.Time] // unless something is read before then
@@ -34,8 +35,8 @@ type socket struct {
 	readErr  error
 }
 
-func newSocket(nc net.Conn) *socket {
-	s := &socket{Conn: nc, settled: make(chan struct{}), broken: make(chan struct{})}
+func newSocket(nc net.Conn, w *windows) *socket {
+	s := &socket{Conn: nc, windows: w, settled: make(chan struct{}), broken: make(chan struct{})}
 	s.out.to, s.out.drained.L = nc, &s.out.mu
 	s.out.fail = func(error) { _ = s.raw.Close() } // which net/http's reader then notices
 	return s
@@ -45,6 +46,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	if n > 0 {
 		s.reads.Add(1)
+		s.windows.received(p[:n])
 		if s.deadAt.Load() != nil {
 			s.deadAt.Store(nil)
 		}
@@ -69,7 +71,7 @@ func (s *socket) Write(p []byte) (int, error) {
 	if s.reads.Load() > 0 && bytes.HasSuffix(p, []byte(settingsAck)) {
 		s.settling.Do(func() { close(s.settled) })
 	}
-	n, err := s.out.write(p, s.streams.Load() > 1)
+	n, err := s.out.write(s.windows.rewrite(p), s.streams.Load() > 1)
 	if _, secure := s.Conn.(*tls.Conn); err != nil && secure && s.reads.Load() == 0 {
 		// net/http closes the connection next. The reader may be about to learn why it broke.
 		select {

@@ -28,8 +28,9 @@ type stream struct {
 
 	request http.Request // here to share the stream's allocation
 	trace   httptrace.ClientTrace
-	wrote   atomic.Bool  // net/http has tried to write the headers
-	upload  *watchedBody // nil if the request has no body
+	wrote   atomic.Bool   // net/http has tried to write the headers
+	id      atomic.Uint32 // on conn; 0 until then
+	upload  *watchedBody  // nil if the request has no body
 
 	// These are set with the response.
 	body   io.ReadCloser
@@ -56,7 +57,7 @@ func newStream(x *wire.Exchange, uploadTime time.Duration) (s *stream, err error
 // body is closed and the stream is still open.
 func (s *stream) roundTrip(via http.RoundTripper, copyHeader bool) (*http.Response, error) {
 	r, out := s.exchange.Request, &s.request
-	s.trace.WroteHeaders = func() { s.wrote.Store(true) }
+	s.trace.WroteHeaders = s.wroteHeaders
 	if interim := s.exchange.Interim; interim != nil {
 		queue := &interimQueue{handler: interim}
 		defer queue.close()
@@ -92,8 +93,24 @@ func (s *stream) roundTrip(via http.RoundTripper, copyHeader bool) (*http.Respon
 		_ = s.end(io.EOF)
 	default:
 		s.body, response.Body = response.Body, s
+		// A backend so near that its answer comes before wroteHeaders needs no large window.
+		if id := s.id.Load(); id != 0 && s.mayNeedLargeWindow() {
+			s.conn.socket.windows.follow(id)
+		}
 	}
 	return response, nil
+}
+
+// wroteHeaders runs under net/http's lock for writing, so no other stream's have followed.
+func (s *stream) wroteHeaders() {
+	if s.wrote.Store(true); s.conn != nil {
+		s.id.Store(s.conn.socket.windows.lastHeaders)
+	}
+}
+
+// mayNeedLargeWindow is false until there is a response.
+func (s *stream) mayNeedLargeWindow() bool {
+	return s.conn != nil && (s.length < 0 || s.length > minWindow)
 }
 
 func checkResponse(r *http.Response) error {
@@ -131,6 +148,9 @@ func (s *stream) release() {
 		s.body.Close()
 	}
 	s.upload.close()
+	if s.mayNeedLargeWindow() {
+		s.conn.socket.windows.forget(s.id.Load())
+	}
 	if s.conn != nil {
 		s.conn.pool.release(s.conn)
 	}
