@@ -93,9 +93,19 @@ func (t *Transport) Close() error {
 // Shutdown refuses new requests, waits for the others to end, and then calls Close.
 // Unlike [http.Server.Shutdown] it also waits for tunnels, such as WebSockets, so call it
 // after that. If ctx ends first, it closes the tunnels and returns the context's error.
+//
+// It never waits beyond the end of ctx. Close then finishes in the background, which is no
+// error if every request had ended.
 func (t *Transport) Shutdown(ctx context.Context) error {
 	err := t.shared.Drain(ctx)
-	return cmp.Or(err, t.Close())
+	closed := make(chan error, 1)
+	go func() { closed <- t.Close() }() // it waits for the user's functions, such as a probe
+	select {
+	case closeErr := <-closed:
+		return cmp.Or(err, closeErr)
+	case <-ctx.Done():
+		return err
+	}
 }
 
 // CloseIdleConnections closes the connections that have no request.
