@@ -125,7 +125,7 @@ func (a *attempt) startTimer() {
 		}
 		return
 	case !c.repeatable || c.settings.DisableRescue:
-	case c.settings.Hedges:
+	case c.hedgeable:
 		limits.slow = hedgeCheck
 	default:
 		limits.slow = rescueCheck

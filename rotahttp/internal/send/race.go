@@ -211,13 +211,21 @@ func (a *attempt) endWatch() {
 	}
 }
 
+func (a *attempt) leaseDuplicate(ctx context.Context) (l lease, hedge bool, err error) {
+	if a.call.hedgeable {
+		return a.lease.Duplicate(ctx)
+	}
+	l, err = a.lease.Rescue(ctx)
+	return l, false, err
+}
+
 // duplicate waits until a duplicate is due. It returns nil if there can be none.
 func (a *attempt) duplicate(ctx context.Context) *attempt {
 	body := &a.call.body
 	if !body.canOpen() {
 		return nil
 	}
-	l, hedge, err := a.lease.Duplicate(ctx)
+	l, hedge, err := a.leaseDuplicate(ctx)
 	if err != nil {
 		return nil
 	}

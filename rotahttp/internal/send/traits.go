@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 type traits struct {
 	key        rota.Key
 	repeatable bool // it is safe to send twice
+	hedgeable  bool // it may be sent twice only because it is slow
 	longPoll   bool
 	grpc       grpchttp.Kind
 	deadline   time.Time // the caller's, from its context or grpc-timeout; may be zero
@@ -67,11 +69,23 @@ func (s *Settings) traitsOf(r *http.Request) (t traits) {
 		t.deadline = deadline
 	}
 	t.repeatable = wire.Safe(r.Method) || s.Repeatable != nil && s.Repeatable(r)
+	t.hedgeable = s.Hedges && t.repeatable && !opensTunnel(r)
 	t.longPoll = s.LongPoll != nil && s.LongPoll(r)
 	if s.Key != nil {
 		t.key = s.Key(r)
 	}
 	return t
+}
+
+// opensTunnel reports whether a request asks for a connection of its own, such as a WebSocket.
+// A backend may begin a session with the handshake, and end the client's other sessions.
+func opensTunnel(r *http.Request) bool {
+	for name := range r.Header { // a caller may have set the map directly, in any letter case
+		if strings.EqualFold(name, "Upgrade") {
+			return true
+		}
+	}
+	return r.Method == http.MethodConnect
 }
 
 // A lentBody is the caller's body as the user's functions get it.
