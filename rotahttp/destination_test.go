@@ -38,7 +38,7 @@ func TestHTTPSRequestGoesOnlyToABackendWithTLS(t *testing.T) {
 	} {
 		for _, proxy := range proxies {
 			w := httptest.NewRecorder()
-			proxy.ServeHTTP(w, httptest.NewRequest("GET", "https://shop.example.com/", nil))
+			proxy.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "https://shop.example.com/", nil))
 			assert.Equal(t, want, w.Code, "%T", proxy)
 		}
 	}
@@ -74,7 +74,7 @@ func TestRedirectToAnotherHostIsNotAnsweredByTheGroup(t *testing.T) {
 		{byHost, "http://accounts/", "service"},
 		{byHost, storage.URL + "?to=http://users/", "service"},
 	} {
-		request, err := http.NewRequest("POST", "http://users/?to="+url.QueryEscape(c.to), strings.NewReader("order"))
+		request, err := http.NewRequest(http.MethodPost, "http://users/?to="+url.QueryEscape(c.to), strings.NewReader("order"))
 		require.NoError(t, err)
 		request.Host = "public.example"
 		if response, err := (&http.Client{Transport: c.through}).Do(request); c.want == "" {

@@ -165,7 +165,7 @@ func TestHandlersShareOneDefaultGenerator(t *testing.T) {
 	var last snowflake.ID
 	for range 200 {
 		w := httptest.NewRecorder()
-		rotahttp.WithRequestID(http.NotFoundHandler(), handlerConfig{}).ServeHTTP(w, httptest.NewRequest("GET", "/", nil))
+		rotahttp.WithRequestID(http.NotFoundHandler(), handlerConfig{}).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
 		id, err := strconv.ParseInt(w.Header().Get("X-Request-Id"), 10, 64)
 		require.NoError(t, err)
 		require.Greater(t, snowflake.ID(id), last)

@@ -20,7 +20,7 @@ import (
 	"github.com/rota/rota/upstream"
 )
 
-var errWithSecrets = errors.New(`Get "http://me:secret@origin/orders?token=secret": EOF`)
+var errWithSecrets = errors.New(`Get "http://me:secret@origin/orders?token=secret": EOF`) //nolint:staticcheck // net/http words its errors so
 
 func TestStatusPageAndEventsShowNoPasswordOrQuery(t *testing.T) {
 	for name, fail := range map[string]func(*upstream.Group[int]){

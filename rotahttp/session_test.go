@@ -29,7 +29,7 @@ func newBrowser() browser {
 
 // get returns the response's body.
 func (b browser) get(site http.Handler) string {
-	w, r := httptest.NewRecorder(), httptest.NewRequest("GET", "http://shop/", nil)
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "http://shop/", nil)
 	for _, c := range b.jar.Cookies(r.URL) {
 		r.AddCookie(c)
 	}

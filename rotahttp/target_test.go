@@ -36,7 +36,7 @@ func TestNoFieldStandsInForAnother(t *testing.T) {
 	names := []string{"X_forwarded_for", "X.real.ip", "X_request_id", "X_user", "Api_key", "X-Forwarded-For"}
 	proxy := rotahttp.NewProxy(newRig(t, members(serve(t, showing(names...))), config{}).Transport,
 		handlerConfig{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}})
-	w, r := httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil)
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 	for _, name := range names[:5] {
 		r.Header.Set(name, "x")
 	}

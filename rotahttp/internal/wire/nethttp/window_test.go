@@ -32,9 +32,9 @@ func connected(t *testing.T, extra *atomic.Int64) *windows {
 	return w
 }
 
-// allowed returns what the backend may send after a caller has read so much.
-func allowed(w *windows, stream, read uint32) int {
-	sent := w.rewrite(frame(windowUpdateFrame, stream, binary.BigEndian.AppendUint32(nil, read)...))
+// allowed returns what the backend may send on stream 1 after its caller has read so much.
+func allowed(w *windows, read uint32) int {
+	sent := w.rewrite(frame(windowUpdateFrame, 1, binary.BigEndian.AppendUint32(nil, read)...))
 	return int(binary.BigEndian.Uint32(sent[frameHeaderLen:]))
 }
 
@@ -44,15 +44,15 @@ func TestWindowIsLargeOnlyWhileItsStreamIsReadFast(t *testing.T) {
 		w := connected(t, &extra)
 		w.follow(1)
 		time.Sleep(2 * testRoundTrip)
-		assert.Equal(t, sampleBytes, allowed(w, 1, sampleBytes))
+		assert.Equal(t, sampleBytes, allowed(w, sampleBytes))
 		time.Sleep(testRoundTrip)
-		assert.Equal(t, sampleBytes+maxWindow-minWindow, allowed(w, 1, sampleBytes))
-		assert.Equal(t, sampleBytes, allowed(w, 1, sampleBytes))
+		assert.Equal(t, sampleBytes+maxWindow-minWindow, allowed(w, sampleBytes))
+		assert.Equal(t, sampleBytes, allowed(w, sampleBytes))
 		time.Sleep(2 * testRoundTrip)
-		assert.Equal(t, 1, allowed(w, 1, sampleBytes))
+		assert.Equal(t, 1, allowed(w, sampleBytes))
 		assert.EqualValues(t, maxWindow-minWindow-sampleBytes+1, extra.Load())
 		w.forget(1)
-		assert.Equal(t, sampleBytes, allowed(w, 1, sampleBytes))
+		assert.Equal(t, sampleBytes, allowed(w, sampleBytes))
 		assert.Zero(t, extra.Load())
 	})
 }
@@ -64,7 +64,7 @@ func TestConnectionsShareTheLimitOnLargeWindows(t *testing.T) {
 		for range 100 {
 			w := connected(t, &extra)
 			w.follow(1)
-			more := allowed(w, 1, sampleBytes) - sampleBytes
+			more := allowed(w, sampleBytes) - sampleBytes
 			if granted += more; more == maxWindow-minWindow {
 				full++
 			}
