@@ -1,6 +1,7 @@
 package rotagrpc
 
 import (
+	"context"
 	"errors"
 	"reflect"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/resolver"
 
+	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/upstream"
 )
@@ -25,7 +27,7 @@ func (builder) Name() string { return Name }
 
 func (builder) Build(conn balancer.ClientConn, opts balancer.BuildOptions) balancer.Balancer {
 	b := &channelBalancer{ClientConn: conn, warnings: map[string]string{}}
-	b.Balancer = endpointsharding.NewBalancer(b, opts, newConnector, endpointsharding.Options{})
+	b.Balancer = endpointsharding.NewBalancer(b, opts, b.newConnector, endpointsharding.Options{})
 	return b
 }
 
@@ -43,8 +45,10 @@ type channelBalancer struct {
 	members     []upstream.Member[resolver.Endpoint]
 	newMembers  bool           // the group has not been given them yet
 	repeated    bool           // they are an earlier list, given again
-	children    balancer.State // of all the connections together
-	states      map[string]balancer.State
+	children    balancer.State // from endpointsharding; see readChildren
+	relisting   bool           // endpointsharding is taking a new list, and a refresh will follow
+	refreshDue  bool           // refreshSoon has set the timer
+	quietUntil  time.Time      // refreshSoon does not refresh before this
 	connections connections
 	state       balancer.State    // what the client was given
 	startEnd    time.Time         // startWait after the first connection was ready
@@ -66,6 +70,7 @@ func (b *channelBalancer) UpdateClientConnState(state balancer.ClientConnState) 
 	}
 	b.mu.Lock()
 	b.members, b.newMembers, b.repeated = members, true, list.Attributes.Value(repeatedKey{}) != nil
+	b.relisting = true
 	b.setListError(stalenessOf(list))
 	b.mu.Unlock()
 	// The connections would refuse our BalancerConfig.
@@ -93,32 +98,48 @@ func (b *channelBalancer) showListError(g *group) {
 	b.warn("keeping the last good list of servers", b.listError)
 }
 
-// UpdateState is called after any change to the endpoints or their connections.
+// UpdateState is called after any change to the endpoints.
 func (b *channelBalancer) UpdateState(children balancer.State) {
-	states := map[string]balancer.State{}
-	for _, child := range endpointsharding.ChildStatesFromPicker(children.Picker) {
-		states[idOf(child.Endpoint)] = child.State
-	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.children, b.states = children, states
+	b.children, b.relisting = children, false
 	b.refresh()
+}
+
+// quietPerServer, times the number of servers, is the least time from one refresh to the next
+// that refreshSoon makes. A refresh takes about 2 µs for each server, so refreshes use at most
+// a tenth of a core. With 1,000 servers, a change is seen at most 20 ms late.
+const quietPerServer = 20 * time.Microsecond
+
+// refreshSoon is called after any change to a connection, or to the state of a member.
+func (b *channelBalancer) refreshSoon() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.closed, b.relisting, b.refreshDue:
+	case time.Now().Before(b.quietUntil):
+		b.refreshDue = true
+		b.refreshAt(b.quietUntil)
+	default:
+		b.refresh()
+	}
 }
 
 // refresh brings the group up to date, and then gives the client a new picker. It needs b.mu.
 func (b *channelBalancer) refresh() {
-	if b.closed {
+	if b.closed || b.relisting {
 		return
 	}
-	now, anyReady := time.Now(), b.children.ConnectivityState == connectivity.Ready
+	states, all := readChildren(b.children)
+	now, anyReady := time.Now(), all.ConnectivityState == connectivity.Ready
 	if anyReady && b.startEnd.IsZero() {
 		b.startEnd = now.Add(startWait)
 	}
 	var due time.Time
-	b.connections, due = b.connections.next(b.states, anyReady, now)
-	p := &picker{balancer: b, connections: b.connections, plain: b.children.Picker, anyReady: anyReady}
+	b.connections, due = b.connections.next(states, anyReady, now)
+	p := &picker{balancer: b, connections: b.connections, plain: all.Picker, anyReady: anyReady}
 	for _, m := range b.members {
-		if child, ok := b.states[m.ID]; ok && !m.Draining {
+		if child, ok := states[m.ID]; ok && !m.Draining {
 			p.dialing = p.dialing || child.ConnectivityState == connectivity.Connecting || child.ConnectivityState == connectivity.Idle
 		}
 	}
@@ -129,8 +150,9 @@ func (b *channelBalancer) refresh() {
 	if g := b.group.Load(); g != nil {
 		b.updateGroup(g)
 	}
-	b.state = balancer.State{ConnectivityState: b.children.ConnectivityState, Picker: p}
+	b.state = balancer.State{ConnectivityState: all.ConnectivityState, Picker: p}
 	b.ClientConn.UpdateState(b.state)
+	b.refreshDue, b.quietUntil = false, time.Now().Add(time.Duration(len(states))*quietPerServer)
 }
 
 // refreshAt replaces the timer. The zero time means never. It needs b.mu.
@@ -229,7 +251,8 @@ func (b *channelBalancer) groupFor(c *call) (g *group, err error) {
 	b.updateGroup(g)
 	b.showListError(g)
 	b.group.Store(g)
-	s.groups.Store(c.client, g)
+	s.balancers.Store(c.client, b)
+	s.firstCalls.open(c.client)
 	return g, nil
 }
 
@@ -243,6 +266,20 @@ func (b *channelBalancer) pickAgain() {
 	}
 }
 
+// connectError returns why no server can be connected to, or nil if one may be.
+func (b *channelBalancer) connectError() (err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.state.ConnectivityState == connectivity.TransientFailure {
+		_, err = b.state.Picker.(*picker).plain.Pick(balancer.PickInfo{})
+	}
+	return err
+}
+
+// eventWait is how long closing a client waits for OnEvent, which may itself be closing the
+// client. It is far more than a callback needs to log its last events.
+const eventWait = 100 * time.Millisecond
+
 func (b *channelBalancer) Close() {
 	b.Balancer.Close()
 	b.mu.Lock()
@@ -253,14 +290,14 @@ func (b *channelBalancer) Close() {
 	if g == nil {
 		return
 	}
-	s.groups.CompareAndDelete(b.client, g)
+	s.balancers.CompareAndDelete(b.client, b)
 	idle := b.client.GetState() != connectivity.Shutdown
 	if g != s.shared {
-		if idle {
-			// Close waits for OnEvent, which may be making a call, and calls wait until this returns.
-			go func() { _ = g.Close() }()
-		} else {
-			_ = g.Close()
+		// The group's Close waits for OnEvent, and OnEvent may be waiting until this returns.
+		closed := make(chan struct{})
+		go func() { _ = g.Close(); close(closed) }()
+		if !idle { // or else calls would wait too
+			pause.Until(context.Background(), eventWait, closed)
 		}
 		return
 	}

@@ -53,7 +53,11 @@ func (c *call) Value(key any) any {
 func (s *settings) interceptUnary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	c := &call{Context: ctx, settings: s, client: conn}
 	defer c.end()
-	if err := c.awaitRoom(method); err != nil {
+	first := c.balancer() == nil
+	if first {
+		defer c.awaitGroup(method, opts)()
+	}
+	if err := c.awaitRoom(method, opts, first); err != nil {
 		return err
 	}
 	defer c.dropReserved()
@@ -66,7 +70,11 @@ func (s *settings) interceptUnary(ctx context.Context, method string, request, r
 
 func (s *settings) interceptStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
 	c := &call{Context: ctx, settings: s, client: conn, stream: true}
-	if err := c.awaitRoom(method); err != nil {
+	first := c.balancer() == nil
+	if first {
+		defer c.awaitGroup(method, opts)()
+	}
+	if err := c.awaitRoom(method, opts, first); err != nil {
 		c.end()
 		return nil, err
 	}

@@ -72,7 +72,8 @@ type connector struct {
 	last  *place // nil before the first update
 }
 
-func newConnector(conn balancer.ClientConn, opts balancer.BuildOptions) balancer.Balancer {
+func (b *channelBalancer) newConnector(conn balancer.ClientConn, opts balancer.BuildOptions) balancer.Balancer {
+	conn = newChild(conn, b.refreshSoon)
 	build := func() balancer.Balancer { return balancer.Get(pickfirst.Name).Build(conn, opts) }
 	return &connector{Balancer: build(), build: build}
 }

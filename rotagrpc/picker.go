@@ -17,7 +17,7 @@ import (
 type picker struct {
 	balancer    *channelBalancer
 	connections connections
-	plain       balancer.Picker // grpc-go's round robin
+	plain       balancer.Picker // round robin, for a call without our interceptor
 
 	anyReady bool
 	dialing  bool // a server that takes work is being connected to, however late

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -20,18 +21,24 @@ func queueFullError() error { return status.Error(codes.ResourceExhausted, upstr
 
 // awaitRoom waits before grpc-go has the call. Inside grpc-go, waking one waiting
 // call wakes them all, which under overload would halve the throughput.
-func (c *call) awaitRoom(method string) error {
+// first says that the call began before its client had a group.
+func (c *call) awaitRoom(method string, opts []grpc.CallOption, first bool) error {
 	if c.settings.Group.MaxInFlight == 0 && !c.settings.memberLimits.Load() {
 		return nil
 	}
-	g, known := c.settings.groups.Load(c.client)
-	if !known {
+	b := c.balancer()
+	if b == nil {
 		return nil
 	}
 	ctx, cancel := c.withMethodTimeout(method)
-	began := time.Now()
+	began, key := time.Now(), c.settings.keyOf(c.Context, method)
+	if first { // the older calls inside grpc-go cannot join the queue before a server is ready
+		c.awaitServer(ctx, method, opts)
+	}
 	var err error
-	c.reserved, err = g.(*group).Acquire(ctx, c.settings.keyOf(c.Context, method))
+	for again := true; again; again = errors.Is(err, rota.ErrNoNodes) && c.awaitServer(ctx, method, opts) {
+		c.reserved, err = b.group.Load().Acquire(ctx, key)
+	}
 	if time.Since(began) < leastWait && ctx.Err() == nil {
 		cancel()
 	} else {
@@ -41,7 +48,11 @@ func (c *call) awaitRoom(method string) error {
 	case errors.Is(err, upstream.ErrFull):
 		return queueFullError()
 	case err != nil && c.Err() != nil:
-		return status.FromContextError(c.Err()).Err()
+		ended := status.FromContextError(c.Err())
+		if cause := b.connectError(); cause != nil {
+			return status.Errorf(ended.Code(), "latest balancer error: %v", cause) // as grpc-go words it
+		}
+		return ended.Err()
 	default:
 		return nil // the pick deals with a group that has no members
 	}

@@ -41,7 +41,7 @@ type (
 // Config sets up the balancer. The zero Config is a good production setting.
 type Config struct {
 	// Group has the policy, health, zone and limits. Its MaxAttempts, Budget and Hedge
-	// are not used, because grpc-go makes the retries. Its OnEvent must not close the client.
+	// are not used, because grpc-go makes the retries.
 	Group upstream.Config[resolver.Endpoint]
 
 	// Key gives a call's affinity key, as from its metadata. It makes the default
@@ -108,9 +108,11 @@ type settings struct {
 
 	memberLimits atomic.Bool // some server has had a MaxInFlight of its own
 
-	shared *group                          // from New, or nil
-	user   atomic.Pointer[channelBalancer] // the one that is using shared
-	groups sync.Map                        // from each *grpc.ClientConn that is not idle to its *group
+	shared    *group                          // from New, or nil
+	user      atomic.Pointer[channelBalancer] // the one that is using shared
+	balancers sync.Map                        // from each *grpc.ClientConn that has a group to its *channelBalancer
+
+	firstCalls firstCalls
 }
 
 func newSettings(cfg Config) *settings {
@@ -125,6 +127,7 @@ func newSettings(cfg Config) *settings {
 		}
 	}
 	s, fields := &settings{Config: cfg}, map[string]json.RawMessage{}
+	s.firstCalls.entrances = map[*grpc.ClientConn]*entrance{}
 	if err := json.Unmarshal([]byte(cmp.Or(cfg.ServiceConfig, "{}")), &fields); err != nil || fields == nil {
 		s.err, fields = fmt.Errorf("rotagrpc: ServiceConfig must be a JSON object: %w", cmp.Or(err, errNull)), map[string]json.RawMessage{}
 	}
@@ -145,7 +148,7 @@ func (s *settings) newGroup(user *atomic.Pointer[channelBalancer]) (*group, erro
 	cfg := s.Group
 	cfg.OnEvent = func(e upstream.Event) {
 		if b := user.Load(); b != nil {
-			b.pickAgain()
+			b.refreshSoon()
 		}
 		if s.Group.OnEvent != nil {
 			s.Group.OnEvent(e)
