@@ -1,68 +1,48 @@
 package rotaprom
 
 import (
-	"slices"
-
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rota/rota/internal/protocol/metrics"
 )
 
-// A collector reports several figures from each of a list of statistics.
+// A collector reports several families from one reading of some statistics.
 type collector[S any] struct {
-	read     func() []S
-	constant prometheus.Labels
-	label    []string
-	labelOf  func(S) []string
-	figures  []figure[S]
+	read     func() S
+	families []metrics.Family[S]
+	descs    []*prometheus.Desc // one for each family
 }
 
-type figure[S any] struct {
-	desc *prometheus.Desc
-	kind prometheus.ValueType
-	of   func(S) float64
-	more func(S) []string // the values of its own labels, or nil for no sample; may be nil
-}
-
-func single[S any](label, name string, read func() S) *collector[S] {
-	return &collector[S]{
-		read:     func() []S { return []S{read()} },
-		constant: prometheus.Labels{label: name},
-		labelOf:  func(S) []string { return nil },
+// newCollector gives every series the label, with the value name.
+func newCollector[S any](label, name string, read func() S, families []metrics.Family[S]) *collector[S] {
+	c := &collector[S]{read: read, families: families}
+	for _, f := range families {
+		c.descs = append(c.descs, prometheus.NewDesc(f.Name, f.Help, f.Labels, prometheus.Labels{label: name}))
 	}
-}
-
-func (c *collector[S]) add(name string, kind prometheus.ValueType, help string, of func(S) float64) {
-	c.figures = append(c.figures, figure[S]{prometheus.NewDesc("rota_"+name, help, c.label, c.constant), kind, of, nil})
-}
-
-// addInfo adds a figure that is always 1, and says what it has to say in its labels.
-func (c *collector[S]) addInfo(name, help string, labels []string, values func(S) []string) {
-	desc := prometheus.NewDesc("rota_"+name, help, slices.Concat(c.label, labels), c.constant)
-	c.figures = append(c.figures, figure[S]{desc, gauge, func(S) float64 { return 1 }, values})
+	return c
 }
 
 func (c *collector[S]) Describe(out chan<- *prometheus.Desc) {
-	for _, f := range c.figures {
-		out <- f.desc
+	for _, desc := range c.descs {
+		out <- desc
 	}
 }
 
-func (c *collector[S]) Collect(out chan<- prometheus.Metric) {
-	for _, stats := range c.read() {
-		for _, f := range c.figures {
-			labels := c.labelOf(stats)
-			if f.more != nil {
-				more := f.more(stats)
-				if more == nil {
-					continue
-				}
-				labels = append(labels, more...)
-			}
-			metric, err := prometheus.NewConstMetric(f.desc, f.kind, f.of(stats), labels...)
+func (c *collector[S]) Collect(out chan<- prometheus.Metric) { c.report(c.read(), out) }
+
+func (c *collector[S]) report(stats S, out chan<- prometheus.Metric) {
+	for i, f := range c.families {
+		kind := prometheus.GaugeValue
+		if f.Kind == metrics.Counter {
+			kind = prometheus.CounterValue
+		}
+		f.Samples(stats, func(value float64, labels ...string) {
+			metric, err := prometheus.NewConstMetric(c.descs[i], kind, value, labels...)
 			if err != nil { // an ID that is not UTF-8
-				metric = prometheus.NewInvalidMetric(f.desc, err)
+				metric = prometheus.NewInvalidMetric(c.descs[i], err)
 			}
 			out <- metric
-		}
+		})
 	}
 }
 
