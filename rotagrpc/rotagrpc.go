@@ -70,6 +70,7 @@ type Config struct {
 // valid, every call fails with the reason; [New] reports that sooner.
 //
 // A new client's streams wait up to 100 ms for all of its connections, so that they are spread.
+// Closing a client waits up to 100 ms for OnEvent, which then gets its last events in the background.
 func DialOptions(cfg Config) []grpc.DialOption { return newSettings(cfg).dialOptions() }
 
 // A Balancer is [DialOptions] for one client, with a group that you can reach, for its

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -60,6 +61,19 @@ func TestFiguresAreReadAtScrapeTimeAndTheAlertsUseThem(t *testing.T) {
 	for _, name := range regexp.MustCompile(`rota_(\w+)`).FindAllStringSubmatch(string(alerts), -1) {
 		assert.Contains(t, got, name[1])
 	}
+}
+
+func TestNotReadyIsToldFromDraining(t *testing.T) {
+	group, err := upstream.New([]upstream.Member[int]{{ID: "a", NotReady: true}, {ID: "b", Draining: true}, {ID: "c"}}, upstream.Config[int]{})
+	require.NoError(t, err)
+	defer group.Close()
+	assert.NoError(t, testutil.CollectAndCompare(rotaprom.Group("api", group), strings.NewReader(`
+# HELP rota_member_not_ready 1 if it is listed as not ready, and otherwise 0.
+# TYPE rota_member_not_ready gauge
+rota_member_not_ready{group="api",member="a"} 1
+rota_member_not_ready{group="api",member="b"} 0
+rota_member_not_ready{group="api",member="c"} 0
+`), "rota_member_not_ready"))
 }
 
 func TestAlertsFireForTheirFaults(t *testing.T) {

@@ -33,6 +33,18 @@ groups:
         for: 2m
         annotations:
           summary: At most half of {{ $labels.group }} is healthy.
+      # A member that is not ready has the state "draining" too, so the alert above leaves it out.
+      # Here it counts, together with those that are ejected or down. Exactly half does not fire,
+      # because one of two pods may be restarting.
+      - alert: RotaMostMembersAreNotReady
+        expr: |
+          avg by (instance, group) (
+            rota_member_healthy unless ignoring (state) (
+              rota_member_state{state="draining"} unless ignoring (state) rota_member_not_ready == 1)) < 0.5
+          and on (instance, group) rota_member_not_ready == 1
+        for: 5m
+        annotations:
+          summary: Most members of {{ $labels.group }} are not ready, or are out for another reason. Check their readiness probes.
       # A list has no age until the first has come. A gRPC client gets that at its first call.
       - alert: RotaGroupHasNoMembers
         expr: |

@@ -76,6 +76,81 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, group: ejected}
             exp_annotations: {summary: "At most half of ejected is healthy."}
+  - name: most are not ready
+    interval: 1m
+    input_series:
+      - {series: 'rota_member_healthy{instance="a",group="most",member="v"}', values: 1x30}
+      - {series: 'rota_member_not_ready{instance="a",group="most",member="v"}', values: 0x30}
+      - {series: 'rota_member_state{instance="a",group="most",member="v",state="healthy"}', values: 1x30}
+      - {series: 'rota_member_healthy{instance="a",group="most",member="w"}', values: 0x30}
+      - {series: 'rota_member_not_ready{instance="a",group="most",member="w"}', values: 1x30}
+      - {series: 'rota_member_state{instance="a",group="most",member="w",state="draining"}', values: 1x30}
+      - {series: 'rota_member_healthy{instance="a",group="most",member="x"}', values: 0x30}
+      - {series: 'rota_member_not_ready{instance="a",group="most",member="x"}', values: 1x30}
+      - {series: 'rota_member_state{instance="a",group="most",member="x",state="draining"}', values: 1x30}
+      - {series: 'rota_member_healthy{instance="a",group="mixed",member="v"}', values: 1x30}
+      - {series: 'rota_member_not_ready{instance="a",group="mixed",member="v"}', values: 0x30}
+      - {series: 'rota_member_state{instance="a",group="mixed",member="v",state="healthy"}', values: 1x30}
+      - {series: 'rota_member_healthy{instance="a",group="mixed",member="w"}', values: 1x30}
+      - {series: 'rota_member_not_ready{instance="a",group="mixed",member="w"}', values: 0x30}
+      - {series: 'rota_member_state{instance="a",group="mixed",member="w",state="healthy"}', values: 1x30}
+      - {series: 'rota_member_healthy{instance="a",group="mixed",member="x"}', values: 0x30}
+      - {series: 'rota_member_not_ready{instance="a",group="mixed",member="x"}', values: 0x30}
+      - {series: 'rota_member_state{instance="a",group="mixed",member="x",state="ejected"}', values: 1x30}
+      - {series: 'rota_member_healthy{instance="a",group="mixed",member="y"}', values: 0x30}
+      - {series: 'rota_member_not_ready{instance="a",group="mixed",member="y"}', values: 1x30}
+      - {series: 'rota_member_state{instance="a",group="mixed",member="y",state="draining"}', values: 1x30}
+      - {series: 'rota_member_healthy{instance="a",group="mixed",member="z"}', values: 0x30}
+      - {series: 'rota_member_not_ready{instance="a",group="mixed",member="z"}', values: 1x30}
+      - {series: 'rota_member_state{instance="a",group="mixed",member="z",state="draining"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: RotaMostMembersAreNotReady, eval_time: 4m}
+      - alertname: RotaMostMembersAreNotReady
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, group: most}
+            exp_annotations: {summary: "Most members of most are not ready, or are out for another reason. Check their readiness probes."}
+          - exp_labels: {instance: a, group: mixed}
+            exp_annotations: {summary: "Most members of mixed are not ready, or are out for another reason. Check their readiness probes."}
+  - name: rolling updates and drains fire nothing
+    interval: 1m
+    input_series:
+      # Two pods restart in turn, and each takes 10 minutes.
+      - {series: 'rota_member_healthy{instance="a",group="slow",member="x"}', values: 1x1 0x9 1x18}
+      - {series: 'rota_member_not_ready{instance="a",group="slow",member="x"}', values: 0x1 1x9 0x18}
+      - {series: 'rota_member_state{instance="a",group="slow",member="x",state="healthy"}', values: 1x1 stale _x9 1x18}
+      - {series: 'rota_member_state{instance="a",group="slow",member="x",state="draining"}', values: _x2 1x9 stale}
+      - {series: 'rota_member_healthy{instance="a",group="slow",member="y"}', values: 1x11 0x9 1x8}
+      - {series: 'rota_member_not_ready{instance="a",group="slow",member="y"}', values: 0x11 1x9 0x8}
+      - {series: 'rota_member_state{instance="a",group="slow",member="y",state="healthy"}', values: 1x11 stale _x9 1x8}
+      - {series: 'rota_member_state{instance="a",group="slow",member="y",state="draining"}', values: _x12 1x9 stale}
+      # Two of three restart together, and take 3 minutes.
+      - {series: 'rota_member_healthy{instance="a",group="quick",member="v"}', values: 1x30}
+      - {series: 'rota_member_not_ready{instance="a",group="quick",member="v"}', values: 0x30}
+      - {series: 'rota_member_state{instance="a",group="quick",member="v",state="healthy"}', values: 1x30}
+      - {series: 'rota_member_healthy{instance="a",group="quick",member="x"}', values: 1x1 0x2 1x25}
+      - {series: 'rota_member_not_ready{instance="a",group="quick",member="x"}', values: 0x1 1x2 0x25}
+      - {series: 'rota_member_state{instance="a",group="quick",member="x",state="healthy"}', values: 1x1 stale _x2 1x25}
+      - {series: 'rota_member_state{instance="a",group="quick",member="x",state="draining"}', values: _x2 1x2 stale}
+      - {series: 'rota_member_healthy{instance="a",group="quick",member="y"}', values: 1x1 0x2 1x25}
+      - {series: 'rota_member_not_ready{instance="a",group="quick",member="y"}', values: 0x1 1x2 0x25}
+      - {series: 'rota_member_state{instance="a",group="quick",member="y",state="healthy"}', values: 1x1 stale _x2 1x25}
+      - {series: 'rota_member_state{instance="a",group="quick",member="y",state="draining"}', values: _x2 1x2 stale}
+      # An operator drains two of four, while another one restarts.
+      - {series: 'rota_member_healthy{instance="a",group="drained",member="v"}', values: 1x30}
+      - {series: 'rota_member_not_ready{instance="a",group="drained",member="v"}', values: 0x30}
+      - {series: 'rota_member_state{instance="a",group="drained",member="v",state="healthy"}', values: 1x30}
+      - {series: 'rota_member_healthy{instance="a",group="drained",member="w"}', values: 0x30}
+      - {series: 'rota_member_not_ready{instance="a",group="drained",member="w"}', values: 0x30}
+      - {series: 'rota_member_state{instance="a",group="drained",member="w",state="draining"}', values: 1x30}
+      - {series: 'rota_member_healthy{instance="a",group="drained",member="x"}', values: 0x30}
+      - {series: 'rota_member_not_ready{instance="a",group="drained",member="x"}', values: 0x30}
+      - {series: 'rota_member_state{instance="a",group="drained",member="x",state="draining"}', values: 1x30}
+      - {series: 'rota_member_healthy{instance="a",group="drained",member="y"}', values: 0x30}
+      - {series: 'rota_member_not_ready{instance="a",group="drained",member="y"}', values: 1x30}
+      - {series: 'rota_member_state{instance="a",group="drained",member="y",state="draining"}', values: 1x30}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
   - name: no members
     interval: 1m
     input_series:

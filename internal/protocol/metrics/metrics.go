@@ -82,6 +82,7 @@ func OfGroup() []Family[Group] {
 		perMember("member_limit", Gauge, "The most leases that it may have now, or +Inf.", limitOf),
 		perMember("member_latency_seconds", Gauge, "A moving average of its time to answer.", func(s upstream.Stats) float64 { return s.Latency.Seconds() }),
 		perMember("member_healthy", Gauge, "1 if its state is healthy, and otherwise 0.", func(s upstream.Stats) float64 { return OneIf(s.State == upstream.Healthy) }),
+		perMember("member_not_ready", Gauge, "1 if it is listed as not ready, and otherwise 0.", func(s upstream.Stats) float64 { return OneIf(s.NotReady) }),
 
 		// These have labels of their own, so that a change does not break the series above.
 		memberInfo("member_info", "1, with its name and zone.", []string{"name", "zone"}, func(s upstream.Stats) []string {
