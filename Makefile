@@ -25,7 +25,7 @@ test:
 	$(TEST) -tags purego -skip '(Conformance|Contention)/[^S]|Consistent|NoKeyMoves|Table' . # the tag changes only Sharded
 	$(TEST) -run '^$$' -bench Pairs/nodes=4$$ -benchtime 1x ./examples/picker
 	GOWORK=off go test ./internal/base/rawio # the race detector replaces its system calls
-	GOWORK=off go test -run 'Simulated|NeverWorse|TestModel|TestCompareGives' ./upstream ./cmd/rota # too slow with the race detector
+	GOWORK=off go test -run 'Simulated|NeverWorse|TestModel|TestCombinations|TestCompareGives' ./upstream ./cmd/rota # too slow with the race detector
 	@$(MAKE) -s -j2 test-fleet test-others
 
 test-fleet:

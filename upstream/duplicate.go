@@ -53,10 +53,10 @@ func (l lease) awaitDuplicate(ctx context.Context, mayHedge bool) (second lease,
 			again = time.After(at - now)
 		case at != 0:
 			second, err = l.duplicate(attempt.Rescue, n.State() == health.Down)
-			if !errors.Is(err, errNoBudget) && !errors.Is(err, ErrFull) {
+			if !errors.Is(err, errNoBudget) && !errors.Is(err, errNoneLeft) || errors.Is(err, ErrClosed) {
 				return second, false, err
 			}
-			again = time.After(g.monitor.SilenceLimit(n)) // there may be budget or room by then
+			again = time.After(g.monitor.SilenceLimit(n)) // there may be budget, or a member with room, by then
 		}
 		select {
 		case <-again:

@@ -68,14 +68,14 @@ func (g *core) acquireSession(ctx context.Context, s *attempt.Session) (lease, e
 	var refused []*member.Node // they became unfit after they were chosen
 	skip := func(n *member.Node) bool { return slices.Contains(refused, n) }
 	for {
-		own := g.roster.Find(s.Member)
+		version, own := g.router.Version(), g.roster.Find(s.Member)
 		n := g.router.ForSession(s, own, true, skip)
 		r := request{Request: route.Request{Key: s.Client, Session: s, First: n}}
 		if n != nil {
 			r.Origin = attempt.Pinned
 		}
 		if n != nil && n != own {
-			r.outdated = func() bool { return g.outdated(s, n) }
+			r.outdated = func() bool { return g.router.Version() != version && g.outdated(s, n) }
 		}
 		switch l, err := g.placeOrWait(ctx, r); {
 		case errors.Is(err, errChooseAgain):

@@ -50,3 +50,12 @@ func TestPeakFallsByAFactorOfEInTenSeconds(t *testing.T) {
 	m.Enter(0)
 	assert.InEpsilon(t, float64(100*ms)/math.E, m.Peak(m.InFlight(), 11*time.Second+100*ms), 1e-6)
 }
+
+func TestSlowestIsRememberedForOneToTwoMinutes(t *testing.T) {
+	var group GroupLatency
+	group.Lasted(3*time.Second, 70*time.Second)
+	group.Lasted(time.Second, 130*time.Second)
+	assert.Equal(t, 3*time.Second, group.Slowest(179*time.Second))
+	assert.Equal(t, time.Second, group.Slowest(180*time.Second))
+	assert.Zero(t, group.Slowest(240*time.Second))
+}

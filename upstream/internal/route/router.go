@@ -32,8 +32,8 @@ type Router struct {
 	gate    *admission.Gate[*member.Node]
 
 	stale atomic.Bool // a member's fitness has changed since the view was built
-	// changes rises before and after each change of state. A search that finds nobody
-	// while it does may have missed a member on its way from pending to healthy.
+	// changes rises after each change of the list, and before and after each change of state. A search
+	// that finds nobody while it does may have missed a member on its way from pending to healthy.
 	changes atomic.Uint64
 
 	backupTriedAt   load.Stamp // see tryBackupTier
@@ -78,7 +78,11 @@ func (r *Router) SetMembers(nodes []*member.Node) {
 		r.members[i] = n.Listing()
 	}
 	r.rebuild()
+	r.changes.Add(1)
 }
+
+// Version rises with each change of the list or of a member's state.
+func (r *Router) Version() uint64 { return r.changes.Load() }
 
 // SetStatus gives a member its new status. Refresh the view afterwards.
 func (r *Router) SetStatus(n *member.Node, status *health.Status) {
