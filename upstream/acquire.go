@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -14,20 +15,32 @@ import (
 // Acquire leases a member. While all fit members are full it waits its turn,
 // until ctx ends, or returns [ErrFull] if Config.MaxQueue callers wait already. If
 // no member is fit it tries the ejected ones and then those that are down, and only
-// with none of those does it return [rota.ErrNoNodes]. [Check.Required] changes that.
+// with none of those does it return [rota.ErrNoNodes]. [Check.Required] and
+// Config.RetryFor change that.
 //
-// Waiters are served oldest first. But once the queue is so long that callers give up on
+// Waiters are served by [Rules.Criticality], and then oldest first. But once the queue is so long that callers give up on
 // work that has started, those who are too late to finish let the others go first.
 //
 // The caller must end the lease with [Lease.Done] or [Lease.Retry].
 func (g *Group[T]) Acquire(ctx context.Context, key rota.Key) (Lease[T], error) {
-	l, err := g.acquire(ctx, key)
+	r := request{Request: route.Request{Key: key}}
+	if g.wider != nil {
+		g.applyRules(&r)
+	}
+	l, err := g.acquire(ctx, &r)
+	if err != nil && r.began != 0 {
+		l, err = g.keepTrying(ctx, r, err, func(ctx context.Context, r request) (lease, error) { return g.acquire(ctx, &r) })
+	}
 	return Lease[T]{l}, err
 }
 
 // TryAcquire is [Group.Acquire] that returns [ErrFull] instead of waiting.
 func (g *Group[T]) TryAcquire(key rota.Key) (Lease[T], error) {
-	l, err := g.tryFirst(&request{Request: route.Request{Key: key}})
+	r := request{Request: route.Request{Key: key}}
+	if g.wider != nil {
+		g.applyRules(&r)
+	}
+	l, err := g.tryFirst(&r)
 	return Lease[T]{l}, err
 }
 
@@ -39,6 +52,9 @@ func (g *Group[T]) TryAcquireOther(key rota.Key, tried []string) (Lease[T], erro
 		return Lease[T]{}, ErrShed
 	}
 	r := request{Request: route.Request{Key: key, OnlyFit: true}}
+	if g.wider != nil {
+		g.applyRules(&r)
+	}
 	for _, id := range tried {
 		r.Past = r.Past.Then(id, true, 0)
 	}
@@ -52,18 +68,20 @@ func (g *Group[T]) TryAcquireOther(key rota.Key, tried []string) (Lease[T], erro
 // request holds the inputs and progress of one Acquire or Retry.
 type request struct {
 	route.Request
+	rules    rules             // may be nil
+	began    time.Duration     // when the work first asked for a member; 0 until then
 	waiter   *admission.Waiter // nil unless it waits
 	outdated func() bool       // reports whether it should wait for another member than First; may be nil
 }
 
-func (g *core) acquire(ctx context.Context, key rota.Key) (lease, error) {
+func (g *core) acquire(ctx context.Context, r *request) (lease, error) {
 	if err := ctx.Err(); err != nil {
 		return lease{}, err
 	}
-	r := request{Request: route.Request{Key: key}}
-	l, err := g.tryFirst(&r)
+	l, err := g.tryFirst(r)
 	if err != nil && mayWait(err) {
-		return g.wait(ctx, r)
+		r.began = cmp.Or(r.began, g.clock.Now())
+		return g.wait(ctx, *r)
 	}
 	return l, err
 }
@@ -77,7 +95,7 @@ func (g *core) tryFirst(r *request) (lease, error) {
 		return lease{}, ErrShed
 	}
 	l, err := g.try(r)
-	if err != nil && errors.Is(err, ErrFull) {
+	if err != nil && errors.Is(err, ErrFull) && r.Only == nil {
 		g.monitor.Overloaded()
 	}
 	return l, err
@@ -96,10 +114,13 @@ func (g *core) try(r *request) (lease, error) {
 	if g.router.Closed() {
 		return lease{}, ErrClosed
 	}
-	if r.Past == nil && g.gate.Saturated() {
+	if r.Past == nil && r.Only == nil && g.gate.Saturated() {
 		return lease{}, ErrFull
 	}
 	now := g.clock.Now()
+	if r.began == 0 {
+		r.began = now
+	}
 	if r.Past == nil { // a retry leaves the cursor alone
 		if err := g.router.Pick(&r.Request, now); err != nil {
 			return lease{}, err
@@ -124,7 +145,7 @@ func (g *core) place(r *request, now time.Duration) (lease, error) {
 		}
 	}
 	if r.Origin == attempt.Pinned {
-		return lease{}, g.whyNot(r.First, r.Session)
+		return lease{}, g.whyNot(r.First, r)
 	}
 	if r.Session != nil && r.Past != nil {
 		if l, err := g.placeAgain(r, now); !errors.Is(err, rota.ErrNoNodes) {
@@ -150,7 +171,7 @@ func (g *core) errorFor(lack route.Lack) error {
 		return ErrFull
 	case lack == route.Pending:
 		return errPending
-	case lack == route.NoneFit && failure != nil:
+	case lack == route.NoneFit && failure != nil && g.settings().route.ChecksRequired:
 		return *failure
 	default:
 		return rota.ErrNoNodes

@@ -13,7 +13,14 @@ import (
 
 // admit opens a lease on n, if it meets the standard and has room.
 func (g *core) admit(n *member.Node, r *request, s route.Standard, now time.Duration) (l lease, ok bool) {
-	status := n.Status()
+	status, listing := n.Status(), n.Listing()
+	if r.Only != nil && !r.Only.Allows(listing) { // it has changed since it was chosen
+		r.Subset = nil
+		return l, false
+	}
+	if r.Past.Paused() && !n.Redial(now) {
+		return l, false
+	}
 	probe := status.State == health.Probing && s <= route.Fit
 	if status.State != health.Healthy && !passes(n, status, s, probe) {
 		if probe = false; !g.router.Keeps(n, r.Session) {
@@ -38,11 +45,14 @@ func (g *core) admit(n *member.Node, r *request, s route.Standard, now time.Dura
 	if probe {
 		a.Phase = attempt.Probing
 	}
+	if slot.rules, slot.only, a.Class, a.Began = r.rules, r.Only, nil, r.began; r.Subset != nil {
+		a.Class = &r.Subset.Class
+	}
 	g.monitor.Sent(n, a, now)
 	if g.shedder.Alert() {
 		g.shedder.Opened(1)
 	}
-	return lease{n.Listing(), slot, slot.Generation()}, true
+	return lease{listing, slot, slot.Generation()}, true
 }
 
 // passes is the closer look at a member that is not healthy. It takes the permit for a probe.

@@ -47,13 +47,14 @@ const (
 // A world is a group with simulated servers and callers.
 type world struct {
 	rig
-	random  *rand.Rand // for the test's own goroutine
-	cfg     config
-	list    []member
-	unlucky string // the one member that may hang
-	over    context.Context
-	end     context.CancelFunc
-	running sync.WaitGroup
+	random       *rand.Rand // for the test's own goroutine
+	cfg          config
+	list         []member
+	usesRetryFor bool   // some of its settings may
+	unlucky      string // the one member that may hang
+	over         context.Context
+	end          context.CancelFunc
+	running      sync.WaitGroup
 
 	mu      sync.Mutex // guards the rest, and the callers' fields
 	faults  map[string]fault
@@ -66,6 +67,7 @@ func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.Int
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 27)), faults: map[string]fault{}, open: map[string]int{}, callers: map[*caller]bool{}}
 	w.over, w.end = context.WithCancel(t.Context())
+	w.usesRetryFor = w.random.IntN(4) == 0
 	w.cfg = w.drawConfig()
 	for _, m := range members("ABCDEFGH"[:4+w.random.IntN(5)]) {
 		m.Zone, m.Priority, m.MaxInFlight = oneOf(w.random, "x", "x", "y"), oneOf(w.random, 0, 0, 0, 0, 1), oneOf(w.random, 0, 0, 0, 0, 0, 3)
@@ -83,6 +85,9 @@ func (w *world) drawConfig() config {
 		Policy: oneOf(r, upstream.Policies()...), MaxInFlight: oneOf(r, 0, 1, 2, 8), MaxQueue: oneOf(r, 0, 0, 20), Shed: r.IntN(4) == 0,
 		Zone: oneOf(r, "", "", "x"), SlowStart: oneOf(r, 0, 0, 2*time.Second), DrainKeepsSessions: oneOf(r, 0, time.Second, time.Hour),
 		Hedge: upstream.Hedge{Ratio: oneOf(r, 0, 0, 0.1)}, Ejection: upstream.Ejection{Base: oneOf(r, 0, time.Second), Disabled: r.IntN(10) == 0},
+	}
+	if w.usesRetryFor {
+		cfg.RetryFor = oneOf(r, 0, time.Second)
 	}
 	if cfg.Policy == upstream.Consistent && r.IntN(4) > 0 {
 		cfg.Policy = upstream.Rendezvous // its rebuilds are slow
@@ -129,10 +134,19 @@ func (w *world) step(arrivals int) {
 	w.checkNobodyWaitsBesideRoom()
 }
 
-// happen changes one member.
+func (w *world) reconfigure() {
+	w.cfg = w.drawConfig()
+	w.t.Logf("%+v", w.cfg)
+	synctest.Wait() // or a lease from before would be held to the new limit
+	require.NoError(w.t, w.Reconfigure(w.cfg))
+}
+
+// happen changes one member, or the settings.
 func (w *world) happen() {
 	i := w.random.IntN(len(w.list))
-	switch m := &w.list[i]; w.random.IntN(12) {
+	switch m := &w.list[i]; w.random.IntN(14) {
+	case 12, 13:
+		w.reconfigure()
 	case 0:
 		require.NoError(w.t, w.Drain(m.ID))
 	case 1:
@@ -171,6 +185,7 @@ func (w *world) calmDown() {
 }
 
 // checkNobodyWaitsBesideRoom allows two steps, since some changes are applied in the background.
+// Work under RetryFor may be in a pause.
 func (w *world) checkNobodyWaitsBesideRoom() {
 	stats := w.Stats()
 	w.mu.Lock()
@@ -178,7 +193,7 @@ func (w *world) checkNobodyWaitsBesideRoom() {
 	for c := range w.callers {
 		if !c.waits || !c.couldBeServed(stats) {
 			c.neglected = 0
-		} else if c.neglected++; c.neglected == 3 {
+		} else if c.neglected++; c.neglected == 3 && !c.mayPause || c.neglected == 20 {
 			w.t.Errorf("%v waits, although there is room: %+v", c, stats)
 		}
 	}
@@ -196,7 +211,7 @@ func (w *world) checkNobodyStaysOnAHungMember() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for c := range w.callers {
-		if c.rescuable && !w.cfg.Ejection.Disabled && time.Since(c.sentAt) > calmTime*3/4 {
+		if c.rescuable && len(c.only) != 1 && !w.cfg.Ejection.Disabled && time.Since(c.sentAt) > calmTime*3/4 {
 			w.t.Errorf("%v has been on a hung member for %v: %+v", c, time.Since(c.sentAt), stats)
 		}
 	}

@@ -70,6 +70,9 @@ type caller struct {
 	session                   *upstream.Session // may be nil
 	repeatable, stream, hasty bool
 	timeout                   time.Duration
+	group                     *group // with its rules
+	only                      string // the IDs that those allow; "" is all
+	mayPause                  bool
 
 	// These are guarded by w.mu.
 	tried     string // the members' IDs
@@ -80,7 +83,7 @@ type caller struct {
 }
 
 func (c *caller) String() string {
-	return fmt.Sprintf("a caller with the session %+v that has tried %q", c.session, c.tried)
+	return fmt.Sprintf("a caller with the session %+v, limited to %q, that has tried %q", c.session, c.only, c.tried)
 }
 
 func (w *world) newCaller() *caller {
@@ -92,8 +95,18 @@ func (w *world) newCaller() *caller {
 	if r.IntN(3) == 0 {
 		c.session = sessionOn(oneOf(r, "A", "B", "C", "D", "gone"), r.IntN(50))
 	}
+	c.group, c.mayPause = w.group, w.usesRetryFor
+	if r.IntN(3) == 0 {
+		own := rules{Criticality: r.IntN(3) - 1, MaxAttempts: oneOf(r, 0, 2, 5), RetryFor: oneOf(r, 0, 0, time.Second)}
+		if c.only = oneOf(r, "", "A", "AB", "BCD"); c.only != "" {
+			own.Only = func(m member) bool { return c.allows(m.ID) }
+		}
+		c.group, c.mayPause = w.With(own), c.mayPause || own.RetryFor != 0
+	}
 	return c
 }
+
+func (c *caller) allows(id string) bool { return c.only == "" || strings.Contains(c.only, id) }
 
 func (c *caller) set(f func()) {
 	c.w.mu.Lock()
@@ -107,7 +120,7 @@ func (c *caller) couldBeServed(stats []upstream.Stats) bool {
 	for _, s := range stats {
 		hasRoom := s.Idle != "full"
 		switch own := c.session != nil && c.session.Member == s.ID; {
-		case strings.Contains(c.tried, s.ID):
+		case strings.Contains(c.tried, s.ID), !c.allows(s.ID):
 		case own && s.State == upstream.Healthy && s.Priority == 0:
 			return hasRoom
 		case s.State == upstream.Healthy && hasRoom:
@@ -123,7 +136,7 @@ func (c *caller) couldBeServed(stats []upstream.Stats) bool {
 func (c *caller) got(l lease, err error) bool {
 	c.set(func() {
 		if c.waits = false; err == nil {
-			assert.NotContains(c.w.t, c.tried, l.Node().ID())
+			assert.True(c.w.t, c.allows(l.Node().ID()) && (c.mayPause || !strings.Contains(c.tried, l.Node().ID())), "%v has got %s", c, l.Value())
 			c.tried += l.Node().ID()
 			c.w.open[l.Value()]++
 			c.w.checkLimit(l)
@@ -137,11 +150,11 @@ func (c *caller) release(l lease) { c.set(func() { c.w.open[l.Value()]-- }) }
 func (c *caller) acquire(ctx context.Context) (lease, error) {
 	switch {
 	case c.session != nil:
-		return c.w.AcquireSession(ctx, c.session)
+		return c.group.AcquireSession(ctx, c.session)
 	case c.hasty:
-		return c.w.TryAcquire(c.key)
+		return c.group.TryAcquire(c.key)
 	default:
-		return c.w.Acquire(ctx, c.key)
+		return c.group.Acquire(ctx, c.key)
 	}
 }
 

@@ -21,7 +21,7 @@ type Config[T any] struct {
 	MaxInFlight int
 
 	// MaxQueue is the most callers that may wait for a member with room. Any more
-	// get ErrFull at once. 0 is no limit.
+	// get ErrFull at once, or take the place of one with a lower Criticality. 0 is no limit.
 	MaxQueue int
 
 	// Shed refuses some new work with [ErrShed] while the members are overloaded, so that
@@ -32,6 +32,12 @@ type Config[T any] struct {
 	// MaxAttempts is the most attempts at one piece of work. 0 means 3.
 	// Unreachable attempts do not count; see [Lease.Retry] for their limits.
 	MaxAttempts int
+
+	// RetryFor is how long work that has reached no member keeps trying, so that it can outlast
+	// a restart of the only one. It applies when every member is unreachable, and when there is
+	// none to try. However much work waits, it tries each member at most ten times a second.
+	// 0 means that such work fails at once.
+	RetryFor time.Duration
 
 	Budget   Budget
 	Hedge    Hedge

@@ -27,7 +27,7 @@ func (g *Group[T]) Do(ctx context.Context, key rota.Key, work func(ctx context.C
 		return err
 	}
 	last := attempts.Run(ctx, &lease, Canceled, func() attempts.Result[Outcome] {
-		if g.cfg.budgets.HedgeRatio == 0 {
+		if g.settings().budgets.HedgeRatio == 0 {
 			outcome, err := work(ctx, lease.Value())
 			return resultOf(ctx, outcome, err)
 		}

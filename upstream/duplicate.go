@@ -8,7 +8,6 @@ import (
 
 	"github.com/rota/rota/upstream/internal/attempt"
 	"github.com/rota/rota/upstream/internal/health"
-	"github.com/rota/rota/upstream/internal/route"
 )
 
 // Duplicate waits until l's work should also be sent to another member, and then
@@ -73,13 +72,13 @@ func (l lease) awaitDuplicate(ctx context.Context, mayHedge bool) (second lease,
 
 // duplicate never waits: a group with no room has none to spare.
 func (l lease) duplicate(kind attempt.Kind, evenIfExempt bool) (lease, error) {
-	a, open := l.read()
+	a, r, open := l.next()
 	if !open || !a.Waiting() && (a.Phase != attempt.Exempt || !evenIfExempt) {
 		return lease{}, errFinished
 	}
 	g := l.slot.group
 	now, this := g.clock.Now(), a.Past.Then(l.listing.ID, true, 0)
-	switch err := this.Exhausted(g.cfg.maxAttempts); {
+	switch err := this.Exhausted(g.limitsOf(r.rules).maxAttempts); {
 	case err != nil:
 		return lease{}, fmt.Errorf("%w: %w", ErrNoRetry, err)
 	case g.shedder.Limiting() && !g.shedder.Admits(false):
@@ -87,7 +86,8 @@ func (l lease) duplicate(kind attempt.Kind, evenIfExempt bool) (lease, error) {
 	case !g.budgets.Spend(kind, now):
 		return lease{}, errNoBudget
 	}
-	second, err := g.place(&request{Request: route.Request{Key: a.Key, Past: this, Session: a.Session, OnlyFit: true, Origin: attempt.Duplicated}}, now)
+	r.Past, r.OnlyFit, r.Origin = this, true, attempt.Duplicated
+	second, err := g.place(&r, now)
 	if err != nil {
 		g.budgets.Refund(kind, now)
 		return second, errors.Join(errNoneLeft, err)

@@ -28,47 +28,36 @@ type Event struct {
 // An eventQueue passes events to Config.OnEvent, so that a slow callback delays
 // no request.
 type eventQueue struct {
-	wake, ended chan struct{} // nil if nobody listens
+	mu          sync.Mutex // guards the rest
+	listener    func(Event)
+	pending     []func()      // each gives an event to the listener of its time
+	wake, ended chan struct{} // nil until there has been a listener
+}
 
-	mu      sync.Mutex
-	pending []Event // guarded by mu
+// setListener takes nil for none.
+func (q *eventQueue) setListener(ctx context.Context, listener func(Event)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.listener = listener; listener != nil && q.wake == nil {
+		q.wake, q.ended = make(chan struct{}, 1), make(chan struct{})
+		go q.deliver(ctx)
+	}
 }
 
 func (q *eventQueue) add(n *member.Node, from, to health.State, reason string) {
-	if q.wake == nil {
-		return
-	}
-	event := Event{ID: n.ID, From: State(from), To: State(to), Reason: redact.Text(reason), Name: n.Listing().Name}
-	event.LastError, event.LastErrorAt = n.LastError()
 	q.mu.Lock()
-	q.pending = append(q.pending, event)
-	q.mu.Unlock()
-	pause.Wake(q.wake)
-}
-
-func (q *eventQueue) start(ctx context.Context, onEvent func(Event)) {
-	q.wake, q.ended = make(chan struct{}, 1), make(chan struct{})
-	go func() {
-		defer close(q.ended)
-		q.deliver(ctx, onEvent)
-	}()
-}
-
-// lastEventsWait is ample for a listener that logs. The wait has a limit because the listener
-// may be stuck, or may itself be the one that waits.
-const lastEventsWait = time.Second
-
-func (q *eventQueue) wait() {
-	if q.ended != nil {
-		select {
-		case <-q.ended:
-		case <-time.After(lastEventsWait):
-		}
+	defer q.mu.Unlock()
+	if listener := q.listener; listener != nil {
+		event := Event{ID: n.ID, From: State(from), To: State(to), Reason: redact.Text(reason), Name: n.Listing().Name}
+		event.LastError, event.LastErrorAt = n.LastError()
+		q.pending = append(q.pending, func() { listener(event) })
+		pause.Wake(q.wake)
 	}
 }
 
 // deliver runs until ctx has ended and the last event is delivered.
-func (q *eventQueue) deliver(ctx context.Context, onEvent func(Event)) {
+func (q *eventQueue) deliver(ctx context.Context) {
+	defer close(q.ended)
 	for open := true; open; {
 		select {
 		case <-q.wake:
@@ -76,11 +65,25 @@ func (q *eventQueue) deliver(ctx context.Context, onEvent func(Event)) {
 			open = false
 		}
 		q.mu.Lock()
-		events := q.pending
+		deliveries := q.pending
 		q.pending = nil
 		q.mu.Unlock()
-		for _, event := range events {
-			onEvent(event)
+		for _, deliver := range deliveries {
+			deliver()
+		}
+	}
+}
+
+// lastEventsWait is ample for a listener that logs. The wait has a limit because the listener
+// may be stuck, or may itself be the one that waits.
+const lastEventsWait = time.Second
+
+// wait is for a group that is closed, and so gets no other listener.
+func (q *eventQueue) wait() {
+	if q.ended != nil {
+		select {
+		case <-q.ended:
+		case <-time.After(lastEventsWait):
 		}
 	}
 }

@@ -39,19 +39,23 @@ var errPending = fmt.Errorf("%w, or has its first check pending", ErrFull)
 // A Group leases out the members that are fit to serve. It is safe for concurrent
 // use, and while members are healthy a lease takes no lock and allocates nothing.
 // Make one with [New], and close it when done.
-type Group[T any] struct{ *core }
+type Group[T any] struct {
+	*core
+	wider *Group[T] // nil unless it came from With
+	rules Rules[T]
+}
 
 // core is a group without the type of its values, which it only carries.
 type core struct {
 	// Each part owns its state and its lock, and none points back to the group.
 	// Locks are taken in this order: updating, the gate's queue, the monitor's, any other.
 
-	cfg     settings
-	slots   sync.Pool // of *slot
+	cfg     atomic.Pointer[settings] // written under updating
+	slots   sync.Pool                // of *slot
 	router  *route.Router
 	monitor *monitor.Monitor
 	budgets *attempt.Budgets
-	shedder *admission.Shedder // nil unless Config.Shed
+	shedder *admission.Shedder
 	roster  *roster.Roster
 	checker *healthcheck.Checker
 	gate    admission.Gate[*member.Node]
@@ -77,7 +81,7 @@ func New[T any](members []Member[T], cfg Config[T]) (*Group[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Group[T]{newCore(s, func(n *member.Node) any { return &Node[T]{n} })}
+	g := &Group[T]{core: newCore(s, func(n *member.Node) any { return &Node[T]{n} })}
 	if err := g.Update(members); err != nil {
 		return nil, err
 	}
@@ -89,16 +93,17 @@ func New[T any](members []Member[T], cfg Config[T]) (*Group[T], error) {
 }
 
 func newCore(cfg settings, public func(*member.Node) any) *core {
-	g := &core{cfg: cfg, roster: roster.New(public), budgets: attempt.NewBudgets(cfg.budgets)}
+	g := &core{roster: roster.New(public), budgets: attempt.NewBudgets(cfg.budgets)}
 	g.slots.New = func() any { return &slot{group: g} }
 	g.clock.Start()
 	g.gate.Init(admission.Config[*member.Node]{
-		MaxQueue: cfg.maxQueue, LoadBound: cfg.loadBound, Clock: &g.clock, Latency: &g.latency,
+		Clock: &g.clock, Latency: &g.latency,
 		Healthy: func(n *member.Node) bool { return n.State() == health.Healthy },
 	})
-	if cfg.shed {
-		g.shedder = g.gate.NewShedder()
-	}
+	g.cfg.Store(&cfg)
+	g.gate.Configure(cfg.maxQueue, cfg.loadBound)
+	g.shedder = g.gate.NewShedder()
+	g.shedder.SetEnabled(cfg.shed)
 	g.router = route.New(cfg.route, &g.clock, &g.latency, &g.gate)
 	g.checker = healthcheck.New(cfg.checks, &g.clock)
 	g.monitor = monitor.New(cfg.monitor, monitor.Parts{
@@ -111,18 +116,16 @@ func newCore(cfg settings, public func(*member.Node) any) *core {
 // start follows the first list, so that this makes no events.
 func (g *core) start() {
 	g.ctx, g.stop = context.WithCancel(context.Background())
-	if g.cfg.onEvent != nil {
-		g.events.start(g.ctx, g.cfg.onEvent)
-	}
+	g.events.setListener(g.ctx, g.settings().onEvent)
 	g.goroutines.Go(func() { g.monitor.Run(g.ctx) })
 	g.goroutines.Go(func() { g.monitor.WatchForHangs(g.ctx) })
-	if g.cfg.checks.Probe != nil {
-		g.goroutines.Go(func() { g.checker.Run(g.ctx, g.checked) })
-	}
+	g.goroutines.Go(func() { g.checker.Run(g.ctx, g.checked) })
 }
 
+func (g *core) settings() *settings { return g.cfg.Load() }
+
 func (g *core) checked(n *member.Node, err error) {
-	if err != nil && g.cfg.route.ChecksRequired {
+	if err != nil && g.settings().route.ChecksRequired {
 		g.checkFailure.Store(new(fmt.Errorf("%w: no member passes its check; on %q: %w", rota.ErrNoNodes, redact.URL(n.ID), err)))
 	}
 	g.monitor.Checked(n, err)
@@ -131,8 +134,11 @@ func (g *core) checked(n *member.Node, err error) {
 // Close wakes all waiters with [ErrClosed], and returns once the group's
 // goroutines have ended. It waits at most a second for Config.OnEvent, which then gets
 // the remaining events in the background. Open leases can still be finished. Closing
-// twice does nothing.
+// twice does nothing, and nor does closing the result of [Group.With].
 func (g *Group[T]) Close() error {
+	if g.wider != nil {
+		return nil
+	}
 	g.updating.Lock()
 	g.router.Close()
 	g.gate.Close()

@@ -5,6 +5,7 @@ import (
 	"github.com/rota/rota/upstream/internal/attempt"
 	"github.com/rota/rota/upstream/internal/health"
 	"github.com/rota/rota/upstream/internal/member"
+	"github.com/rota/rota/upstream/internal/route"
 )
 
 // A Lease is one attempt on one member, which counts as in flight until the lease
@@ -21,6 +22,9 @@ type lease struct {
 type slot struct {
 	attempt.Slot
 	group *core // never changes
+	// These belong to the attempt, as its State does.
+	rules rules
+	only  member.Filter
 	_     cacheline.Pad
 }
 
@@ -55,6 +59,14 @@ func (l lease) edit(f func(*attempt.State)) (was attempt.State, open bool) {
 
 // read returns a copy of the attempt, unless the lease is finished.
 func (l lease) read() (a attempt.State, open bool) { return l.edit(func(*attempt.State) {}) }
+
+// next returns the attempt, and a request for one that follows it, unless the lease is finished.
+func (l lease) next() (a attempt.State, r request, open bool) {
+	a, open = l.edit(func(a *attempt.State) {
+		r = request{Request: route.Request{Key: a.Key, Session: a.Session, Only: l.slot.only}, rules: l.slot.rules, began: a.Began}
+	})
+	return a, r, open
+}
 
 // Responded says that the member has begun to answer, and stops the latency clock.
 // Call it for a stream or a lent connection, which stay in flight until Done.

@@ -1,13 +1,13 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/upstream/internal/attempt"
-	"github.com/rota/rota/upstream/internal/route"
 )
 
 var (
@@ -26,15 +26,15 @@ var (
 //
 // After Unreachable, a retry spends neither an attempt nor the budget, since it
 // put no load on anyone. Such retries stop after 256 members, or after about ten
-// dial timeouts and at most 10 s. Whether the work is safe to repeat is for the
-// caller to know.
+// dial timeouts and at most 10 s. Under Config.RetryFor they then start again, after a
+// pause. Whether the work is safe to repeat is for the caller to know.
 func (l Lease[T]) Retry(ctx context.Context, o Outcome) (Lease[T], error) {
 	next, err := l.retry(ctx, o)
 	return Lease[T]{next}, err
 }
 
 func (l lease) retry(ctx context.Context, o Outcome) (lease, error) {
-	a, open := l.read()
+	a, r, open := l.next()
 	if !open {
 		return l, errFinished
 	}
@@ -44,17 +44,22 @@ func (l lease) retry(ctx context.Context, o Outcome) (lease, error) {
 	g := l.slot.group
 	now := g.clock.Now()
 	this := a.Past.Then(l.listing.ID, o != Unreachable, now-a.LeasedAt)
-	if err := this.Exhausted(g.cfg.maxAttempts); err != nil {
-		return l, fmt.Errorf("%w: %w", ErrNoRetry, err)
-	}
-	if this.Arrived() && !g.budgets.Spend(attempt.Retry, now) {
+	r.Past = this
+	keepsTrying := this.ReachedNone() && g.timeLeft(&r) > 0
+	exhausted := this.Exhausted(g.limitsOf(r.rules).maxAttempts)
+	switch {
+	case exhausted != nil && !keepsTrying:
+		return l, fmt.Errorf("%w: %w", ErrNoRetry, exhausted)
+	case this.Arrived() && !g.budgets.Spend(attempt.Retry, now):
 		return l, errNoBudget
 	}
 
-	r := request{Request: route.Request{Key: a.Key, Past: this, Session: a.Session}}
-	next, err := g.try(&r)
-	if errors.Is(err, ErrFull) {
-		next, err = l.waitParked(ctx, r, o)
+	next, err := lease{}, rota.ErrNoNodes
+	if exhausted == nil {
+		next, err = g.try(&r)
+	}
+	if errors.Is(err, ErrFull) || keepsTrying && errors.Is(err, rota.ErrNoNodes) {
+		next, err = l.whileParked(o, r.Session, func() (lease, error) { return g.awaitRetry(ctx, r, err) })
 	}
 	if err == nil {
 		g.budgets.Made(attempt.Retry)
@@ -65,15 +70,27 @@ func (l lease) retry(ctx context.Context, o Outcome) (lease, error) {
 		g.budgets.Refund(attempt.Retry, now)
 	}
 	if errors.Is(err, rota.ErrNoNodes) {
-		err = errNoneLeft
+		err = cmp.Or(ctx.Err(), errNoneLeft)
 	}
 	return l, err
 }
 
-// waitParked gives up l's place on its member while it waits for another, or two
+// awaitRetry waits for room, or for a member to come back, as err says.
+func (g *core) awaitRetry(ctx context.Context, r request, err error) (l lease, _ error) {
+	if errors.Is(err, ErrFull) {
+		l, err = g.wait(ctx, r)
+	}
+	if err == nil || !r.Past.ReachedNone() {
+		return l, err
+	}
+	r.Past = attempt.AfterPause()
+	return g.keepTrying(ctx, r, err, g.placeOrWait)
+}
+
+// whileParked gives up l's place on its member while it waits for another, or two
 // retries could each hold the place that the other needs. If the wait fails it
 // takes the place back, provided that there is still room.
-func (l lease) waitParked(ctx context.Context, r request, o Outcome) (lease, error) {
+func (l lease) whileParked(o Outcome, s *attempt.Session, wait func() (lease, error)) (lease, error) {
 	g, n := l.slot.group, l.listing.Node
 	var cause error
 	was, open := l.edit(func(a *attempt.State) { a.Phase, cause = attempt.Parked, l.slot.TakeCause(l.generation) })
@@ -84,11 +101,11 @@ func (l lease) waitParked(ctx context.Context, r request, o Outcome) (lease, err
 	if open && was.Phase != attempt.Parked {
 		g.leave(n, false)
 	}
-	next, err := g.wait(ctx, r)
+	next, err := wait()
 	if err == nil {
 		return next, nil
 	}
-	if _, ok := g.enter(n, r.Session); ok {
+	if _, ok := g.enter(n, s); ok {
 		n.Counts.NotPicks.Add(1)
 		if was, open := l.edit(func(a *attempt.State) { a.Phase = attempt.Recorded }); !open || was.Phase != attempt.Parked {
 			g.leave(n, false)

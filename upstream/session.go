@@ -38,9 +38,17 @@ type Session struct {
 // paused. If the work succeeds on another member, ask [Group.SessionMoves].
 //
 // A session never moves only because of its zone. Retries and rescues go where the session
-// would move, and there are no hedges. Do not change s until its leases are finished.
+// would move, and there are no hedges. Under [Rules.Only], a session whose member is not
+// allowed is served where it would move among those that are. Do not change s until its leases are finished.
 func (g *Group[T]) AcquireSession(ctx context.Context, s *Session) (Lease[T], error) {
-	l, err := g.acquireSession(ctx, (*attempt.Session)(s))
+	r := request{Request: route.Request{Key: s.Client, Session: (*attempt.Session)(s)}, began: g.clock.Now()}
+	if g.wider != nil {
+		g.applyRules(&r)
+	}
+	l, err := g.acquireSession(ctx, r)
+	if err != nil {
+		l, err = g.keepTrying(ctx, r, err, g.acquireSession)
+	}
 	return Lease[T]{l}, err
 }
 
@@ -58,7 +66,7 @@ func (g *Group[T]) SessionMoves(s *Session, to string) bool {
 	}
 }
 
-func (g *core) acquireSession(ctx context.Context, s *attempt.Session) (lease, error) {
+func (g *core) acquireSession(ctx context.Context, work request) (lease, error) {
 	if err := ctx.Err(); err != nil {
 		return lease{}, err
 	}
@@ -68,14 +76,13 @@ func (g *core) acquireSession(ctx context.Context, s *attempt.Session) (lease, e
 	var refused []*member.Node // they became unfit after they were chosen
 	skip := func(n *member.Node) bool { return slices.Contains(refused, n) }
 	for {
-		version, own := g.router.Version(), g.roster.Find(s.Member)
-		n := g.router.ForSession(s, own, true, skip)
-		r := request{Request: route.Request{Key: s.Client, Session: s, First: n}}
-		if n != nil {
+		r, version, own := work, g.router.Version(), g.roster.Find(work.Session.Member)
+		n := g.router.ForSession(&r.Request, own, true, skip)
+		if r.First = n; n != nil {
 			r.Origin = attempt.Pinned
 		}
 		if n != nil && n != own {
-			r.outdated = func() bool { return g.router.Version() != version && g.outdated(s, n) }
+			r.outdated = func() bool { return g.router.Version() != version && g.outdated(work.Request, n) }
 		}
 		switch l, err := g.placeOrWait(ctx, r); {
 		case errors.Is(err, errChooseAgain):
@@ -90,17 +97,17 @@ func (g *core) acquireSession(ctx context.Context, s *attempt.Session) (lease, e
 
 // outdated reports whether a session that waits to move to n now belongs elsewhere. One with no
 // key moves at random, so for it only its own member is a better place.
-func (g *core) outdated(s *attempt.Session, n *member.Node) bool {
-	own := g.roster.Find(s.Member)
-	next := g.router.ForSession(s, own, false, func(*member.Node) bool { return false })
-	return next != nil && next != n && (next == own || s.Key != rota.NoKey)
+func (g *core) outdated(r route.Request, n *member.Node) bool {
+	own := g.roster.Find(r.Session.Member)
+	next := g.router.ForSession(&r, own, false, func(*member.Node) bool { return false })
+	return next != nil && next != n && (next == own || r.Session.Key != rota.NoKey)
 }
 
 // placeAgain places a session's retry or rescue. It returns [rota.ErrNoNodes] to leave that
 // to the fallback.
 func (g *core) placeAgain(r *request, now time.Duration) (lease, error) {
-	n := g.router.ForSession(r.Session, g.roster.Find(r.Session.Member), false, func(n *member.Node) bool {
-		return r.Past.Includes(n.ID) || r.Past.SkipsUnreachable() && n.LastUnreachable() || n.Status().Pending
+	n := g.router.ForSession(&r.Request, g.roster.Find(r.Session.Member), false, func(n *member.Node) bool {
+		return r.Past.Includes(n.ID) || r.Past.SkipsUnreachable() && n.LastUnreachable() || r.Past.Paused() && !n.MayRedial(now) || n.Status().Pending
 	})
 	if n == nil {
 		return lease{}, rota.ErrNoNodes
@@ -108,15 +115,17 @@ func (g *core) placeAgain(r *request, now time.Duration) (lease, error) {
 	if l, ok := g.admit(n, r, route.Fit, now); ok {
 		return l, nil
 	}
-	return lease{}, g.whyNot(n, r.Session)
+	return lease{}, g.whyNot(n, r)
 }
 
 // whyNot returns the error for a session's member that gave no lease.
-func (g *core) whyNot(n *member.Node, s *attempt.Session) error {
+func (g *core) whyNot(n *member.Node, r *request) error {
 	switch {
 	case g.router.Closed():
 		return ErrClosed
-	case n.State() == health.Healthy || g.router.Keeps(n, s):
+	case r.Only != nil && !r.Only.Allows(n.Listing()), r.Past.Paused() && !n.Room.Full():
+		return rota.ErrNoNodes
+	case n.State() == health.Healthy || g.router.Keeps(n, r.Session):
 		return ErrFull
 	case n.Status().Pending:
 		return errPending

@@ -19,6 +19,7 @@ import (
 // settings are a valid Config, sorted by the part that each is for. They are immutable.
 type settings struct {
 	maxInFlight, maxQueue, maxAttempts int
+	retryFor                           time.Duration
 	loadBound                          float64
 	shed                               bool
 	onEvent                            func(Event)
@@ -36,12 +37,13 @@ func (c Config[T]) settings() (settings, error) {
 	}
 	e, k := c.Ejection, c.Check
 	s := settings{
-		maxInFlight: c.MaxInFlight, maxQueue: c.MaxQueue, maxAttempts: c.MaxAttempts, loadBound: c.LoadBound, shed: c.Shed, onEvent: c.OnEvent,
+		maxInFlight: c.MaxInFlight, maxQueue: c.MaxQueue, maxAttempts: c.MaxAttempts, retryFor: c.RetryFor,
+		loadBound: c.LoadBound, shed: c.Shed, onEvent: c.OnEvent,
 
 		route:   route.Config{Policy: c.policy(), Zone: c.Zone, SlowStart: c.SlowStart, ChecksRequired: k.Required},
 		budgets: attempt.Config{RetryRatio: c.Budget.Ratio, RetriesPerSecond: c.Budget.PerSecond, HedgeRatio: c.Hedge.Ratio, HedgeDelay: c.Hedge.Delay},
 		checks:  healthcheck.Config{Interval: k.Interval, Timeout: k.Timeout, Concurrency: k.Concurrency},
-		monitor: monitor.Config{Silence: e.Silence, DrainKeepsSessions: c.DrainKeepsSessions, Health: health.Config{
+		monitor: monitor.Config{Silence: e.Silence, DrainKeepsSessions: c.DrainKeepsSessions, Checks: k.Probe != nil, Health: health.Config{
 			Disabled: e.Disabled, Failures: e.Failures, FailureRate: e.FailureRate, Base: e.Base, Max: e.Max,
 			Fall: k.Fall, Rise: k.Rise, Required: k.Required, Random: rand.Float64,
 		}},
@@ -64,6 +66,7 @@ func (c Config[T]) resolve() (Config[T], error) {
 		setDefault("MaxInFlight", &c.MaxInFlight, 0),
 		setDefault("MaxQueue", &c.MaxQueue, 0),
 		setDefault("MaxAttempts", &c.MaxAttempts, 3),
+		setDefault("RetryFor", &c.RetryFor, 0),
 		setDefault("SlowStart", &c.SlowStart, 0),
 		setDefault("DrainKeepsSessions", &c.DrainKeepsSessions, 0),
 		setDefault("Budget.Ratio", &b.Ratio, 0.2),

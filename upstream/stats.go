@@ -97,9 +97,7 @@ type Totals struct {
 func (g *Group[T]) Totals() Totals {
 	t := Totals{Queued: g.gate.Waiting()}
 	t.Retries, t.Rescues, t.Hedges, t.BudgetRefusals = g.budgets.Totals()
-	if g.shedder != nil {
-		t.Shed, t.Shedding = g.shedder.Stats()
-	}
+	t.Shed, t.Shedding = g.shedder.Stats()
 	return t
 }
 
@@ -107,6 +105,6 @@ func (g *Group[T]) Totals() Totals {
 // member must also have passed one.
 func (g *Group[T]) Ready() bool {
 	return !g.router.Closed() && slices.ContainsFunc(g.roster.List(), func(n *member.Node) bool {
-		return n.State().Fit() && (g.cfg.checks.Probe == nil || n.PassedCheck.Load())
+		return n.State().Fit() && (g.settings().checks.Probe == nil || n.PassedCheck.Load())
 	})
 }

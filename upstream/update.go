@@ -71,7 +71,7 @@ func (g *core) changeRoster(edit func() (roster.Change, error)) error {
 	}
 	hadMembers := slices.ContainsFunc(g.roster.List(), func(n *member.Node) bool { return !n.Listing().NotReady })
 	change, err := edit()
-	if err != nil || change.Empty() {
+	if g.gate.MembersChanged(); err != nil || change.Empty() { // a new value can change what Rules.Only allows
 		return err
 	}
 	g.revision.Add(1)
@@ -99,7 +99,7 @@ func (g *core) setRooms(nodes []*member.Node) {
 	for i, n := range nodes {
 		rooms[i] = &n.Room
 	}
-	g.gate.SetRooms(rooms, func(n *member.Node) int { return cmp.Or(n.Listing().MaxInFlight, g.cfg.maxInFlight) })
+	g.gate.SetRooms(rooms, func(n *member.Node) int { return cmp.Or(n.Listing().MaxInFlight, g.settings().maxInFlight) })
 }
 
 // WaitDrained waits until a member that is draining or removed has no open

@@ -11,12 +11,15 @@ import (
 
 // wait queues a request until it has a lease, or an error other than that there is no room.
 func (g *core) wait(ctx context.Context, r request) (l lease, err error) {
-	w := new(admission.Waiter)
-	if r.waiter = w; r.Origin == attempt.Pinned {
-		w.Lane = r.First.Room.Lane()
-	}
+	w := &admission.Waiter{Lane: laneOf(&r), Criticality: g.limitsOf(r.rules).criticality}
+	r.waiter = w
 	w.Place = func() admission.Offer {
-		switch l, err = g.place(&r, g.clock.Now()); {
+		r.Subset = nil
+		l, err = g.place(&r, g.clock.Now())
+		if lane := laneOf(&r); lane != nil && lane != w.Lane {
+			w.MoveTo = lane
+		}
+		switch {
 		case !errors.Is(err, ErrFull):
 			return admission.Over
 		case r.outdated != nil && r.outdated():
@@ -38,16 +41,28 @@ func (g *core) wait(ctx context.Context, r request) (l lease, err error) {
 	}
 }
 
+// laneOf returns nil for a request that any member will do for.
+func laneOf(r *request) *admission.Lane {
+	switch {
+	case r.Origin == attempt.Pinned:
+		return r.First.Room.Lane()
+	case r.Subset != nil:
+		return r.Subset.Lane()
+	default:
+		return nil
+	}
+}
+
 // errChooseAgain ends the wait for a member that is no longer the right one.
 var errChooseAgain = errors.New("upstream: choose again")
 
 // passesOverRoom reports whether a retry may have left out a member that has room for other work.
 func (g *core) passesOverRoom(r *request) bool {
-	if r.Session != nil || r.Past.SkipsUnreachable() {
+	if r.Session != nil || r.Past.SkipsUnreachable() || r.Past.Paused() {
 		return !g.gate.Saturated()
 	}
 	for id := range r.Past.Members() {
-		if n := g.roster.Find(id); n != nil && !n.Room.Full() && (route.Meets(n, n.State(), route.Fit) || !g.router.AnyFit()) {
+		if n := g.roster.Find(id); n != nil && !n.Room.Full() && (route.Meets(n, n.State(), route.Fit) || !g.router.AnyFit(&r.Request)) {
 			return true
 		}
 	}

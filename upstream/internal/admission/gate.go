@@ -13,13 +13,11 @@ import (
 	"github.com/rota/rota/upstream/internal/load"
 )
 
-// Config holds a gate's settings.
+// Config holds what a gate needs from the rest of its group.
 type Config[M any] struct {
-	MaxQueue  int     // 0 is no limit
-	LoadBound float64 // 0 is no bound
-	Clock     *load.Clock
-	Latency   *load.GroupLatency
-	Healthy   func(M) bool
+	Clock   *load.Clock
+	Latency *load.GroupLatency
+	Healthy func(M) bool
 }
 
 // A Gate admits attempts to the rooms of a group's members. Call Init before any other method.
@@ -28,6 +26,7 @@ type Gate[M any] struct {
 	rooms     atomic.Pointer[[]*Room[M]]
 	limited   atomic.Bool // some room has a maximum
 	open      atomic.Bool
+	bound     atomic.Uint64 // LoadBound, a float64; 0 is none
 	vacancies vacancies[M]
 	Queue
 
@@ -43,9 +42,30 @@ type Gate[M any] struct {
 
 // Init prepares a gate with no rooms.
 func (g *Gate[M]) Init(cfg Config[M]) {
-	g.cfg, g.limit, g.clock, g.latency = cfg, cfg.MaxQueue, cfg.Clock, cfg.Latency
+	g.cfg, g.clock, g.latency = cfg, cfg.Clock, cfg.Latency
 	g.rooms.Store(new([]*Room[M]))
-	g.named = map[*Lane]bool{}
+	g.named, g.forSeveral, g.levels = map[*Lane]bool{}, map[*Lane]bool{}, map[int]int{}
+}
+
+// Configure sets the limits of the whole group, where 0 is none. Those who wait already may go
+// on waiting. Call SetRooms afterwards.
+func (g *Gate[M]) Configure(maxQueue int, loadBound float64) {
+	g.limit.Store(int64(maxQueue))
+	if g.bound.Swap(math.Float64bits(loadBound)) == 0 {
+		g.recount()
+	}
+}
+
+// recountEvery is in one member's attempts. The leases that open or end while LoadBound is being
+// turned on may be counted wrongly, and a recount ends that.
+const recountEvery = 1024
+
+func (g *Gate[M]) recount() {
+	var total int
+	for _, r := range *g.rooms.Load() {
+		total += r.Meter.InFlight()
+	}
+	g.total.Store(int64(total))
 }
 
 // SetRooms replaces the list of rooms, and gives each the maximum that maxOf returns,
@@ -113,11 +133,15 @@ func (g *Gate[M]) Limited() bool { return g.limited.Load() }
 func (g *Gate[M]) Open() bool { return g.open.Load() }
 
 // Bounded reports whether there is a LoadBound.
-func (g *Gate[M]) Bounded() bool { return g.cfg.LoadBound != 0 }
+func (g *Gate[M]) Bounded() bool { return g.bound.Load() != 0 }
 
-// UnderBound reports whether a member with this share of the weight may take one more lease.
-func (g *Gate[M]) UnderBound(r *Room[M], share float64) bool {
-	return float64(r.Meter.InFlight()) < math.Ceil(float64(g.total.Load()+1)*share*g.cfg.LoadBound)
+// OpenLeases returns those of the whole group, if there is a LoadBound.
+func (g *Gate[M]) OpenLeases() int { return int(max(g.total.Load(), 0)) }
+
+// UnderBound reports whether a member with this share of the weight may take one more
+// lease, beside so many that are open.
+func (g *Gate[M]) UnderBound(r *Room[M], share float64, open int) bool {
+	return float64(r.Meter.InFlight()) < math.Ceil(float64(open+1)*share*math.Float64frombits(g.bound.Load()))
 }
 
 // Enter adds one to a room's load, unless it is full. The number rises by one each time.
@@ -130,7 +154,9 @@ func (g *Gate[M]) Enter(r *Room[M]) (number uint64, ok bool) {
 	}
 	number, ok = r.Meter.Enter(most)
 	if ok && g.Bounded() {
-		g.total.Add(1)
+		if g.total.Add(1); number%recountEvery == 0 {
+			g.recount()
+		}
 	}
 	return number, ok
 }

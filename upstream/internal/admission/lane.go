@@ -2,17 +2,29 @@ package admission
 
 import "sync/atomic"
 
-// A Lane holds the waiters for one member, or for any. It is looked at only when that member
-// may have room, so a lane that cannot move costs nothing. The zero Lane is empty.
+// A Lane holds the waiters for one member, for one of several, or for any. It is looked at only when
+// such a member may have room, so a lane that cannot move costs nothing. The zero Lane is empty.
 type Lane struct {
 	waiters waiters
-	length  atomic.Int32 // with any that are being passed over
-	freed   atomic.Bool  // it is in Queue.freed
+	length  atomic.Int32   // with any that are being passed over
+	freed   atomic.Bool    // it is in Queue.freed
+	anyOf   map[*Lane]bool // the lanes of its members, if it has several; never changes
+}
+
+// LaneForAny returns a lane for those who wait for any of the members that have these lanes.
+func LaneForAny(members []*Lane) *Lane {
+	l := &Lane{anyOf: make(map[*Lane]bool, len(members))}
+	for _, m := range members {
+		l.anyOf[m] = true
+	}
+	return l
 }
 
 // before is the order of service.
 func (w *Waiter) before(other *Waiter) bool {
 	switch {
+	case w.Criticality != other.Criticality:
+		return w.Criticality > other.Criticality
 	case w.late != other.late:
 		return other.late
 	case w.late: // the newest has the best chance

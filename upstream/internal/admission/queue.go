@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"container/heap"
 	"context"
 	"errors"
@@ -16,30 +17,33 @@ import (
 // ErrQueueFull means that MaxQueue callers wait already.
 var ErrQueueFull = errors.New("admission: the queue is full")
 
-// A Queue holds the requests that found no room. It serves them oldest first, except that
-// those who are too late to finish come after all others. Serving one takes time in the
+// A Queue holds the requests that found no room. It serves the most critical first. Among equals
+// it serves the oldest first, except that those who are too late to finish come last. Serving one takes time in the
 // logarithm of its length, however many members are waited for.
 type Queue struct {
-	limit   int // 0 is none
-	clock   *load.Clock
-	latency *load.GroupLatency
-	length  atomic.Int64  // written under mu; read without it, so an empty queue costs no lock
-	crowded atomic.Bool   // anyMember has waiters
-	lost    atomic.Uint64 // requests that were refused or gave up
-	recheck atomic.Bool   // something other than room has changed
+	limit         atomic.Int64 // 0 is none
+	clock         *load.Clock
+	latency       *load.GroupLatency
+	length        atomic.Int64  // written under mu; read without it, so an empty queue costs no lock
+	crowded       atomic.Bool   // anyMember has waiters
+	lost          atomic.Uint64 // requests that were refused or gave up
+	anyForSeveral atomic.Bool   // forSeveral has lanes
+	recheck       atomic.Bool   // something other than room has changed
 
 	// freedMu is taken under any lock, and never held while another is taken.
 	freedMu sync.Mutex
 	freed   []*Lane // whose member may have room again; guarded by freedMu
 
-	mu        sync.Mutex // guards the rest, and all lanes and waiters
-	arrivals  uint64
-	anyMember Lane
-	named     map[*Lane]bool // the other lanes that have waiters
-	reviews   reviews
-	lateness  lateness
-	serving   lanes     // reused by serveLocked
-	passed    []*Waiter // likewise
+	mu         sync.Mutex // guards the rest, and all lanes and waiters
+	arrivals   uint64
+	anyMember  Lane
+	named      map[*Lane]bool // the lanes for one member that have waiters
+	forSeveral map[*Lane]bool // likewise
+	levels     map[int]int    // how many wait, by criticality
+	reviews    reviews
+	lateness   lateness
+	serving    lanes     // reused by serveLocked
+	passed     []*Waiter // likewise
 }
 
 // An Offer is what came of offering a waiter a lease.
@@ -55,14 +59,17 @@ const (
 // A Waiter is a request in the queue.
 type Waiter struct {
 	Place func() Offer // runs under the queue's lock
-	Lane  *Lane        // nil if it does not wait for one member
+	Lane  *Lane        // nil if it waits for any member
+	// MoveTo may be set by Place, if the waiter now waits for other members. It keeps its turn.
+	MoveTo      *Lane
+	Criticality int
 
-	number             uint64
-	arrived, deadline  time.Duration // the second is 0 if it has none
-	proven, outstaysAt time.Duration // see outstayed
-	late, queued       bool
-	index, reviewIndex int // in its lane, and in Queue.reviews while outstaysAt is set
-	served             chan struct{}
+	number                uint64
+	arrived, deadline     time.Duration // the second is 0 if it has none
+	proven, outstaysAt    time.Duration // see outstayed
+	late, queued, refused bool
+	index, reviewIndex    int // in its lane, and in Queue.reviews while outstaysAt is set
+	served                chan struct{}
 }
 
 // Expired reports whether its caller's deadline has passed.
@@ -80,54 +87,105 @@ func (q *Queue) Wait(ctx context.Context, w *Waiter) error {
 	if deadline, ok := ctx.Deadline(); ok {
 		w.deadline = w.arrived + min(time.Until(deadline), longestWait)
 	}
-	if !q.join(w) {
-		return ErrQueueFull
-	}
+	q.join(w)
 	select {
 	case <-w.served:
-		return nil
 	case <-ctx.Done():
+		if q.giveUp(w) {
+			return ctx.Err()
+		}
 	}
+	if w.refused {
+		return ErrQueueFull
+	}
+	return nil
+}
+
+// giveUp reports whether w was still waiting.
+func (q *Queue) giveUp(w *Waiter) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !w.queued {
-		return nil
+		return false
 	}
 	q.remove(w)
 	q.lost.Add(1)
 	q.lateness.gaveUp(w, q.latency.Average(), q.clock.Now())
-	return ctx.Err()
+	return true
 }
 
 // longestWait keeps a sum of times from overflowing.
 const longestWait = 10_000 * time.Hour
 
-func (q *Queue) join(w *Waiter) bool {
+func (q *Queue) join(w *Waiter) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if w.Lane == nil {
-		w.Lane = &q.anyMember
-		q.crowded.Store(true)
-	} else {
-		q.named[w.Lane] = true
-	}
 	q.arrivals++
 	w.number, w.queued = q.arrivals, true
-	heap.Push(&w.Lane.waiters, w)
-	w.Lane.length.Add(1)
+	q.enterLane(w, cmp.Or(w.Lane, &q.anyMember))
+	q.levels[w.Criticality]++
 	q.length.Add(1)
 	// A lease may have ended before the lengths were raised. And its member may have changed
 	// since it was chosen, in a way that matters only to this waiter.
 	q.free(w.Lane)
-	if q.serveLocked(); w.queued && w.Lane != &q.anyMember && w.Place() == Over {
+	if q.serveLocked(); w.queued && q.named[w.Lane] && w.Place() == Over {
 		q.finish(w)
 	}
-	if q.limit == 0 || q.Waiting() <= q.limit || !w.queued {
-		return true
+	if limit := q.limit.Load(); limit != 0 && q.length.Load() > limit && w.queued {
+		loser := q.leastCritical(w)
+		loser.refused = true
+		q.finish(loser)
+		q.lost.Add(1)
 	}
-	q.remove(w)
-	q.lost.Add(1)
-	return false
+}
+
+// leastCritical returns who must leave a full queue: the newcomer, unless somebody is less critical.
+func (q *Queue) leastCritical(newcomer *Waiter) *Waiter {
+	lowest, loser := newcomer.Criticality, newcomer
+	for level := range q.levels {
+		lowest = min(lowest, level)
+	}
+	if lowest == newcomer.Criticality {
+		return newcomer
+	}
+	for _, l := range q.appendLanes([]*Lane{&q.anyMember}) {
+		for _, w := range l.waiters {
+			if loser.before(w) {
+				loser = w
+			}
+		}
+	}
+	return loser
+}
+
+// appendLanes appends all that have waiters, except anyMember.
+func (q *Queue) appendLanes(to []*Lane) []*Lane {
+	return slices.AppendSeq(slices.AppendSeq(to, maps.Keys(q.named)), maps.Keys(q.forSeveral))
+}
+
+func (q *Queue) enterLane(w *Waiter, l *Lane) {
+	switch {
+	case l == &q.anyMember:
+		q.crowded.Store(true)
+	case l.anyOf == nil:
+		q.named[l] = true
+	default:
+		q.forSeveral[l] = true
+		q.anyForSeveral.Store(true)
+	}
+	w.Lane = l
+	heap.Push(&l.waiters, w)
+	l.length.Add(1)
+}
+
+// leftLane follows the removal of a waiter from l.waiters.
+func (q *Queue) leftLane(l *Lane) {
+	if l.length.Add(-1) == 0 {
+		delete(q.named, l)
+		delete(q.forSeveral, l)
+		q.anyForSeveral.Store(len(q.forSeveral) > 0)
+		q.crowded.Store(q.anyMember.length.Load() > 0)
+	}
 }
 
 // Abandoned records that a former waiter's caller gave up on its attempt after the given time.
@@ -141,7 +199,7 @@ func (q *Queue) Abandoned(w *Waiter, after time.Duration) {
 
 // free notes that a lane's member may have room.
 func (q *Queue) free(l *Lane) {
-	if l.length.Load() > 0 && !l.freed.Swap(true) {
+	if (l.length.Load() > 0 || q.anyForSeveral.Load()) && !l.freed.Swap(true) {
 		q.freedMu.Lock()
 		defer q.freedMu.Unlock()
 		q.freed = append(q.freed, l)
@@ -174,7 +232,7 @@ func (q *Queue) serveLocked() {
 			q.makeLate(w)
 		} else if offer := w.Place(); offer == Over {
 			q.finish(w)
-		} else if offer == NotForIt || recheck && l != &q.anyMember {
+		} else if offer == NotForIt || w.MoveTo != nil || recheck && l != &q.anyMember {
 			q.passed = append(q.passed, heap.Pop(&l.waiters).(*Waiter))
 		} else {
 			heap.Pop(&q.serving)
@@ -187,7 +245,10 @@ func (q *Queue) serveLocked() {
 		}
 	}
 	for _, w := range q.passed {
-		heap.Push(&w.Lane.waiters, w)
+		was := w.Lane
+		q.enterLane(w, cmp.Or(w.MoveTo, was))
+		q.leftLane(was)
+		w.MoveTo = nil
 	}
 	clear(q.passed)
 	q.passed = q.passed[:0]
@@ -204,11 +265,16 @@ func (q *Queue) chooseLanes(all bool) {
 			q.serving = append(q.serving, l)
 		}
 	}
+	for l := range q.forSeveral {
+		if !all && slices.ContainsFunc(q.freed, func(freed *Lane) bool { return freed == l || l.anyOf[freed] }) {
+			q.serving = append(q.serving, l)
+		}
+	}
 	clear(q.freed)
 	q.freed = q.freed[:0]
 	q.freedMu.Unlock()
 	if all {
-		q.serving = slices.AppendSeq(q.serving, maps.Keys(q.named))
+		q.serving = q.appendLanes(q.serving)
 	}
 	heap.Init(&q.serving)
 }
@@ -242,8 +308,8 @@ func (q *Queue) remove(w *Waiter) {
 		heap.Remove(&q.reviews, w.reviewIndex)
 	}
 	q.length.Add(-1)
-	if w.Lane.length.Add(-1) == 0 {
-		delete(q.named, w.Lane)
+	q.leftLane(w.Lane)
+	if q.levels[w.Criticality]--; q.levels[w.Criticality] == 0 {
+		delete(q.levels, w.Criticality)
 	}
-	q.crowded.Store(q.anyMember.length.Load() > 0)
 }

@@ -16,7 +16,7 @@ type Shedder struct {
 	latency   *load.GroupLatency
 	countOpen func() int
 
-	alert, limiting                        atomic.Bool // written under mu
+	enabled, alert, limiting               atomic.Bool // written under mu
 	refusals                               atomic.Uint64
 	countedAt                              load.Stamp
 	open                                   atomic.Int64  // kept up between counts only while alert
@@ -35,7 +35,7 @@ const (
 	normalSettled = 2 * time.Second
 )
 
-// NewShedder returns a shedder for the gate's group.
+// NewShedder returns a shedder for the gate's group. It is off until SetEnabled.
 func (g *Gate[M]) NewShedder() *Shedder {
 	return &Shedder{clock: g.cfg.Clock, latency: g.cfg.Latency, countOpen: func() (open int) {
 		for _, r := range *g.rooms.Load() {
@@ -45,11 +45,23 @@ func (g *Gate[M]) NewShedder() *Shedder {
 	}}
 }
 
-// Limiting reports whether Admits may refuse. s may be nil.
-func (s *Shedder) Limiting() bool { return s != nil && s.limiting.Load() }
+// SetEnabled turns shedding on or off. Turning it off forgets the limit.
+func (s *Shedder) SetEnabled(enabled bool) {
+	s.mu.Lock()
+	defer s.unlock()
+	if s.enabled.Store(enabled); !enabled {
+		s.limit = shedLimit{}
+	}
+}
 
-// Alert reports whether Opened and Answered have anything to do with the limit. s may be nil.
-func (s *Shedder) Alert() bool { return s != nil && s.alert.Load() }
+// Enabled reports whether Answered and Abandoned should be called.
+func (s *Shedder) Enabled() bool { return s.enabled.Load() }
+
+// Limiting reports whether Admits may refuse.
+func (s *Shedder) Limiting() bool { return s.limiting.Load() }
+
+// Alert reports whether Opened and Answered have anything to do with the limit.
+func (s *Shedder) Alert() bool { return s.alert.Load() }
 
 // Admits reports whether new work may start. Only a refusal of a first attempt is counted.
 func (s *Shedder) Admits(first bool) bool {
@@ -95,7 +107,7 @@ func (s *Shedder) Answered(sentAt, now time.Duration) {
 func (s *Shedder) Abandoned(sentAt time.Duration) {
 	s.mu.Lock()
 	defer s.unlock()
-	if s.limit.abandoned(s.read(sentAt)) {
+	if s.enabled.Load() && s.limit.abandoned(s.read(sentAt)) {
 		s.normal.Store(math.Float64bits(max(s.normalLoad()-1.0/8, 0)))
 	}
 }

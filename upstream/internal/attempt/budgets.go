@@ -35,7 +35,7 @@ type Config struct {
 
 // Budgets decide whether a group can afford an extra attempt, and when a hedge is due.
 type Budgets struct {
-	cfg             Config
+	cfg             atomic.Pointer[Config]
 	traffic         budget.Traffic
 	retries, hedges budget.Budget
 	latency         load.Quantile
@@ -46,11 +46,17 @@ type Budgets struct {
 
 // NewBudgets returns budgets with nothing spent.
 func NewBudgets(cfg Config) *Budgets {
-	b := &Budgets{cfg: cfg}
-	b.retries.Ratio, b.retries.PerSecond = cfg.RetryRatio, cfg.RetriesPerSecond
-	b.hedges.Ratio, b.latency.Above = cfg.HedgeRatio, hedgeAim*cfg.HedgeRatio
-	b.traffic.Exact = cfg.HedgeRatio != 0
+	b := new(Budgets)
+	b.Configure(cfg)
 	return b
+}
+
+// Configure replaces the settings, and keeps what has been spent.
+func (b *Budgets) Configure(cfg Config) {
+	b.retries.Set(cfg.RetryRatio, cfg.RetriesPerSecond)
+	b.hedges.Set(cfg.HedgeRatio, 0)
+	b.traffic.Exact.Store(cfg.HedgeRatio != 0)
+	b.cfg.Store(&cfg)
 }
 
 // Count counts an attempt. The number must rise by one with each attempt on the same member.
@@ -89,18 +95,18 @@ func (b *Budgets) Totals() (retries, rescues, hedges, refused uint64) {
 
 // Sample records how long an attempt waited for its answer.
 func (b *Budgets) Sample(latency time.Duration) {
-	if b.cfg.HedgeRatio != 0 && b.cfg.HedgeDelay == 0 {
-		b.latency.Add(latency)
+	if cfg := b.cfg.Load(); cfg.HedgeRatio != 0 && cfg.HedgeDelay == 0 {
+		b.latency.Add(latency, hedgeAim*cfg.HedgeRatio)
 	}
 }
 
 // HedgeDelay returns 0 if hedging is off, or the latency is not known yet.
 func (b *Budgets) HedgeDelay() time.Duration {
-	switch measured := b.latency.Get(); {
-	case b.cfg.HedgeRatio == 0:
+	switch cfg, measured := b.cfg.Load(), b.latency.Get(); {
+	case cfg.HedgeRatio == 0:
 		return 0
-	case measured == 0 || b.cfg.HedgeDelay != 0:
-		return b.cfg.HedgeDelay
+	case measured == 0 || cfg.HedgeDelay != 0:
+		return cfg.HedgeDelay
 	default:
 		return max(measured, leastHedgeDelay)
 	}

@@ -32,6 +32,7 @@ type History struct {
 	id      string
 	arrived bool // it was not Unreachable
 	later   bool // it is a duplicate of the attempt that has this history
+	paused  bool // the work has tried every member, and waited for one to come back
 	counted int  // attempts that arrived, up to and including this one
 	depth   int  // how many are earlier
 	earlier *History
@@ -63,6 +64,15 @@ func (p *History) Beside(id string) *History {
 	next.later = true
 	return next
 }
+
+// AfterPause returns the history of work that starts again, with every member untried.
+func AfterPause() *History { return &History{paused: true} }
+
+// Paused reports whether the work has done so. p may be nil.
+func (p *History) Paused() bool { return p != nil && p.paused }
+
+// ReachedNone reports whether every attempt was Unreachable.
+func (p *History) ReachedNone() bool { return p.counted == 0 }
 
 // Arrived reports whether the latest attempt reached its member. p may be nil.
 func (p *History) Arrived() bool { return p != nil && p.arrived }

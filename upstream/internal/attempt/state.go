@@ -17,7 +17,9 @@ type State struct {
 	Past          *History          // nil for a first attempt
 	Waiter        *admission.Waiter // nil unless it waited for room
 	Session       *Session          // may be nil
+	Class         *Class            // nil unless the work is limited to some members
 	StatusAtStart *health.Status
+	Began         time.Duration // when the work first asked for a member
 	LeasedAt      time.Duration
 	Wait          load.Wait
 

@@ -18,8 +18,8 @@ const (
 
 // Traffic counts a group's first attempts. The zero value is ready to use.
 type Traffic struct {
-	// Exact counts every attempt. A budget with no PerSecond needs that at a low rate.
-	Exact bool
+	// Exact counts every attempt. A budget with no part per second needs that at a low rate.
+	Exact atomic.Bool
 
 	attempts window
 	extras   window // the attempts that were not first ones
@@ -28,7 +28,7 @@ type Traffic struct {
 // Attempt counts an attempt of any kind. The number must rise by one with each
 // attempt on the same member.
 func (t *Traffic) Attempt(number uint64, now time.Duration) {
-	if t.Exact {
+	if t.Exact.Load() {
 		t.attempts.add(1, now)
 	} else if number%batch == 0 {
 		t.attempts.add(batch, now)
@@ -44,18 +44,23 @@ func (t *Traffic) firsts(now time.Duration) float64 {
 
 // A Budget allows, over any ten seconds, the sum of its two parts.
 type Budget struct {
-	Ratio     float64 // of first attempts
-	PerSecond float64
+	mu               sync.Mutex // guards the parts, and makes checking and spending one step
+	ratio, perSecond float64
+	spent            window
+}
 
-	mu    sync.Mutex // makes checking and spending one step
-	spent window
+// Set replaces the parts: a share of the first attempts, and a number for each second.
+func (b *Budget) Set(ratio, perSecond float64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ratio, b.perSecond = ratio, perSecond
 }
 
 // Spend pays for one extra attempt, and reports whether the budget allowed it.
 func (b *Budget) Spend(traffic *Traffic, now time.Duration) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.spent.sum(now)+1 > traffic.firsts(now)*b.Ratio+b.PerSecond*windowSeconds {
+	if b.spent.sum(now)+1 > traffic.firsts(now)*b.ratio+b.perSecond*windowSeconds {
 		return false
 	}
 	b.spent.add(1, now)

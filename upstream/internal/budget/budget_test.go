@@ -9,7 +9,7 @@ import (
 
 func TestBudgetIsAShareOfTheLastTenSeconds(t *testing.T) {
 	var traffic Traffic
-	b := Budget{Ratio: 0.25, PerSecond: 1}
+	b := Budget{ratio: 0.25, perSecond: 1}
 	spendAll := func(now time.Duration) (n int) {
 		for b.Spend(&traffic, now) {
 			n++

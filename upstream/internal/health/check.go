@@ -42,3 +42,9 @@ func (t *Tracker) Checked(m *Member, err error, now time.Duration) {
 
 // FailsChecks reports whether its checks have taken m down, which draining would hide.
 func (m *Member) FailsChecks() bool { return m.checks.downReason != "" && !m.checks.pending }
+
+// ForgetChecks treats m as if it had had no check.
+func (t *Tracker) ForgetChecks(m *Member) {
+	m.checks = t.unchecked()
+	t.updateState(m, "its checks have changed")
+}

@@ -121,6 +121,21 @@ type Tracker struct {
 // New returns a tracker with no members.
 func New(cfg Config) Tracker { return Tracker{cfg: cfg} }
 
+// Configure replaces the settings, and ends the ejections that they do not allow.
+func (t *Tracker) Configure(cfg Config, now time.Duration) {
+	t.cfg = cfg
+	if cfg.Disabled {
+		for _, m := range slices.Clone(t.ejected) {
+			t.endEjection(m, now)
+		}
+		for _, m := range t.members {
+			m.probing = false
+			t.updateState(m, "ejection is off")
+		}
+	}
+	t.applyCap(now)
+}
+
 // Transitions returns the transitions since its last call, in order.
 func (t *Tracker) Transitions() []Transition {
 	transitions := t.transitions

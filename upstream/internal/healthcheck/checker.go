@@ -27,12 +27,13 @@ type Config struct {
 // A Checker gives each member its own schedule, so a slow probe delays no other
 // member while there is concurrency to spare.
 type Checker struct {
-	cfg   Config
 	clock *load.Clock
 	wake  chan struct{}
 
-	mu  sync.Mutex
-	due []dueCheck // soonest first; guarded by mu
+	mu      sync.Mutex // guards the rest
+	cfg     Config
+	due     []dueCheck            // soonest first
+	running map[*member.Node]bool // those whose probe is
 }
 
 type dueCheck struct {
@@ -42,14 +43,33 @@ type dueCheck struct {
 
 // New returns a checker with no members.
 func New(cfg Config, clock *load.Clock) *Checker {
-	return &Checker{cfg: cfg, clock: clock, wake: make(chan struct{}, 1)}
+	return &Checker{cfg: cfg, clock: clock, wake: make(chan struct{}, 1), running: map[*member.Node]bool{}}
+}
+
+// Configure replaces the settings, for the checks that begin from now on. It takes the current list.
+func (c *Checker) Configure(cfg Config, nodes []*member.Node) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	wasOff := c.cfg.Probe == nil
+	if c.cfg = cfg; cfg.Probe == nil {
+		c.due = nil
+	}
+	latest := c.clock.Now() + cfg.Interval + cfg.Interval/10
+	for i := range c.due {
+		c.due[i].at = min(c.due[i].at, latest)
+	}
+	for _, n := range nodes {
+		if wasOff && !c.running[n] {
+			c.schedule(n, 0)
+		}
+	}
+	pause.Wake(c.wake)
 }
 
 // Add puts new members ahead of every check that is waiting.
 func (c *Checker) Add(nodes []*member.Node) {
-	if c.cfg.Probe == nil {
-		return
-	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, n := range nodes {
 		c.schedule(n, 0)
 	}
@@ -58,21 +78,21 @@ func (c *Checker) Add(nodes []*member.Node) {
 // Hasten does the same for members that already have a check waiting. One whose check
 // is running keeps its schedule.
 func (c *Checker) Hasten(nodes []*member.Node) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, n := range nodes {
-		c.mu.Lock()
-		had := len(c.due)
-		c.due = slices.DeleteFunc(c.due, func(d dueCheck) bool { return d.node == n })
-		waiting := len(c.due) < had
-		c.mu.Unlock()
-		if waiting {
+		if i := slices.IndexFunc(c.due, func(d dueCheck) bool { return d.node == n }); i >= 0 {
+			c.due = slices.Delete(c.due, i, i+1)
 			c.schedule(n, 0)
 		}
 	}
 }
 
+// schedule does nothing while checks are off, or for a member that has been removed. It needs c.mu.
 func (c *Checker) schedule(n *member.Node, at time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	if c.cfg.Probe == nil || n.Context().Err() != nil {
+		return
+	}
 	// Searching for the next nanosecond puts it after others with the same time.
 	i, _ := slices.BinarySearchFunc(c.due, at+1, func(d dueCheck, at time.Duration) int { return cmp.Compare(d.at, at) })
 	c.due = slices.Insert(c.due, i, dueCheck{n, at})
@@ -83,26 +103,11 @@ func (c *Checker) schedule(n *member.Node, at time.Duration) {
 func (c *Checker) Run(ctx context.Context, report func(*member.Node, error)) {
 	var probes sync.WaitGroup
 	defer probes.Wait()
-	running := make(chan struct{}, c.cfg.Concurrency)
-	for {
-		running <- struct{}{} // when ctx ends the probes end too, so this cannot block for ever
-		n := c.next(ctx)
-		if n == nil {
-			return
-		}
-		probes.Go(func() {
-			defer func() { <-running }()
-			c.check(n, report)
-		})
-	}
-}
-
-// next waits until a member is due. It returns nil when ctx ends.
-func (c *Checker) next(ctx context.Context) *member.Node {
 	for ctx.Err() == nil {
-		n, timer := c.takeDue()
+		n, cfg, timer := c.takeDue()
 		if n != nil {
-			return n
+			probes.Go(func() { c.check(n, cfg, report) })
+			continue
 		}
 		select {
 		case <-ctx.Done():
@@ -110,40 +115,43 @@ func (c *Checker) next(ctx context.Context) *member.Node {
 		case <-timer:
 		}
 	}
-	return nil
 }
 
-// takeDue returns a member that is due, or else a timer for the soonest, if any.
-func (c *Checker) takeDue() (*member.Node, <-chan time.Time) {
+// takeDue returns a member whose probe may begin, or else a timer for the soonest, if any.
+func (c *Checker) takeDue() (*member.Node, Config, <-chan time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.due) == 0 {
-		return nil, nil
+	if len(c.due) == 0 || len(c.running) >= c.cfg.Concurrency {
+		return nil, c.cfg, nil
 	}
 	soonest := c.due[0]
 	if wait := soonest.at - c.clock.Now(); wait > 0 {
-		return nil, time.After(wait)
+		return nil, c.cfg, time.After(wait)
 	}
 	c.due[0] = dueCheck{} // so that a removed member can be freed
-	c.due = c.due[1:]
-	return soonest.node, nil
+	c.due, c.running[soonest.node] = c.due[1:], true
+	return soonest.node, c.cfg, nil
 }
 
-// check probes a member and schedules its next check, unless it has been removed.
-func (c *Checker) check(n *member.Node, report func(*member.Node, error)) {
+// check probes a member, unless it has been removed.
+func (c *Checker) check(n *member.Node, cfg Config, report func(*member.Node, error)) {
+	defer c.finish(n, c.clock.Now())
 	if n.Context().Err() != nil {
 		return
 	}
-	// The jitter spreads out the checks of members that were added together.
-	next := c.clock.Now() + time.Duration(float64(c.cfg.Interval)*(0.9+rand.Float64()/5))
-	ctx, cancel := context.WithTimeout(n.Context(), c.cfg.Timeout)
+	ctx, cancel := context.WithTimeout(n.Context(), cfg.Timeout)
 	defer cancel()
-	err := c.cfg.Probe(checked.With(ctx, n.ID), n)
-	if n.Context().Err() != nil {
-		return
-	}
-	if !exhausted.Is(err) { // our own lack of sockets says nothing about the member
+	// Our own lack of sockets says nothing about the member.
+	if err := cfg.Probe(checked.With(ctx, n.ID), n); n.Context().Err() == nil && !exhausted.Is(err) {
 		report(n, redact.Error(err))
 	}
-	c.schedule(n, next)
+}
+
+func (c *Checker) finish(n *member.Node, began time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.running, n)
+	// The jitter spreads out the checks of members that were added together.
+	c.schedule(n, began+time.Duration(float64(c.cfg.Interval)*(0.9+rand.Float64()/5)))
+	pause.Wake(c.wake)
 }

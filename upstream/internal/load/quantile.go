@@ -15,8 +15,6 @@ const (
 
 // A Quantile estimates the latency that a given share of recent attempts exceed.
 type Quantile struct {
-	Above float64 // the share
-
 	estimate Stamp
 	mu       sync.Mutex // guards the rest
 	samples  []time.Duration
@@ -24,7 +22,7 @@ type Quantile struct {
 }
 
 // Add records a latency. It never waits: when two calls meet, one sample is lost.
-func (q *Quantile) Add(latency time.Duration) {
+func (q *Quantile) Add(latency time.Duration, share float64) {
 	if !q.mu.TryLock() {
 		return
 	}
@@ -36,7 +34,7 @@ func (q *Quantile) Add(latency time.Duration) {
 	if q.count = (q.count + 1) % quantileSamples; q.count%quantileStep == 0 {
 		sorted := slices.Clone(q.samples)
 		slices.Sort(sorted)
-		q.estimate.Set(max(sorted[int((1-q.Above)*float64(len(sorted)-1))], 1))
+		q.estimate.Set(max(sorted[int((1-share)*float64(len(sorted)-1))], 1))
 	}
 }
 

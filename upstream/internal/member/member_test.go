@@ -24,7 +24,7 @@ func TestWatchlistHasEachMemberOnceUntilItIsReleased(t *testing.T) {
 
 func TestAnAnswerClearsTheMarkOfAnUnreachableMember(t *testing.T) {
 	n := New(Spec{ID: "a"}, new(load.Meter))
-	n.SetUnreachable(true, time.Millisecond)
+	n.SetUnreachable(true, time.Millisecond, time.Second)
 	assert.True(t, n.RefusesQuickly())
 	n.Meter.Responded()
 	assert.False(t, n.LastUnreachable())

@@ -5,7 +5,6 @@ package member
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/upstream/internal/admission"
@@ -31,6 +30,9 @@ type Listing struct {
 
 // Drains reports whether the member drains, for any reason.
 func (l *Listing) Drains() bool { return l.Held || l.Draining || l.NotReady }
+
+// A Filter says which members may get some work.
+type Filter interface{ Allows(*Listing) bool }
 
 // A Node lasts from the update that adds its ID to the one that removes it or changes its Instance.
 type Node struct {
@@ -58,8 +60,9 @@ type Node struct {
 	diverted atomic.Int32
 	// unreachableMark is 1 + the member's answers when an attempt last found it
 	// unreachable, or 0. An answer changes that sum, and so clears the mark for free.
-	unreachableMark  atomic.Int64
-	unreachableAfter load.Stamp // how long that attempt took
+	unreachableMark           atomic.Int64
+	unreachableAfter          load.Stamp // how long that attempt took
+	unreachableAt, redialedAt load.Stamp
 	// changed is closed at the next change of state. It is nil unless somebody waits.
 	changed     atomic.Pointer[chan struct{}]
 	lastError   atomic.Pointer[lastError]
@@ -130,27 +133,6 @@ func (n *Node) announceChange() {
 	if c := n.changed.Swap(nil); c != nil {
 		close(*c)
 	}
-}
-
-// SetUnreachable records whether the latest failure was Unreachable, and how long it took.
-func (n *Node) SetUnreachable(unreachable bool, after time.Duration) {
-	n.unreachableAfter.Set(after)
-	var mark int64
-	if unreachable {
-		mark = 1 + n.Meter.Answers()
-	}
-	n.unreachableMark.Store(mark)
-}
-
-// LastUnreachable reports whether the latest outcome was Unreachable.
-func (n *Node) LastUnreachable() bool { return n.unreachableMark.Load() == 1+n.Meter.Answers() }
-
-// quickRefusal is a round trip across a continent. A dial that times out takes far longer.
-const quickRefusal = 150 * time.Millisecond
-
-// RefusesQuickly reports whether the latest outcome was Unreachable, and was known at once.
-func (n *Node) RefusesQuickly() bool {
-	return n.LastUnreachable() && n.unreachableAfter.Get() < quickRefusal
 }
 
 // Divert sends so many of the next requests that choose this member to the next tier.

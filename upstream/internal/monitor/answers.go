@@ -71,7 +71,7 @@ func (m *Monitor) answered(n *member.Node, a *attempt.State) {
 	if a.Wait.Sampled || policy.UsesPeak {
 		now = m.Clock.Now()
 	}
-	if m.Shedder != nil && (now != 0 || m.Shedder.Alert()) {
+	if m.Shedder.Enabled() && (now != 0 || m.Shedder.Alert()) {
 		m.Shedder.Answered(a.Wait.SentAt, now)
 	}
 	if a.Wait.Sampled {
@@ -90,6 +90,7 @@ func (m *Monitor) answered(n *member.Node, a *attempt.State) {
 // Responded records an answer whose outcome comes later.
 func (m *Monitor) Responded(n *member.Node, a *attempt.State) {
 	m.answered(n, a)
+	a.Class.Answered(n.Meter)
 	n.Meter.Responded()
 	if n.Room.Rested() {
 		m.Gate.Responded(&n.Room, a.LeasedAt, m.Clock.Now())
@@ -101,6 +102,7 @@ func (m *Monitor) Responded(n *member.Node, a *attempt.State) {
 
 // Succeeded records a success.
 func (m *Monitor) Succeeded(n *member.Node, a *attempt.State) {
+	a.Class.Answered(n.Meter)
 	if policy := m.Router.Policy(); a.Routine(n.Status()) && // and no other part is waiting to hear of it:
 		!n.Room.Rested() && !policy.Foreign && !policy.UsesPeak && !m.Shedder.Alert() {
 		n.Meter.Answered()
@@ -148,10 +150,10 @@ func (m *Monitor) Canceled(n *member.Node, a *attempt.State) {
 	if a.Waiter != nil {
 		m.Gate.Abandoned(a.Waiter, waited)
 	}
-	if m.Shedder != nil {
+	if m.Shedder.Enabled() {
 		m.Shedder.Abandoned(a.Wait.SentAt)
 	}
-	if answerWasDue && m.Latency.Average() > 0 && !m.cfg.Health.Disabled {
+	if answerWasDue && m.Latency.Average() > 0 && !m.config().Health.Disabled {
 		m.reportOn(n, func(r *record, now time.Duration) { m.tracker.Abandoned(r.health, now) })
 	} else if m.overload.exceeds(waited) {
 		m.Overloaded()

@@ -32,7 +32,7 @@ func (m *Monitor) Failed(n *member.Node, a *attempt.State, kind health.Kind) {
 	default:
 		return
 	}
-	n.SetUnreachable(kind == health.Unreachable, now-a.LeasedAt)
+	n.SetUnreachable(kind == health.Unreachable, now-a.LeasedAt, now)
 	if policy := m.Router.Policy(); policy.FollowsLoad && !policy.UsesPeak {
 		n.Refusals.Add(now-a.LeasedAt, m.Latency.Average(), now)
 	}
@@ -43,14 +43,14 @@ func (m *Monitor) Failed(n *member.Node, a *attempt.State, kind health.Kind) {
 		}
 		n.Meter.Penalize(m.Latency.Average(), now)
 	}
-	if !m.cfg.Health.Disabled {
+	if !m.config().Health.Disabled {
 		m.blame(n, a, kind)
 	}
 }
 
 // breakCounts reports whether the failure of an answer that had begun is held against the member.
 func (m *Monitor) breakCounts(n *member.Node, leasedAt, now time.Duration) bool {
-	if now-leasedAt < m.cfg.Health.Base {
+	if now-leasedAt < m.config().Health.Base {
 		return true
 	}
 	m.mu.Lock()
@@ -83,6 +83,9 @@ func (m *Monitor) blame(n *member.Node, a *attempt.State, kind health.Kind) {
 		}
 		// A key cannot make a member unreachable.
 		f.Repeat = tied && kind != health.Unreachable && m.keys.repeats(key, r.health, now)
+		if a.Class != nil && kind != health.Unreachable && a.Class.Failed(n.Meter, now) {
+			f.Repeat = true
+		}
 		if r.health.State() == health.Draining {
 			m.keptSessionFailed(r, key, f.Repeat)
 		}
@@ -92,7 +95,7 @@ func (m *Monitor) blame(n *member.Node, a *attempt.State, kind health.Kind) {
 		if !f.Repeat {
 			m.sampleIfDue(r, now)
 		}
-		if m.cfg.Health.Failures == 0 { // a fixed limit needs no time for a comparison
+		if m.config().Health.Failures == 0 { // a fixed limit needs no time for a comparison
 			m.Gate.Failed(&n.Room, admission.Failure{LeasedAt: a.LeasedAt, Responded: a.Phase == attempt.Answered, Repeat: f.Repeat}, now)
 		}
 	})

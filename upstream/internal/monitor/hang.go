@@ -65,7 +65,7 @@ type hangWatch struct {
 
 // watch puts n under the watch for hangs, until it owes no answer.
 func (m *Monitor) watch(n *member.Node) {
-	if !n.Watched() && !m.cfg.Health.Disabled {
+	if !n.Watched() && !m.config().Health.Disabled {
 		m.watchlist.Add(n)
 		pause.Wake(m.wakeWatch)
 	}
@@ -77,7 +77,7 @@ func (m *Monitor) WatchForHangs(ctx context.Context) {
 	timer := time.NewTimer(forever)
 	defer timer.Stop()
 	for wait := forever; ; wait = w.look(m.Clock.Now()) {
-		usual := max(m.cfg.Silence/2, time.Millisecond)
+		usual := max(m.config().Silence/2, time.Millisecond)
 		woken := m.wakeWatch
 		if timer.Reset(wait); wait <= usual {
 			woken = nil
@@ -114,14 +114,14 @@ func (w *hangWatch) look(now time.Duration) time.Duration {
 	wait := forever
 	for n, s := range w.silences {
 		limit, silentFor := w.limit(s), now-s.since
-		if s.owes || s.unanswered > 0 {
+		if (s.owes || s.unanswered > 0) && !w.config().Health.Disabled {
 			w.judge(s, limit, now)
 		}
 		switch {
-		case s.owes && silentFor >= w.cfg.Silence/4:
+		case s.owes && silentFor >= w.config().Silence/4:
 			wait = min(wait, max(limit, silentFor)/16)
 		case s.activeAt == now:
-			wait = min(wait, w.cfg.Silence/2)
+			wait = min(wait, w.config().Silence/2)
 		case s.taken:
 			w.release(s)
 		case n.State() == health.Removed, n.State() == health.Healthy && s.unanswered == 0 && now-s.activeAt > peerMemory:
@@ -165,7 +165,7 @@ func (w *hangWatch) update(s *silence, now time.Duration) {
 		s.activeAt = now
 	}
 	if state := s.node.State(); state.Fit() || s.node.Status().Silent {
-		if w.fit++; s.owes && now-s.since >= w.cfg.Silence {
+		if w.fit++; s.owes && now-s.since >= w.config().Silence {
 			w.silent++
 		}
 	}
@@ -190,7 +190,7 @@ func (w *hangWatch) limit(s *silence) time.Duration {
 	if peers := w.peersLatency(s); peers != 0 && peers < s.peersLatency {
 		own = time.Duration(float64(own) * float64(peers) / float64(s.peersLatency))
 	}
-	limit := w.Latency.SilenceLimit(own, min(w.cfg.Silence, forever>>(probeDoublings+2)))
+	limit := w.Latency.SilenceLimit(own, min(w.config().Silence, forever>>(probeDoublings+2)))
 	if s.node.State() == health.Probing && s.node.PassedCheck.Load() {
 		limit <<= min(s.ejections, probeDoublings)
 	}
@@ -227,7 +227,7 @@ func (w *hangWatch) untestedLead(s *silence, now time.Duration) time.Duration {
 		return 0
 	case w.silent > 1 && 2*w.silent > w.fit && !n.State().Leaving(): // the work is slow, or the group overloaded
 		return 0
-	case n.Meter.Quiet() && newest > s.since && w.Latency.LastAnswerAt() < now-w.cfg.Silence:
+	case n.Meter.Quiet() && newest > s.since && w.Latency.LastAnswerAt() < now-w.config().Silence:
 		return now - s.lastSentBy // it holds all of the callers, so its peers can get no further ahead
 	case n.State() != health.Healthy, n.Room.Full(), w.Latency.Samples()-s.groupSamples >= uint64(max(passedOverAfter, 2*w.fit)):
 		return newest - s.lastSentBy
@@ -288,5 +288,5 @@ func (m *Monitor) RescueAt(n *member.Node, a *attempt.State) time.Duration {
 
 // SilenceLimit is how far its peers may get ahead of n before it counts as hung.
 func (m *Monitor) SilenceLimit(n *member.Node) time.Duration {
-	return m.Latency.SilenceLimit(n.Meter.Latency(), m.cfg.Silence)
+	return m.Latency.SilenceLimit(n.Meter.Latency(), m.config().Silence)
 }

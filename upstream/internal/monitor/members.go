@@ -62,10 +62,14 @@ func (m *Monitor) healthOf(nodes []*member.Node) []*health.Member {
 
 // Checked records the result of an active check.
 func (m *Monitor) Checked(n *member.Node, err error) {
-	if n.SetLastError(err); err == nil {
-		n.PassedCheck.Store(true)
-	}
+	n.SetLastError(err)
 	m.reportOn(n, func(r *record, now time.Duration) {
+		if !m.config().Checks {
+			return // they were turned off while this one ran
+		}
+		if err == nil {
+			n.PassedCheck.Store(true)
+		}
 		if m.tracker.Checked(r.health, err, now); r.health.FailsChecks() {
 			m.endSessions(n)
 		}

@@ -6,6 +6,7 @@ package monitor
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/internal/base/pause"
@@ -23,6 +24,7 @@ type Config struct {
 	Health             health.Config
 	Silence            time.Duration
 	DrainKeepsSessions time.Duration
+	Checks             bool // there are active checks
 }
 
 // Parts are the rest of a group.
@@ -30,7 +32,7 @@ type Parts struct {
 	Clock   *load.Clock
 	Latency *load.GroupLatency
 	Gate    *admission.Gate[*member.Node]
-	Shedder *admission.Shedder // may be nil
+	Shedder *admission.Shedder
 	Router  *route.Router
 	Roster  *roster.Roster
 	Budgets *attempt.Budgets
@@ -42,7 +44,7 @@ type Parts struct {
 // A Monitor is safe for concurrent use. A success of a healthy member takes no lock.
 type Monitor struct {
 	Parts
-	cfg      Config
+	cfg      atomic.Pointer[Config] // written under mu
 	overload overloadWatch
 	wake     chan struct{} // for Run
 
@@ -69,10 +71,30 @@ type record struct {
 
 // New returns a monitor with no members. Call Run and WatchForHangs.
 func New(cfg Config, parts Parts) *Monitor {
-	return &Monitor{
-		Parts: parts, cfg: cfg, wake: make(chan struct{}, 1), wakeWatch: make(chan struct{}, 1), tracker: health.New(cfg.Health),
+	m := &Monitor{
+		Parts: parts, wake: make(chan struct{}, 1), wakeWatch: make(chan struct{}, 1), tracker: health.New(cfg.Health),
 		byNode: map[*member.Node]*record{}, byHealth: map[*health.Member]*record{}, keeping: map[*member.Node]bool{},
 	}
+	m.cfg.Store(&cfg)
+	return m
+}
+
+func (m *Monitor) config() *Config { return m.cfg.Load() }
+
+// Configure replaces the settings. What is known of each member stays, unless they make it void.
+func (m *Monitor) Configure(cfg Config) {
+	m.report(func(now time.Duration) {
+		was := m.cfg.Swap(&cfg)
+		m.tracker.Configure(cfg.Health, now)
+		for n, r := range m.byNode {
+			noResultYet := !n.PassedCheck.Load() && !r.health.FailsChecks()
+			if was.Checks && !cfg.Checks || was.Health.Required != cfg.Health.Required && noResultYet {
+				n.PassedCheck.Store(false)
+				m.tracker.ForgetChecks(r.health)
+			}
+			m.watch(n)
+		}
+	})
 }
 
 // Run ends ejections and kept sessions, serves the waiters and rebuilds the view, until ctx ends.

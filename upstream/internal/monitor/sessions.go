@@ -32,8 +32,8 @@ func (m *Monitor) updateSessions(r *record, t health.Transition, now time.Durati
 	case to == health.Draining && t.From != health.Draining:
 		// A member that is added as draining may have sessions too, from before this process started.
 		var until time.Duration
-		if m.cfg.DrainKeepsSessions > 0 && (t.From == health.Healthy || t.From == health.Removed) && !n.Listing().NotReady {
-			until = now + min(m.cfg.DrainKeepsSessions, math.MaxInt64/2)
+		if m.config().DrainKeepsSessions > 0 && (t.From == health.Healthy || t.From == health.Removed) && !n.Listing().NotReady {
+			until = now + min(m.config().DrainKeepsSessions, math.MaxInt64/2)
 		}
 		r.recent = recentResults{}
 		m.keepSessions(n, until)

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -51,12 +52,12 @@ const (
 // it does not ask the picker again, which would cost somebody else a turn.
 func (r *Router) Fallback(req *Request, now time.Duration) (*member.Node, Standard, Lack) {
 	for {
-		v, changes := r.view.Load(), r.changes.Load()
+		changes, v := r.changes.Load(), r.viewFor(req)
 		if v == nil {
 			return nil, 0, Closed
 		}
 		n, met, lack := r.searchVacancies(v, req, now)
-		if n != nil || r.view.Load() == v && (lack == NoRoom || r.changes.Load() == changes) {
+		if n != nil || r.view.Load() == cmp.Or(v.whole, v) && (lack == NoRoom || r.changes.Load() == changes) {
 			return n, met, lack
 		}
 	}
@@ -65,7 +66,7 @@ func (r *Router) Fallback(req *Request, now time.Duration) (*member.Node, Standa
 // searchVacancies is searchAll, but while the group is saturated it searches only the
 // members that may have room.
 func (r *Router) searchVacancies(v *view, req *Request, now time.Duration) (*member.Node, Standard, Lack) {
-	if req.Past != nil || !r.gate.Limited() {
+	if req.Past != nil || req.Only != nil || !r.gate.Limited() {
 		return r.searchAll(v, req, now)
 	}
 	if nodes, lowest, known := r.gate.Vacancies(func(n *member.Node, s Standard) bool { return Meets(n, n.State(), s) }); known {
@@ -85,7 +86,7 @@ func (r *Router) searchVacancies(v *view, req *Request, now time.Duration) (*mem
 // searchAll returns, with NoRoom, the lowest standard that it tried.
 func (r *Router) searchAll(v *view, req *Request, now time.Duration) (*member.Node, Standard, Lack) {
 	s, lowest := r.newSearch(req, now), anyone
-	if r.cfg.ChecksRequired {
+	if r.config().ChecksRequired {
 		lowest = notDown
 	}
 	for s.standard = withinBound; s.standard <= lowest; s.standard++ {
@@ -125,7 +126,7 @@ func (v *view) anyPending() bool {
 func (r *Router) searchAmong(nodes []*member.Node, lowest Standard, v *view, req *Request, now time.Duration) (*member.Node, Standard, Lack) {
 	entriesOf := func(t *tier) (entries []entry) {
 		for _, n := range nodes {
-			if m := n.Listing(); t.offers(m, r.cfg.Zone) {
+			if m := n.Listing(); t.offers(m, r.config().Zone) {
 				entries = append(entries, entry{n, n.Seed, m.Weight})
 			}
 		}

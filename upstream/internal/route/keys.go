@@ -15,7 +15,7 @@ func (r *Router) TiedKey(n *member.Node, a *attempt.State) (hash uint64, tied bo
 	if k := r.answeredKeyOf(a); k != nil && k.answeredElsewhere(hash, n) {
 		return hash, false
 	}
-	return hash, keyed && (r.cfg.Policy.UsesKeys || a.Origin != attempt.Picked)
+	return hash, keyed && (r.config().Policy.UsesKeys || a.Origin != attempt.Picked)
 }
 
 // answeredKeys remembers where some keys were last answered, under a user's own picker. A key's
@@ -33,7 +33,7 @@ type answeredKey struct {
 
 // answeredKeyOf returns nil unless the attempt has a key for a user's own picker.
 func (r *Router) answeredKeyOf(a *attempt.State) *answeredKey {
-	if hash, keyed := a.Key.Hash(); keyed && r.cfg.Policy.Foreign && a.Origin != attempt.Pinned {
+	if hash, keyed := a.Key.Hash(); keyed && r.config().Policy.Foreign && a.Origin != attempt.Pinned {
 		return &r.answeredKeys[hash%uint64(len(r.answeredKeys))]
 	}
 	return nil

@@ -19,6 +19,9 @@ type Request struct {
 	First   *member.Node     // the first choice, or nil
 	tier    *tier            // where the picker made it
 
+	Only   member.Filter // nil allows every member
+	Subset *Subset       // what Only allows; nil until the router has asked, or to make it ask again
+
 	Origin  attempt.Origin // Picked, unless only First will do, or it races an earlier attempt
 	OnlyFit bool           // no last resort will do
 }
@@ -26,11 +29,11 @@ type Request struct {
 // Pick sets the first choice of a first attempt. That is nil if the fallback must choose. The
 // error is from a user's own picker.
 func (r *Router) Pick(req *Request, now time.Duration) error {
-	v := r.view.Load()
+	v := r.viewFor(req)
 	if v == nil || len(v.tiers) == 0 {
 		return nil
 	}
-	if r.clock.Tick(now); len(v.tiers) == 1 && r.cfg.SlowStart == 0 && !v.connecting {
+	if r.clock.Tick(now); len(v.tiers) == 1 && r.config().SlowStart == 0 && !v.connecting {
 		return v.tiers[0].pick(req)
 	}
 	return r.pickWithCare(v, req, now)
@@ -44,11 +47,11 @@ func (r *Router) pickWithCare(v *view, req *Request, now time.Duration) error {
 	}
 	switch {
 	case req.First == nil:
-	case r.cfg.SlowStart != 0 && r.tooCold(req.First, req.tier, req.Key, now):
+	case r.config().SlowStart != 0 && r.tooCold(req.First, req.tier, req.Key, now):
 		r.passOnCold(v, req)
 	case req.First.Connecting.Load() && r.avoidsConnecting(req.tier, req.Key):
 		req.First = nil
-	case r.cfg.Zone != "":
+	case r.config().Zone != "":
 		r.spillIfSlow(v, req, now)
 	}
 	return err
@@ -56,7 +59,7 @@ func (r *Router) pickWithCare(v *view, req *Request, now time.Duration) error {
 
 // WithinBound reports whether LoadBound lets the picker's choice have the request.
 func (r *Router) WithinBound(req *Request) bool {
-	return !r.gate.Bounded() || r.gate.UnderBound(&req.First.Room, req.tier.shareOf(req.First))
+	return !r.gate.Bounded() || r.gate.UnderBound(&req.First.Room, req.tier.shareOf(req.First), r.openLeases(req))
 }
 
 // tierFor returns the tier for a first choice, from a view that has one.
@@ -101,7 +104,7 @@ func (r *Router) leases(n *member.Node) int {
 // routingKey returns the key's hash, if the policy chooses members by it.
 func (r *Router) routingKey(key rota.Key) (hash uint64, ok bool) {
 	hash, ok = key.Hash()
-	return hash, ok && r.cfg.Policy.UsesKeys
+	return hash, ok && r.config().Policy.UsesKeys
 }
 
 // dice returns a random number, or under a keyed policy the key's own, so that

@@ -25,8 +25,8 @@ type Config struct {
 
 // A Router is safe for concurrent use. Choosing takes no lock.
 type Router struct {
-	view    atomic.Pointer[view] // nil once closed
-	cfg     Config
+	view    atomic.Pointer[view]   // nil once closed
+	cfg     atomic.Pointer[Config] // written under mu
 	clock   *load.Clock
 	latency *load.GroupLatency
 	gate    *admission.Gate[*member.Node]
@@ -47,17 +47,37 @@ type Router struct {
 	// members is the list as of SetMembers; guarded by mu. A node's own listing may
 	// be newer, from an update whose new nodes the router does not have yet.
 	members []*member.Listing
+	subsets *subsets // of that list; guarded by mu
 }
 
 // New returns a router with no members.
 func New(cfg Config, clock *load.Clock, latency *load.GroupLatency, gate *admission.Gate[*member.Node]) *Router {
-	r := &Router{cfg: cfg, clock: clock, latency: latency, gate: gate}
-	r.view.Store(new(view))
+	r := &Router{clock: clock, latency: latency, gate: gate}
+	r.cfg.Store(&cfg)
+	r.subsets = new(subsets)
+	r.view.Store(&view{subsets: r.subsets})
 	return r
 }
 
+func (r *Router) config() *Config { return r.cfg.Load() }
+
+// Configure replaces the settings. The rotation carries on if the pickers can be kept.
+func (r *Router) Configure(cfg Config) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := r.clock.Now()
+	for _, m := range r.members {
+		if r.warmth(m.Node, now) == 1 {
+			m.Node.WarmingSince.Set(0) // a longer SlowStart must not make it cold again
+		}
+	}
+	was := r.cfg.Swap(&cfg)
+	// Functions cannot be compared, so a user's own picker is always made anew.
+	r.rebuild(cfg.Policy.Name == was.Policy.Name && !cfg.Policy.Foreign && (cfg.SlowStart == was.SlowStart || !cfg.Policy.FollowsLoad))
+}
+
 // Policy returns the router's policy. Do not change it.
-func (r *Router) Policy() *Policy { return &r.cfg.Policy }
+func (r *Router) Policy() *Policy { return &r.config().Policy }
 
 // Close makes every later choice fail.
 func (r *Router) Close() {
@@ -77,7 +97,8 @@ func (r *Router) SetMembers(nodes []*member.Node) {
 	for i, n := range nodes {
 		r.members[i] = n.Listing()
 	}
-	r.rebuild()
+	r.subsets = new(subsets)
+	r.rebuild(true)
 	r.changes.Add(1)
 }
 
@@ -103,9 +124,9 @@ func (r *Router) SetConnecting(n *member.Node, connecting bool) (changed bool) {
 	return changed
 }
 
-// AnyFit reports whether some member was fit when the view was built.
-func (r *Router) AnyFit() bool {
-	v := r.view.Load()
+// AnyFit reports whether some member that the request may have was fit when the view was built.
+func (r *Router) AnyFit(req *Request) bool {
+	v := r.viewFor(req)
 	return v != nil && slices.ContainsFunc(v.tiers, func(t *tier) bool { return len(t.fit) > 0 })
 }
 
@@ -120,7 +141,7 @@ func (r *Router) Refresh() {
 	if r.stale.Load() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.rebuild()
+		r.rebuild(true)
 	}
 }
 
@@ -128,6 +149,6 @@ func (r *Router) Refresh() {
 func (r *Router) RefreshIfCheap() {
 	if r.stale.Load() && r.Cheap() && r.mu.TryLock() {
 		defer r.mu.Unlock()
-		r.rebuild()
+		r.rebuild(true)
 	}
 }

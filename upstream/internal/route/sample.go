@@ -29,8 +29,8 @@ func (r *Router) tryBackupTier(v *view, req *Request, now time.Duration) error {
 // other member answers.
 func (r *Router) quietTooLong(n *member.Node, now time.Duration) bool {
 	since, _ := n.Meter.Unanswered()
-	return r.cfg.Silence != 0 && n.Meter.Quiet() &&
-		r.backupTryDue(max(since, r.latency.LastAnswerAt()), r.latency.SilenceLimit(n.Meter.Latency(), r.cfg.Silence), now)
+	return r.config().Silence != 0 && n.Meter.Quiet() &&
+		r.backupTryDue(max(since, r.latency.LastAnswerAt()), r.latency.SilenceLimit(n.Meter.Latency(), r.config().Silence), now)
 }
 
 // backupsOf returns the first tier after t that has a fit member, or nil.
@@ -63,7 +63,7 @@ func (r *Router) PeersOf(n *member.Node) Peers {
 		return Peers{}
 	}
 	for _, t := range v.tiers {
-		if t.offers(n.Listing(), r.cfg.Zone) {
+		if t.offers(n.Listing(), r.config().Zone) {
 			return Peers{true, v.remoteOf(t) != nil, len(t.fit) == 1}
 		}
 	}

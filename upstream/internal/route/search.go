@@ -20,6 +20,7 @@ type search struct {
 	tier     *tier           // where the picker chose, or nil
 	key      rota.Key
 	seed     uint64
+	leases   int // see Router.openLeases
 	now      time.Duration
 	standard Standard
 
@@ -39,7 +40,11 @@ func (r *Router) newSearch(req *Request, now time.Duration) search {
 	if !keyed {
 		seed = rand.Uint64()
 	}
-	return search{router: r, past: req.Past, tried: req.Past.AsSet(), tier: req.tier, key: req.Key, seed: seed, now: now}
+	s := search{router: r, past: req.Past, tried: req.Past.AsSet(), tier: req.tier, key: req.Key, seed: seed, now: now}
+	if r.gate.Bounded() {
+		s.leases = r.openLeases(req)
+	}
+	return s
 }
 
 // bestOfTiers searches the tiers in order of priority.
@@ -90,12 +95,12 @@ func (s *search) willDo(n *member.Node, t *tier) bool {
 		return false
 	}
 	s.sawAny = true
-	if s.tried[n.ID] || s.tried == nil && s.past.Includes(n.ID) {
+	if s.past.Paused() && !n.MayRedial(s.now) || s.tried[n.ID] || s.tried == nil && s.past.Includes(n.ID) {
 		return false
 	}
 	if n.Room.Full() {
 		s.sawFull = true
 		return false
 	}
-	return s.standard != withinBound || s.router.gate.UnderBound(&n.Room, t.shareOf(n))
+	return s.standard != withinBound || s.router.gate.UnderBound(&n.Room, t.shareOf(n), s.leases)
 }

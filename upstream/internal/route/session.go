@@ -18,7 +18,7 @@ func (r *Router) Keeps(n *member.Node, s *attempt.Session) bool {
 	case !n.Sessions.Keeps(client, r.clock.Now()):
 		return false
 	case status.State == health.Draining:
-		return !r.cfg.ChecksRequired || n.PassedCheck.Load()
+		return !r.config().ChecksRequired || n.PassedCheck.Load()
 	default:
 		return status.Silent || status.State == health.Probing
 	}
@@ -26,12 +26,12 @@ func (r *Router) Keeps(n *member.Node, s *attempt.Session) bool {
 
 // ForSession returns the member for a session's attempt, which may be full. It returns nil
 // if there is only a last resort. own is the session's member, or nil if that is not listed.
-func (r *Router) ForSession(s *attempt.Session, own *member.Node, firstAttempt bool, skip func(*member.Node) bool) *member.Node {
-	v := r.view.Load()
+func (r *Router) ForSession(req *Request, own *member.Node, firstAttempt bool, skip func(*member.Node) bool) *member.Node {
+	v, s := r.viewFor(req), req.Session
 	if v == nil {
 		return nil
 	}
-	if own == nil || skip(own) || !Meets(own, own.State(), Fit) && !own.Status().Pending && !r.Keeps(own, s) {
+	if own == nil || req.Only != nil && !req.Only.Allows(own.Listing()) || skip(own) || !Meets(own, own.State(), Fit) && !own.Status().Pending && !r.Keeps(own, s) {
 		return r.moveTarget(v.healthyLevels(), s, skip)
 	}
 	priority := own.Listing().Priority

@@ -101,14 +101,14 @@ func (p *shortestQueue) Pick(rota.Key) (*member.Node, error) {
 
 // Hear records a member's own count of its requests in flight.
 func (r *Router) Hear(n *member.Node, inFlight int) {
-	if r.cfg.Policy.UsesReports && inFlight >= 0 {
+	if r.config().Policy.UsesReports && inFlight >= 0 {
 		r.reports.Hear(&n.Report, max(inFlight-n.Meter.InFlight(), 0), n.Meter.Latency())
 	}
 }
 
 // AssumeBusy makes a member look busy after an attempt that it failed or left unanswered.
 func (r *Router) AssumeBusy(n *member.Node) {
-	if r.cfg.Policy.UsesReports {
+	if r.config().Policy.UsesReports {
 		r.reports.AssumeBusy(&n.Report)
 	}
 }

@@ -16,7 +16,7 @@ import (
 
 // StartWarming begins a member's slow start. Refresh the view afterwards.
 func (r *Router) StartWarming(n *member.Node, now time.Duration) {
-	if r.cfg.SlowStart > 0 {
+	if r.config().SlowStart > 0 {
 		n.WarmingSince.Set(now)
 		r.stale.Store(true) // it may have been the warmest
 	}
@@ -25,14 +25,14 @@ func (r *Router) StartWarming(n *member.Node, now time.Duration) {
 // warmth returns the fraction of its weight that a member should carry.
 func (r *Router) warmth(n *member.Node, now time.Duration) float64 {
 	from := n.WarmingSince.Get()
-	if from == 0 || now-from >= r.cfg.SlowStart {
+	if from == 0 || now-from >= r.config().SlowStart {
 		return 1
 	}
-	return max(0.1, float64(now-from)/float64(r.cfg.SlowStart))
+	return max(0.1, float64(now-from)/float64(r.config().SlowStart))
 }
 
 func (r *Router) warming(n *member.Node) bool {
-	return r.cfg.SlowStart != 0 && r.warmth(n, r.clock.Coarse()) < 1
+	return r.config().SlowStart != 0 && r.warmth(n, r.clock.Coarse()) < 1
 }
 
 // warmest returns the fit member that has been warming for longest, or nil.
@@ -57,14 +57,14 @@ func (r *Router) tooCold(n *member.Node, t *tier, key rota.Key, now time.Duratio
 	}
 	// A fallback with the same ranking would often choose the member again, so there it decides alone.
 	_, keyed := key.Hash()
-	return warmth < 1 && (keyed && r.cfg.Policy.asFallback || mix.Fraction(mix.Stream(r.dice(key)^n.Seed, 1)) >= warmth)
+	return warmth < 1 && (keyed && r.config().Policy.asFallback || mix.Fraction(mix.Stream(r.dice(key)^n.Seed, 1)) >= warmth)
 }
 
 // allowingForWarmth adjusts a load function. A warming member is nearly idle, so
 // it would win every comparison and be the first choice twice as often as the
 // others. Instead it forfeits half of them, and is favoured in the rest.
 func (r *Router) allowingForWarmth(load func(*member.Node) float64) func(*member.Node) float64 {
-	if r.cfg.SlowStart == 0 {
+	if r.config().SlowStart == 0 {
 		return load
 	}
 	return func(n *member.Node) float64 {

@@ -44,7 +44,7 @@ func (r *Router) passOnCold(v *view, req *Request) {
 // load, or of a member that is alone in its zone. A key stays where it is.
 func (r *Router) spillIfSlow(v *view, req *Request, now time.Duration) {
 	local := req.First.Meter.Latency()
-	if local < leastSlowLatency || !r.cfg.Policy.FollowsLoad && len(req.tier.fit) > 1 {
+	if local < leastSlowLatency || !r.config().Policy.FollowsLoad && len(req.tier.fit) > 1 {
 		return
 	}
 	remote := v.remoteOf(req.tier)

@@ -27,9 +27,9 @@ type candidates struct {
 }
 
 func newTwoChoices(r *Router, _ rota.Option) rota.Picker[*member.Node] {
-	p := &twoChoices{router: r, onlyLeases: !r.cfg.Policy.UsesPeak && r.cfg.SlowStart == 0}
+	p := &twoChoices{router: r, onlyLeases: !r.config().Policy.UsesPeak && r.config().SlowStart == 0}
 	load := func(n *member.Node) float64 { return float64(r.leases(n) + 1) }
-	if clock := r.clock; r.cfg.Policy.UsesPeak {
+	if clock := r.clock; r.config().Policy.UsesPeak {
 		load = func(n *member.Node) float64 {
 			inFlight := n.Meter.InFlight()
 			return float64(inFlight+1) * n.Meter.Peak(inFlight, clock.Coarse())
@@ -43,7 +43,7 @@ func newTwoChoices(r *Router, _ rota.Option) rota.Picker[*member.Node] {
 // measure returns a member's leases, and what each is taken to cost.
 func (p *twoChoices) measure(n *member.Node) (leases, each float64) {
 	inFlight := n.Meter.InFlight()
-	if !p.router.cfg.Policy.UsesPeak {
+	if !p.router.config().Policy.UsesPeak {
 		return float64(p.router.leases(n)), 1
 	}
 	return float64(inFlight), n.Meter.Peak(inFlight, p.router.clock.Coarse())

@@ -16,6 +16,12 @@ type view struct {
 	cheap bool    // rebuilding takes microseconds
 
 	connecting bool // some member is, so a first choice needs a second look
+
+	// The view of the whole group has these.
+	members []*member.Listing
+	subsets *subsets
+	// That of a subset has the view from which it was made.
+	whole *view
 }
 
 // A tier is the members of one priority that are not draining, or with zones those of
@@ -27,7 +33,7 @@ type tier struct {
 	picker     Picker                // passed from view to view, with its cursor
 	all        []entry               // for the fallback; in a remote tier, those of every remote zone
 	fit        []entry               // what the picker was given
-	given      map[*member.Node]bool // the same, if the picker is a user's own
+	given      map[*member.Node]bool // the same, if the picker may have other members
 	weight     float64               // of fit
 	connecting bool                  // some member of its priority is
 	warmest    *member.Node          // of the fit members of its priority; may be nil
@@ -50,23 +56,44 @@ const (
 )
 
 // rebuild needs r.mu.
-func (r *Router) rebuild() {
+func (r *Router) rebuild(keepPickers bool) {
 	r.stale.Store(false)
 	old := r.view.Load()
 	if old == nil {
 		return
 	}
+	if !keepPickers {
+		old, r.subsets = new(view), new(subsets)
+	}
+	v, updated := r.arrange(r.members), false
+	v.members, v.subsets = r.members, r.subsets
+	for _, t := range v.tiers {
+		updated = r.updatePicker(t, old) || updated
+	}
+	if r.config().Policy.Foreign {
+		if v.guard(); updated || len(v.tiers) != len(old.tiers) {
+			r.answeredKeys.clear()
+			if len(v.tiers) > 1 || len(old.tiers) > 1 {
+				v.restoreOwnPicker()
+			}
+		}
+	}
+	r.view.Store(v)
+}
+
+// arrange returns a view whose tiers have no pickers yet.
+func (r *Router) arrange(members []*member.Listing) *view {
 	byPriority := map[int][]*member.Listing{}
 	var weight, reach float64
-	v, updated := new(view), false
-	for _, m := range r.members {
+	v := new(view)
+	for _, m := range members {
 		if !m.Drains() {
 			byPriority[m.Priority] = append(byPriority[m.Priority], m)
 			weight += float64(m.Weight)
 		}
 	}
 	for _, priority := range slices.Sorted(maps.Keys(byPriority)) {
-		level := newLevel(byPriority[priority], r.cfg.Zone)
+		level := newLevel(byPriority[priority], r.config().Zone)
 		from := reach
 		reach = min(reach+headroom*level.fitWeight/level.weight, 1)
 		level.divide(from, reach)
@@ -74,26 +101,30 @@ func (r *Router) rebuild() {
 		v.connecting = v.connecting || connecting
 		for _, t := range level.tiers {
 			t.warmest, t.connecting = warmest, connecting
-			updated = r.updatePicker(t, old) || updated
 		}
 		v.tiers = append(v.tiers, level.tiers...)
 	}
-	if r.cfg.Policy.Foreign {
-		r.guardOwnPickers(v, updated || len(v.tiers) != len(old.tiers))
+	v.cheap = weight <= cheapWeight && !r.config().Policy.slowRebuild
+	return v
+}
+
+// tierLike returns the tier with t's priority and zone, or nil.
+func (v *view) tierLike(t *tier) *tier {
+	if i := slices.IndexFunc(v.tiers, func(o *tier) bool { return o.priority == t.priority && o.zone == t.zone }); i >= 0 {
+		return v.tiers[i]
 	}
-	v.cheap = weight <= cheapWeight && !r.cfg.Policy.slowRebuild
-	r.view.Store(v)
+	return nil
 }
 
 // updatePicker gives t the picker of its priority and zone, and updates that only if the
 // fit members differ.
 func (r *Router) updatePicker(t *tier, old *view) (updated bool) {
 	var had []entry
-	if i := slices.IndexFunc(old.tiers, func(o *tier) bool { return o.priority == t.priority && o.zone == t.zone }); i >= 0 {
-		t.picker, had = old.tiers[i].picker, old.tiers[i].fit
+	if was := old.tierLike(t); was != nil {
+		t.picker, had = was.picker, was.fit
 	} else {
 		// Gateways that start together must not all begin with the same member.
-		t.picker = r.cfg.Policy.newPicker(r, rota.StartAt(uint64(rand.Uint32())))
+		t.picker = r.config().Policy.newPicker(r, rota.StartAt(uint64(rand.Uint32())))
 	}
 	if updated = !slices.Equal(had, t.fit); updated {
 		t.picker.Update(t.fitNodes())
