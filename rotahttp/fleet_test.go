@@ -45,6 +45,10 @@ func (f *fleet) answer(r *http.Request) (*http.Response, error) {
 	if r.Method != http.MethodGet {
 		f.writes.Add(1)
 	}
+	if r.URL.Path == "/hangs" {
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	}
 	select {
 	case <-time.After(max(time.Until(time.Unix(0, f.resumesAt[port-1000].Load())), 0) + 4*time.Millisecond):
 		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, ContentLength: -1, Body: io.NopCloser(strings.NewReader(fmt.Sprint(port - 1000)))}, nil

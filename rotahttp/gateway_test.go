@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -196,4 +197,19 @@ func TestWaitingForARescueDoesNotHoldBackAResend(t *testing.T) {
 	response, err := (&http.Client{Transport: r, Timeout: 20 * time.Second}).Do(request)
 	require.NoError(t, err)
 	assert.Len(t, readAll(t, response).text, 1<<20)
+}
+
+func TestRescueUnderALimitTakesThePlaceOfItsFirstAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 2, config{Group: groupConfig{MaxInFlight: 1}})
+		defer f.traffic(10*time.Millisecond, func() { assert.Equal(t, 200, f.send("GET")) })()
+		time.Sleep(time.Second)
+		go func() {
+			request, _ := http.NewRequestWithContext(t.Context(), "GET", "http://service/hangs", nil)
+			_, _ = f.RoundTrip(request)
+		}()
+		time.Sleep(20 * time.Second)
+		assert.EqualValues(t, 1, f.Group().Totals().Rescues)
+		assert.Zero(t, f.Group().Totals().Queued)
+	})
 }

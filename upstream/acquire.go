@@ -71,7 +71,8 @@ type request struct {
 	rules    rules             // may be nil
 	began    time.Duration     // when the work first asked for a member; 0 until then
 	waiter   *admission.Waiter // nil unless it waits
-	outdated func() bool       // reports whether it should wait for another member than First; may be nil
+	version  uint64            // the router's, when a session's member was chosen
+	replaces bool              // see Lease.Replaces
 }
 
 func (g *core) acquire(ctx context.Context, r *request) (lease, error) {
@@ -139,6 +140,12 @@ func (g *core) try(r *request) (lease, error) {
 
 // place leases the first choice, or else the best member that will do.
 func (g *core) place(r *request, now time.Duration) (lease, error) {
+	if r.Session != nil && r.Past != nil {
+		if l, err := g.placeAgain(r, now); !errors.Is(err, rota.ErrNoNodes) {
+			return l, err
+		}
+		r.First = nil
+	}
 	if r.First != nil && (r.Origin == attempt.Pinned || g.router.WithinBound(&r.Request)) {
 		if l, ok := g.admit(r.First, r, route.Fit, now); ok {
 			return l, nil
@@ -146,11 +153,6 @@ func (g *core) place(r *request, now time.Duration) (lease, error) {
 	}
 	if r.Origin == attempt.Pinned {
 		return lease{}, g.whyNot(r.First, r)
-	}
-	if r.Session != nil && r.Past != nil {
-		if l, err := g.placeAgain(r, now); !errors.Is(err, rota.ErrNoNodes) {
-			return l, err
-		}
 	}
 	for {
 		n, met, lack := g.router.Fallback(&r.Request, now)

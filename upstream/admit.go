@@ -39,10 +39,10 @@ func (g *core) admit(n *member.Node, r *request, s route.Standard, now time.Dura
 	slot := g.slots.Get().(*slot)
 	a := &slot.State
 	a.Key, a.Past, a.Waiter, a.Session, a.StatusAtStart, a.LeasedAt = r.Key, r.Past, r.waiter, r.Session, status, now
-	if a.Origin, a.Phase = r.Origin, attempt.Awaiting; r.Origin == attempt.Picked && n != r.First {
+	if a.Origin, a.Phase = r.Origin, attempt.Awaiting; r.Origin == attempt.Picked && (n != r.First || r.Past != nil) {
 		a.Origin = attempt.FellBack
 	}
-	if probe {
+	if a.Replaces = r.replaces && n.Room.Max() > 0; probe {
 		a.Phase = attempt.Probing
 	}
 	if slot.rules, slot.only, a.Class, a.Began = r.rules, r.Only, nil, r.began; r.Subset != nil {

@@ -104,3 +104,31 @@ func TestKeysStayWhileAllMembersWarmAlike(t *testing.T) {
 		assert.Equal(t, homes(), cold)
 	}, upstream.Hash, upstream.Consistent, upstream.Rendezvous)
 }
+
+func TestSessionThatWaitsForItsBackupFollowsThePrimarysReturn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := open(t, []member{{ID: "A", Value: "A"}, {ID: "B", Value: "B", Priority: 1}}, config{MaxInFlight: 1})
+		require.NoError(t, r.Drain("A"))
+		r.streams("B", 1)
+		time.AfterFunc(time.Second, func() { assert.NoError(t, r.Resume("A")) })
+		assert.Equal(t, "A", r.session(sessionOn("B", 1)).Value())
+	})
+}
+
+// Only is called at each look at a waiter, so it counts the queue's work.
+func TestReleasesElsewhereDoNotDisturbWaitingRetries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := open(t, []member{{ID: "A", Value: "A"}, {ID: "B", Value: "B", MaxInFlight: 1}}, config{Ejection: upstream.Ejection{Disabled: true}})
+		r.streams("B", 1)
+		var looks atomic.Int64
+		counted := r.with(rules{Only: func(member) bool { looks.Add(1); return true }})
+		for range 100 {
+			go counted.acquire(rota.NoKey).Retry(t.Context(), upstream.Unreachable) //nolint:errcheck // It waits to the end.
+			synctest.Wait()
+		}
+		looks.Store(0)
+		r.shares(100)
+		assert.Equal(t, 100, r.Totals().Queued)
+		assert.Zero(t, looks.Load())
+	})
+}

@@ -7,13 +7,12 @@ import (
 	"time"
 
 	"github.com/rota/rota/upstream/internal/attempt"
-	"github.com/rota/rota/upstream/internal/health"
 )
 
 // Duplicate waits until l's work should also be sent to another member, and then
 // leases one that is fit, untried and has room. l stays open. Run both, take the
-// first success, and finish the other with [Canceled]. Use it only for work that is
-// safe to run twice at once, and end ctx when l's own answer has come.
+// first success, and finish the other with [Canceled]; but see [Lease.Replaces]. Use it only
+// for work that is safe to run twice at once, and end ctx when l's own answer has come.
 //
 // A hedge is due after the delay of Config.Hedge, and spends that budget. A rescue is
 // due when l's member is found to hang, and spends the retry budget. An exempt lease is
@@ -29,6 +28,14 @@ func (l Lease[T]) Duplicate(ctx context.Context) (second Lease[T], hedge bool, e
 func (l Lease[T]) Rescue(ctx context.Context) (Lease[T], error) {
 	second, _, err := l.awaitDuplicate(ctx, false)
 	return Lease[T]{second}, err
+}
+
+// Replaces reports whether l is a rescue that should not run beside the lease that it came from.
+// Cancel that attempt at once. It is so if l's member has a limit: if the work itself is what hangs,
+// it would otherwise hold two of the few places.
+func (l Lease[T]) Replaces() bool {
+	a, _ := l.read()
+	return a.Replaces
 }
 
 func (l lease) awaitDuplicate(ctx context.Context, mayHedge bool) (second lease, hedge bool, err error) {
@@ -51,7 +58,7 @@ func (l lease) awaitDuplicate(ctx context.Context, mayHedge bool) (second lease,
 		case at > now:
 			again = time.After(at - now)
 		case at != 0:
-			second, err = l.duplicate(attempt.Rescue, n.State() == health.Down)
+			second, err = l.duplicate(ctx, attempt.Rescue)
 			if !errors.Is(err, errNoBudget) && !errors.Is(err, errNoneLeft) || errors.Is(err, ErrClosed) {
 				return second, false, err
 			}
@@ -60,7 +67,7 @@ func (l lease) awaitDuplicate(ctx context.Context, mayHedge bool) (second lease,
 		select {
 		case <-again:
 		case <-hedgeDue:
-			if second, err = l.duplicate(attempt.Hedge, false); err == nil {
+			if second, err = l.duplicate(ctx, attempt.Hedge); err == nil {
 				return second, true, nil
 			}
 		case <-changed:
@@ -70,10 +77,10 @@ func (l lease) awaitDuplicate(ctx context.Context, mayHedge bool) (second lease,
 	}
 }
 
-// duplicate never waits: a group with no room has none to spare.
-func (l lease) duplicate(kind attempt.Kind, evenIfExempt bool) (lease, error) {
+// duplicate waits for room only if it is to replace l. A group with no room has none to spare.
+func (l lease) duplicate(ctx context.Context, kind attempt.Kind) (lease, error) {
 	a, r, open := l.next()
-	if !open || !a.Waiting() && (a.Phase != attempt.Exempt || !evenIfExempt) {
+	if !open || !a.Waiting() && (a.Phase != attempt.Exempt || kind == attempt.Hedge) {
 		return lease{}, errFinished
 	}
 	g := l.slot.group
@@ -87,7 +94,11 @@ func (l lease) duplicate(kind attempt.Kind, evenIfExempt bool) (lease, error) {
 		return lease{}, errNoBudget
 	}
 	r.Past, r.OnlyFit, r.Origin = this, true, attempt.Duplicated
+	r.replaces = kind == attempt.Rescue && l.listing.Node.Hang() != nil
 	second, err := g.place(&r, now)
+	if r.replaces && errors.Is(err, ErrFull) {
+		second, err = g.wait(ctx, r)
+	}
 	if err != nil {
 		g.budgets.Refund(kind, now)
 		return second, errors.Join(errNoneLeft, err)

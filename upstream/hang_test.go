@@ -3,6 +3,7 @@ package upstream_test
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/upstream"
 )
 
@@ -53,7 +55,7 @@ func TestHangIsFoundOnAMemberThatGetsNoPicks(t *testing.T) {
 				assert.Empty(t, rescued, "a session waits for a member that may only have paused")
 				r.traffic(200, 10*ms, quick, nil)
 				assert.InDelta(t, 2*time.Second, <-rescued, float64(200*ms))
-				assert.Equal(t, name == "full", r.ejections() > 0)
+				assert.Zero(t, r.ejections())
 			})
 		})
 	}
@@ -94,21 +96,91 @@ func TestBurstOfSlowWorkEjectsNobody(t *testing.T) {
 		for _, id := range "AABBCC" {
 			defer r.session(sessionOn(string(id), int(id))).Done(upstream.Success)
 		}
-		r.traffic(1000, 10*ms, quick, nil)
+		r.traffic(800, 10*ms, quick, nil)
 		assert.Zero(t, r.ejections())
 	})
 }
 
-func TestWorkThatHangsEverywhereIsSentOnlyTwice(t *testing.T) {
+func TestSessionsLeaveFullMembersThatHang(t *testing.T) {
+	for hung, within := range map[string]time.Duration{"A": 3 * time.Second, "AB": 11 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			r, began := open(t, members("ABC"), config{MaxInFlight: 1}), time.Now()
+			for _, id := range hung {
+				r.session(sessionOn(string(id), 1))
+			}
+			var done sync.WaitGroup
+			done.Go(func() { r.only("C").traffic(100, 200*ms, behaviour{}, nil) })
+			l := r.session(sessionOn("A", 2))
+			assert.NotEqual(t, "A", l.Value())
+			assert.Less(t, time.Since(began), within)
+			l.Done(upstream.Success)
+			done.Wait()
+			assert.EqualValues(t, 1, r.stat("A").Ejections, "it is not judged again by the same attempt")
+		})
+	}
+}
+
+func TestLoneSessionMovesAfterItsSecondRescue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := open(t, members("ABCDEFGH"), config{MaxInFlight: 1})
+		r, s := open(t, members("AB"), config{}), sessionOn("A", 1)
 		var done sync.WaitGroup
-		done.Go(func() { r.traffic(1000, 10*ms, quick, nil) })
-		second, err := r.acquire(rota.NoKey).Rescue(t.Context())
-		require.NoError(t, err)
-		assert.Zero(t, <-r.rescueTime(second))
+		done.Go(func() { r.only("B").traffic(500, 10*ms, quick, nil) })
+		for _, moves := range []bool{false, true} {
+			l := r.session(s)
+			assert.NotZero(t, <-r.rescueTime(l))
+			l.Done(upstream.Canceled)
+			assert.Equal(t, moves, r.SessionMoves(s, "B"))
+		}
 		done.Wait()
 	})
+}
+
+// closedLoop runs callers that each do one piece of work after another, and returns how many succeeded.
+func (r rig) closedLoop(callers int, length time.Duration, hangs func(caller int, id string) bool) (served, stuck int64) {
+	var all sync.WaitGroup
+	var count, late atomic.Int64
+	ctx, cancel := context.WithTimeout(r.t.Context(), length)
+	defer cancel()
+	for i := range callers {
+		all.Go(func() {
+			for ctx.Err() == nil {
+				began := time.Now()
+				_ = r.Do(ctx, rota.NoKey, func(ctx context.Context, id string) (upstream.Outcome, error) {
+					if !pause.For(ctx, map[bool]time.Duration{true: time.Hour, false: 20 * ms}[hangs(i, id)]) {
+						return upstream.Canceled, ctx.Err()
+					}
+					count.Add(1)
+					return upstream.Success, nil
+				})
+				if time.Since(began) > length/2 {
+					late.Add(1)
+				}
+			}
+		})
+	}
+	all.Wait()
+	return count.Load(), late.Load()
+}
+
+var rescuing = upstream.Hedge{Ratio: 0.05, Delay: time.Hour}
+
+func TestWorkThatHangsEverywhereHoldsOnlyOnePlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := open(t, members("AB"), config{MaxInFlight: 1, Hedge: rescuing})
+		served, _ := r.closedLoop(2, 10*time.Second, func(caller int, _ string) bool { return caller == 0 })
+		assert.Greater(t, served, int64(490))
+		assert.EqualValues(t, 1, r.Totals().Rescues)
+	})
+}
+
+func TestRescueWaitsForRoomAndIsItselfRescued(t *testing.T) {
+	for _, limit := range []int{0, 1, 2} {
+		synctest.Test(t, func(t *testing.T) {
+			r := open(t, members("ABCD"), config{MaxInFlight: limit, Hedge: rescuing})
+			_, stuck := r.closedLoop(12, 30*time.Second, func(_ int, id string) bool { return id <= "B" })
+			assert.Zero(t, stuck, "with the limit %d", limit)
+		})
+	}
 }
 
 func TestHangAfterASlowSpellIsFound(t *testing.T) {

@@ -12,16 +12,18 @@ type run[T any] struct {
 	lease   Lease[T]
 	outcome Outcome
 	err     error
+	over    bool // it has ended, or has been replaced
 }
 
-// hedgedWork is the runs of one piece of work on a lease and on its duplicate.
+// hedgedWork is the runs of one piece of work on a lease and on its duplicates.
 type hedgedWork[T any] struct {
-	work   func(context.Context, T) (Outcome, error)
-	ctx    context.Context
-	cancel context.CancelFunc
+	work       func(context.Context, T) (Outcome, error)
+	ctx        context.Context
+	cancel     context.CancelFunc
+	duplicates panics.Relay
 
-	mu      sync.Mutex // guards the rest
-	running int
+	mu      sync.Mutex // guards the rest, and each run's state
+	running int        // those that may still decide the result
 	decided bool
 	result  run[T]
 }
@@ -31,53 +33,63 @@ type hedgedWork[T any] struct {
 func runHedged[T any](ctx context.Context, first Lease[T], work func(context.Context, T) (Outcome, error)) (result run[T]) {
 	r := &hedgedWork[T]{work: work, running: 1}
 	r.ctx, r.cancel = context.WithCancel(ctx)
-	var duplicate panics.Relay
-	duplicate.Go(func() {
-		if second, _, err := first.Duplicate(r.ctx); err == nil && r.join(second) {
-			r.run(second)
-		}
-	})
 	defer func() {
 		if r.cancel(); result.lease.slot == nil { // work has panicked
-			duplicate.Wait()
+			r.duplicates.Wait()
 			r.result.lease.Done(Canceled)
 		}
 	}()
 	r.run(first)
-	duplicate.Wait()
-	duplicate.Repanic()
+	r.duplicates.Wait()
+	r.duplicates.Repanic()
 	return r.result
 }
 
-// join reports whether a duplicate is still wanted.
-func (r *hedgedWork[T]) join(l Lease[T]) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.decided {
-		l.Done(Canceled)
-		return false
-	}
-	r.running++
-	return true
-}
-
 func (r *hedgedWork[T]) run(l Lease[T]) {
-	this := run[T]{lease: l, outcome: Canceled}
-	defer r.end(&this) // also if work panics
-	this.outcome, this.err = r.work(r.ctx, l.Value())
+	ctx, cancel := context.WithCancel(r.ctx)
+	defer cancel()
+	this := &run[T]{lease: l, outcome: Canceled}
+	r.duplicates.Go(func() {
+		if second, _, err := l.Duplicate(ctx); err == nil && r.join(second, this, cancel) {
+			r.run(second)
+		}
+	})
+	defer r.end(this) // also if work panics
+	this.outcome, this.err = r.work(ctx, l.Value())
 	if this.outcome != Success {
 		l.SetError(this.err)
 	}
 }
 
+// join reports whether a duplicate is still wanted.
+func (r *hedgedWork[T]) join(l Lease[T], original *run[T], cancelOriginal func()) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.decided:
+		l.Done(Canceled)
+		return false
+	case l.Replaces() && !original.over:
+		original.over = true
+		cancelOriginal()
+	default:
+		r.running++
+	}
+	return true
+}
+
 func (r *hedgedWork[T]) end(this *run[T]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch r.running--; {
-	case !r.decided && (this.outcome == Success || r.running == 0):
+	replaced := this.over
+	if this.over = true; !replaced {
+		r.running--
+	}
+	switch {
+	case !r.decided && (this.outcome == Success || r.running == 0 && !replaced):
 		r.decided, r.result = true, *this
 		r.cancel()
-	case this.outcome != Success && r.ctx.Err() != nil:
+	case this.outcome != Success && (replaced || r.ctx.Err() != nil):
 		this.lease.Done(Canceled) // it was interrupted
 	default:
 		this.lease.Done(this.outcome)

@@ -61,6 +61,8 @@ func (g *Group[T]) SessionMoves(s *Session, to string) bool {
 		return false
 	case own == nil || !own.State().Fit() && !g.router.Keeps(own, (*attempt.Session)(s)):
 		return true
+	case own.Hang().IsRepeated(): // it has too few sessions to be ejected
+		return true
 	default: // it may be returning from a backup
 		return next != nil && next.Listing().Priority < own.Listing().Priority
 	}
@@ -76,13 +78,11 @@ func (g *core) acquireSession(ctx context.Context, work request) (lease, error) 
 	var refused []*member.Node // they became unfit after they were chosen
 	skip := func(n *member.Node) bool { return slices.Contains(refused, n) }
 	for {
-		r, version, own := work, g.router.Version(), g.roster.Find(work.Session.Member)
-		n := g.router.ForSession(&r.Request, own, true, skip)
+		r := work
+		r.version = g.router.Version()
+		n := g.router.ForSession(&r.Request, g.roster.Find(r.Session.Member), true, skip)
 		if r.First = n; n != nil {
 			r.Origin = attempt.Pinned
-		}
-		if n != nil && n != own {
-			r.outdated = func() bool { return g.router.Version() != version && g.outdated(work.Request, n) }
 		}
 		switch l, err := g.placeOrWait(ctx, r); {
 		case errors.Is(err, errChooseAgain):
@@ -95,12 +95,15 @@ func (g *core) acquireSession(ctx context.Context, work request) (lease, error) 
 	}
 }
 
-// outdated reports whether a session that waits to move to n now belongs elsewhere. One with no
-// key moves at random, so for it only its own member is a better place.
-func (g *core) outdated(r route.Request, n *member.Node) bool {
+// outdated reports whether a change has given a waiting session another member. One with no key
+// moves at random, so for it no third member is better than the one that it is moving to.
+func (g *core) outdated(r *request) bool {
+	if r.version == g.router.Version() {
+		return false
+	}
 	own := g.roster.Find(r.Session.Member)
-	next := g.router.ForSession(&r, own, false, func(*member.Node) bool { return false })
-	return next != nil && next != n && (next == own || r.Session.Key != rota.NoKey)
+	next := g.router.ForSession(&r.Request, own, false, func(*member.Node) bool { return false })
+	return next != nil && next != r.First && (next == own || r.First == own || r.Session.Key != rota.NoKey)
 }
 
 // placeAgain places a session's retry or rescue. It returns [rota.ErrNoNodes] to leave that
@@ -115,6 +118,7 @@ func (g *core) placeAgain(r *request, now time.Duration) (lease, error) {
 	if l, ok := g.admit(n, r, route.Fit, now); ok {
 		return l, nil
 	}
+	r.First = n // to wait for
 	return lease{}, g.whyNot(n, r)
 }
 

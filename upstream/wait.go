@@ -6,30 +6,25 @@ import (
 
 	"github.com/rota/rota/upstream/internal/admission"
 	"github.com/rota/rota/upstream/internal/attempt"
-	"github.com/rota/rota/upstream/internal/route"
 )
 
 // wait queues a request until it has a lease, or an error other than that there is no room.
 func (g *core) wait(ctx context.Context, r request) (l lease, err error) {
-	w := &admission.Waiter{Lane: laneOf(&r), Criticality: g.limitsOf(r.rules).criticality}
+	w := &admission.Waiter{Lane: g.laneOf(&r), Criticality: g.limitsOf(r.rules).criticality}
 	r.waiter = w
-	w.Place = func() admission.Offer {
-		r.Subset = nil
-		l, err = g.place(&r, g.clock.Now())
-		if lane := laneOf(&r); lane != nil && lane != w.Lane {
+	w.Place = func() bool {
+		r.Subset, w.MoveTo = nil, nil
+		if l, err = g.place(&r, g.clock.Now()); !errors.Is(err, ErrFull) {
+			return true
+		}
+		if r.Origin == attempt.Pinned && g.outdated(&r) {
+			err = errChooseAgain
+			return true
+		}
+		if lane := g.laneOf(&r); lane != w.Lane {
 			w.MoveTo = lane
 		}
-		switch {
-		case !errors.Is(err, ErrFull):
-			return admission.Over
-		case r.outdated != nil && r.outdated():
-			err = errChooseAgain
-			return admission.Over
-		case r.Past != nil && g.passesOverRoom(&r):
-			return admission.NotForIt
-		default:
-			return admission.NoRoom
-		}
+		return false
 	}
 	switch gaveUp := g.gate.Wait(ctx, w); {
 	case gaveUp == nil:
@@ -42,32 +37,15 @@ func (g *core) wait(ctx context.Context, r request) (l lease, err error) {
 }
 
 // laneOf returns nil for a request that any member will do for.
-func laneOf(r *request) *admission.Lane {
-	switch {
-	case r.Origin == attempt.Pinned:
+func (g *core) laneOf(r *request) *admission.Lane {
+	if r.Session != nil && r.First != nil {
 		return r.First.Room.Lane()
-	case r.Subset != nil:
-		return r.Subset.Lane()
-	default:
-		return nil
 	}
+	return g.router.LaneFor(&r.Request)
 }
 
 // errChooseAgain ends the wait for a member that is no longer the right one.
 var errChooseAgain = errors.New("upstream: choose again")
-
-// passesOverRoom reports whether a retry may have left out a member that has room for other work.
-func (g *core) passesOverRoom(r *request) bool {
-	if r.Session != nil || r.Past.SkipsUnreachable() || r.Past.Paused() {
-		return !g.gate.Saturated()
-	}
-	for id := range r.Past.Members() {
-		if n := g.roster.Find(id); n != nil && !n.Room.Full() && (route.Meets(n, n.State(), route.Fit) || !g.router.AnyFit(&r.Request)) {
-			return true
-		}
-	}
-	return false
-}
 
 // placeAfterWaiters places a new request that does not wait.
 func (g *core) placeAfterWaiters(r request) (l lease, err error) {

@@ -105,10 +105,11 @@ func (r *race) compete(a *attempt) {
 func (r *race) place(a *attempt) raceOutcome {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	replaced := !slices.Contains(r.running, a)
 	r.running = slices.DeleteFunc(r.running, func(other *attempt) bool { return other == a })
 	a.endWatch()
 	switch {
-	case r.state != raceOpen:
+	case r.state != raceOpen, replaced:
 		return lost
 	case (!a.good() || a.refusesWrite()) && len(r.running) > 0:
 		return droppedOut
@@ -173,6 +174,10 @@ func (r *race) enter(d, original *attempt) bool {
 	defer r.mu.Unlock()
 	if r.state != raceOpen || !slices.Contains(r.running, original) {
 		return false
+	}
+	if d.lease.Replaces() {
+		r.running = slices.DeleteFunc(r.running, func(a *attempt) bool { return a == original })
+		original.exchange.Abort(errDiscarded)
 	}
 	r.add(d)
 	r.hedged, r.rescued = r.hedged || d.hedge, r.rescued || !d.hedge

@@ -173,8 +173,8 @@ func (g *Gate[M]) mayHaveRoom(r *Room[M]) {
 	if g.vacancies.recording() {
 		g.vacancies.add(r)
 	}
-	if g.free(&r.lane); r.retired.Load() { // a new room may have taken over its meter
-		g.recheck.Store(true)
+	for ; r != nil; r = r.successor.Load() {
+		g.free(&r.lane)
 	}
 }
 

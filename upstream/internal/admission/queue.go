@@ -25,7 +25,7 @@ type Queue struct {
 	clock         *load.Clock
 	latency       *load.GroupLatency
 	length        atomic.Int64  // written under mu; read without it, so an empty queue costs no lock
-	crowded       atomic.Bool   // anyMember has waiters
+	crowded       atomic.Bool   // see Crowded
 	lost          atomic.Uint64 // requests that were refused or gave up
 	anyForSeveral atomic.Bool   // forSeveral has lanes
 	recheck       atomic.Bool   // something other than room has changed
@@ -46,20 +46,12 @@ type Queue struct {
 	passed     []*Waiter // likewise
 }
 
-// An Offer is what came of offering a waiter a lease.
-type Offer int
-
-// The results.
-const (
-	Over     Offer = iota // it has a lease or an error
-	NoRoom                // there is none for the rest of its lane either
-	NotForIt              // another in its lane may have more luck
-)
-
 // A Waiter is a request in the queue.
 type Waiter struct {
-	Place func() Offer // runs under the queue's lock
-	Lane  *Lane        // nil if it waits for any member
+	// Place tries to give it a lease, and reports whether its wait is over. If not, the rest of its
+	// lane is taken to have no room either. It runs under the queue's lock.
+	Place func() bool
+	Lane  *Lane // nil if it waits for any member
 	// MoveTo may be set by Place, if the waiter now waits for other members. It keeps its turn.
 	MoveTo      *Lane
 	Criticality int
@@ -128,7 +120,7 @@ func (q *Queue) join(w *Waiter) {
 	// A lease may have ended before the lengths were raised. And its member may have changed
 	// since it was chosen, in a way that matters only to this waiter.
 	q.free(w.Lane)
-	if q.serveLocked(); w.queued && q.named[w.Lane] && w.Place() == Over {
+	if q.serveLocked(); w.queued && q.named[w.Lane] && w.Place() {
 		q.finish(w)
 	}
 	if limit := q.limit.Load(); limit != 0 && q.length.Load() > limit && w.queued {
@@ -172,6 +164,7 @@ func (q *Queue) enterLane(w *Waiter, l *Lane) {
 	default:
 		q.forSeveral[l] = true
 		q.anyForSeveral.Store(true)
+		q.crowded.Store(true)
 	}
 	w.Lane = l
 	heap.Push(&l.waiters, w)
@@ -184,7 +177,7 @@ func (q *Queue) leftLane(l *Lane) {
 		delete(q.named, l)
 		delete(q.forSeveral, l)
 		q.anyForSeveral.Store(len(q.forSeveral) > 0)
-		q.crowded.Store(q.anyMember.length.Load() > 0)
+		q.crowded.Store(q.anyMember.length.Load() > 0 || len(q.forSeveral) > 0)
 	}
 }
 
@@ -230,9 +223,9 @@ func (q *Queue) serveLocked() {
 		w := l.waiters[0]
 		if !w.late && q.lateness.tooLate(w, now) {
 			q.makeLate(w)
-		} else if offer := w.Place(); offer == Over {
+		} else if w.Place() {
 			q.finish(w)
-		} else if offer == NotForIt || w.MoveTo != nil || recheck && l != &q.anyMember {
+		} else if w.MoveTo != nil || recheck && l != &q.anyMember {
 			q.passed = append(q.passed, heap.Pop(&l.waiters).(*Waiter))
 		} else {
 			heap.Pop(&q.serving)

@@ -30,12 +30,12 @@ func newTestQueue(t *testing.T) *testQueue {
 
 // add queues a waiter that needs one of places.
 func (q *testQueue) add(ctx context.Context, name int, w *Waiter, places *int) {
-	w.Place = func() Offer {
+	w.Place = func() bool {
 		if q.offers++; *places == 0 {
-			return NoRoom
+			return false
 		}
 		*places, q.served = *places-1, append(q.served, name)
-		return Over
+		return true
 	}
 	q.waiting.Go(func() { _ = q.Wait(ctx, w) })
 	synctest.Wait()

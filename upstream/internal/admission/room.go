@@ -16,6 +16,7 @@ type Room[M any] struct {
 	probeTaken atomic.Bool
 	rested     atomic.Bool // it has rested, and no new work has succeeded since
 	retired    atomic.Bool
+	successor  atomic.Pointer[Room[M]]
 
 	rest rest // guarded by Gate.mu
 	lane Lane
@@ -29,6 +30,12 @@ type limit struct {
 
 // Lane returns the lane of the requests that wait for this member.
 func (r *Room[M]) Lane() *Lane { return &r.lane }
+
+// Awaited reports whether some request waits for just this member.
+func (r *Room[M]) Awaited() bool { return r.lane.length.Load() > 0 }
+
+// SetSuccessor names the room that has taken over r's meter. A lease that ends in r makes room there.
+func (r *Room[M]) SetSuccessor(next *Room[M]) { r.successor.Store(next) }
 
 // Max returns the most leases that the member is set to take, or 0 for any number.
 func (r *Room[M]) Max() int { return int(r.max.Load()) }

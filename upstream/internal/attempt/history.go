@@ -2,7 +2,6 @@ package attempt
 
 import (
 	"errors"
-	"iter"
 	"time"
 )
 
@@ -105,15 +104,6 @@ func (p *History) Includes(id string) bool {
 		p = p.earlier
 	}
 	return p != nil
-}
-
-// Members yields those that have been tried. p may be nil.
-func (p *History) Members() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for p := p; p != nil && yield(p.id); {
-			p = p.earlier
-		}
-	}
 }
 
 // AsSet returns the members tried, or nil if they are few enough to walk.

@@ -23,8 +23,9 @@ type State struct {
 	LeasedAt      time.Duration
 	Wait          load.Wait
 
-	Origin Origin
-	Phase  Phase
+	Origin   Origin
+	Phase    Phase
+	Replaces bool // see upstream.Lease.Replaces
 }
 
 // A Session has the fields of upstream.Session.

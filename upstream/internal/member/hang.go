@@ -7,10 +7,14 @@ import (
 
 // A Hang is the finding that a member has stopped answering. It is immutable.
 type Hang struct {
-	Since time.Duration // when the silence began
-	At    time.Duration // it holds for the attempts that were sent until then
-	Sure  bool          // it does not rest on so few attempts that those may just be slow
+	Since    time.Duration // when the silence began
+	At       time.Duration // it holds for the attempts that were sent until then
+	Sure     bool          // it does not rest on so few attempts that those may just be slow
+	Repeated bool          // it was found before, and a later attempt has had no answer either
 }
+
+// IsRepeated takes a nil h too.
+func (h *Hang) IsRepeated() bool { return h != nil && h.Repeated }
 
 // Hang returns nil unless the member has been found to hang, and has not answered since.
 func (n *Node) Hang() *Hang { return n.hang.Load() }

@@ -20,17 +20,24 @@ import (
 //   - A member that has left a test attempt unanswered is sure to hang once the lead reaches its
 //     silence limit. Package load says which attempt is the test. The member is ejected.
 //   - A member that gets no more work cannot be tested, and the few attempts that it has may just
-//     be slow. So it takes twice that lead, and twice the longest that work has lately taken.
-//     Its attempts are then rescued. It is ejected only if it is full, which costs no capacity,
-//     and has been for sessionWait.
+//     be slow. So it takes twice that lead. With fewer than three attempts it also takes twice the
+//     longest that work has lately taken. Its attempts are then rescued. It is ejected only if it
+//     is full, which costs no capacity.
 
 const (
-	// A member gets no more work if its peers have answered so many attempts, and two each, since it got any.
+	// A member gets no more work if its peers have answered so many attempts, and two each, since
+	// it got any. In a rotation it would have had two turns by then, and with fewer than 16 a member
+	// of a small group is often left out by chance.
 	passedOverAfter = 16
+	// The lead must be this many times as long if most members are silent, which slow work explains
+	// better than a hang does. So it must for an ejection that no waiting session is in need of.
+	withoutHurry = 5
 	// A member that passes its checks may be loading something for its first answer, and start
 	// again each time that its probe is rescued. So each probe gets twice the time, this often.
+	// By default the last gets 1.6 s, which a caller can still bear.
 	probeDoublings = 3
-	// A member is a peer until it has been idle for this long.
+	// A member is a peer until it has been idle for this long. That covers a rotation of ten
+	// members at one request a second.
 	peerMemory = 10 * time.Second
 )
 
@@ -61,6 +68,8 @@ type hangWatch struct {
 	// These are from the latest look at all of them.
 	latencySum         time.Duration
 	timed, fit, silent int
+
+	peerDoneAt time.Duration // when a member was last seen to have answered all that it had
 }
 
 // watch puts n under the watch for hangs, until it owes no answer.
@@ -161,6 +170,9 @@ func (w *hangWatch) update(s *silence, now time.Duration) {
 		s.lastSentBy, s.groupSamples = now, w.Latency.Samples()
 	}
 	s.answers, s.entered, s.unanswered, s.owes = answers, entered, unanswered, meter.Waiting() > 0
+	if answered && !s.owes && unanswered == 0 {
+		w.peerDoneAt = now
+	}
 	if sent || answered || s.owes {
 		s.activeAt = now
 	}
@@ -190,7 +202,7 @@ func (w *hangWatch) limit(s *silence) time.Duration {
 	if peers := w.peersLatency(s); peers != 0 && peers < s.peersLatency {
 		own = time.Duration(float64(own) * float64(peers) / float64(s.peersLatency))
 	}
-	limit := w.Latency.SilenceLimit(own, min(w.config().Silence, forever>>(probeDoublings+2)))
+	limit := w.Latency.SilenceLimit(own, min(w.config().Silence, forever>>(probeDoublings+4)))
 	if s.node.State() == health.Probing && s.node.PassedCheck.Load() {
 		limit <<= min(s.ejections, probeDoublings)
 	}
@@ -209,12 +221,18 @@ func (w *hangWatch) judge(s *silence, limit, now time.Duration) {
 		}
 	}
 	lead := w.untestedLead(s, now)
-	if lead < 2*max(limit, w.Latency.Slowest(now)) {
+	mostAreSilent := w.silent > 1 && 2*w.silent > w.fit && !n.State().Leaving()
+	if mostAreSilent {
+		limit *= withoutHurry
+	}
+	if lead < 2*limit || !n.Meter.Quiet() && lead < 2*w.Latency.Slowest(now) {
 		return
 	}
-	if w.found(s, false, now); lead >= sessionWait && n.Room.Full() {
-		w.eject(s, now)
-		w.endDrainingSessions(n)
+	w.found(s, false, now)
+	if n.Room.Full() && (lead >= withoutHurry*sessionWait || lead >= sessionWait && n.Room.Awaited() && !mostAreSilent) {
+		if w.endDrainingSessions(n); n.State() == health.Healthy { // one that is probing is judged by its probe
+			w.eject(s, now)
+		}
 	}
 }
 
@@ -225,10 +243,10 @@ func (w *hangWatch) untestedLead(s *silence, now time.Duration) time.Duration {
 	switch {
 	case !s.owes, s.unanswered == 0 && n.Meter.AliveAt() != 0: // its caller vouches for it
 		return 0
-	case w.silent > 1 && 2*w.silent > w.fit && !n.State().Leaving(): // the work is slow, or the group overloaded
-		return 0
-	case n.Meter.Quiet() && newest > s.since && w.Latency.LastAnswerAt() < now-w.config().Silence:
-		return now - s.lastSentBy // it holds all of the callers, so its peers can get no further ahead
+	case w.Latency.LastAnswerAt() < now-w.config().Silence && (n.Hang() != nil || n.Meter.Waiting() > 1 && w.peerDoneAt > s.since):
+		// The peers have no work with which to get ahead, perhaps because it holds all of the callers.
+		// Time stands in for them, if it was found to hang before, or they have finished their part.
+		return now - s.lastSentBy
 	case n.State() != health.Healthy, n.Room.Full(), w.Latency.Samples()-s.groupSamples >= uint64(max(passedOverAfter, 2*w.fit)):
 		return newest - s.lastSentBy
 	default:
@@ -254,7 +272,7 @@ func (w *hangWatch) eject(s *silence, now time.Duration) {
 // found tells the member's attempts.
 func (w *hangWatch) found(s *silence, sure bool, now time.Duration) {
 	if h := s.node.Hang(); h == nil || h.At < s.lastSentBy || sure && !h.Sure {
-		s.node.SetHang(&member.Hang{Since: s.since, At: now, Sure: sure})
+		s.node.SetHang(&member.Hang{Since: s.since, At: now, Sure: sure, Repeated: h != nil})
 	}
 	if sure && now-s.since >= sessionWait {
 		w.endDrainingSessions(s.node)
@@ -273,7 +291,7 @@ func (m *Monitor) RescueAt(n *member.Node, a *attempt.State) time.Duration {
 	var at time.Duration
 	switch h := n.Hang(); {
 	case h == nil || !a.Waiting() || a.Wait.SentAt > h.At:
-	case a.Origin == attempt.Duplicated && !h.Sure: // work that is slow on two members is slow work
+	case a.Origin == attempt.Duplicated && !a.Replaces && !h.Sure: // work that is slow on two members is slow work
 	case a.Session != nil && a.Session.Member == n.ID:
 		at = h.Since + sessionWait
 	default:

@@ -17,17 +17,11 @@ import (
 type Roster struct {
 	public func(*member.Node) any
 
-	mu       sync.Mutex              // guards the rest
-	nodes    []*member.Node          // sorted by ID; replaced, never modified
-	byID     map[string]*member.Node // the same nodes
-	retiring map[string][]retiree    // by ID, the removed and replaced members that had leases open
-	drained  chan struct{}           // closed when a wait for draining should look again; may be nil
-}
-
-// A retiree is what is kept of a removed member.
-type retiree struct {
-	meter    *load.Meter
-	instance string
+	mu       sync.Mutex                // guards the rest
+	nodes    []*member.Node            // sorted by ID; replaced, never modified
+	byID     map[string]*member.Node   // the same nodes
+	retiring map[string][]*member.Node // by ID, the removed and replaced members that had leases open
+	drained  chan struct{}             // closed when a wait for draining should look again; may be nil
 }
 
 // A Change is the difference between two lists.
@@ -47,7 +41,7 @@ func (c *Change) Empty() bool {
 
 // New returns an empty roster. public gives each new node its Public field.
 func New(public func(*member.Node) any) *Roster {
-	return &Roster{public: public, byID: map[string]*member.Node{}, retiring: map[string][]retiree{}}
+	return &Roster{public: public, byID: map[string]*member.Node{}, retiring: map[string][]*member.Node{}}
 }
 
 // List returns the members, sorted by ID. Do not change the slice.
@@ -98,7 +92,7 @@ func (r *Roster) Replace(specs []member.Spec) Change {
 	}
 	change.Removed = append(change.Removed, old...)
 	for _, n := range change.Removed {
-		r.retiring[n.ID] = append(r.retiring[n.ID], retiree{n.Meter, n.Listing().Instance})
+		r.retiring[n.ID] = append(r.retiring[n.ID], n)
 		if r.byID[n.ID] == n { // or else it is replaced
 			delete(r.byID, n.ID)
 		}
@@ -121,13 +115,16 @@ func (r *Roster) Hold(id string, held bool) (Change, error) {
 
 // add needs r.mu.
 func (r *Roster) add(spec member.Spec) *member.Node {
-	meter, earlier := new(load.Meter), r.retiring[spec.ID]
+	var n *member.Node
 	// The leases of another instance are no load on this one.
-	if i := slices.IndexFunc(earlier, func(m retiree) bool { return m.instance == spec.Instance }); i >= 0 {
-		meter = earlier[i].meter
+	earlier := r.retiring[spec.ID]
+	if i := slices.IndexFunc(earlier, func(n *member.Node) bool { return n.Listing().Instance == spec.Instance }); i >= 0 {
+		n = member.New(spec, earlier[i].Meter)
+		earlier[i].Room.SetSuccessor(&n.Room)
 		r.retiring[spec.ID] = slices.Delete(earlier, i, i+1)
+	} else {
+		n = member.New(spec, new(load.Meter))
 	}
-	n := member.New(spec, meter)
 	n.Public, r.byID[spec.ID] = r.public(n), n
 	return n
 }
@@ -150,13 +147,15 @@ func (c *Change) relist(n *member.Node, spec member.Spec, held bool) {
 	}
 }
 
+func idle(n *member.Node) bool { return n.Meter.Idle() }
+
 // DropIdle forgets the removed members that have no open lease. Call it only once
 // they can get no new one.
 func (r *Roster) DropIdle() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for id, earlier := range r.retiring {
-		if r.retiring[id] = slices.DeleteFunc(earlier, func(m retiree) bool { return m.meter.Idle() }); len(r.retiring[id]) == 0 {
+		if r.retiring[id] = slices.DeleteFunc(earlier, idle); len(r.retiring[id]) == 0 {
 			delete(r.retiring, id)
 		}
 	}
@@ -167,7 +166,7 @@ func (r *Roster) DropIdle() {
 func (r *Roster) DrainPending(id string, now time.Duration) (again <-chan struct{}, keepsFor time.Duration, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	busy := slices.ContainsFunc(r.retiring[id], func(m retiree) bool { return !m.meter.Idle() })
+	busy := slices.ContainsFunc(r.retiring[id], func(n *member.Node) bool { return !idle(n) })
 	if n := r.byID[id]; n != nil {
 		if n.State() != health.Draining {
 			return nil, 0, fmt.Errorf("upstream: member %q is not draining", redact.URL(id))

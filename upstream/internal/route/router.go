@@ -3,7 +3,6 @@
 package route
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -122,12 +121,6 @@ func (r *Router) SetConnecting(n *member.Node, connecting bool) (changed bool) {
 		r.stale.Store(true)
 	}
 	return changed
-}
-
-// AnyFit reports whether some member that the request may have was fit when the view was built.
-func (r *Router) AnyFit(req *Request) bool {
-	v := r.viewFor(req)
-	return v != nil && slices.ContainsFunc(v.tiers, func(t *tier) bool { return len(t.fit) > 0 })
 }
 
 // Cheap reports whether a refresh takes only microseconds.

@@ -39,8 +39,32 @@ type subsets struct {
 // are all forgotten, and made again as they are needed.
 const maxSubsetsSize, subsetOverhead = 1 << 17, 16
 
-// Lane returns the lane of the requests that wait for one of the subset's members.
-func (s *Subset) Lane() *admission.Lane {
+// LaneFor returns the lane in which a request waits for the members that it may have, or nil
+// if that is all of them.
+func (r *Router) LaneFor(req *Request) *admission.Lane {
+	switch whole := r.view.Load(); {
+	case whole == nil || req.Only == nil && req.Past == nil:
+		return nil
+	case req.Past != nil:
+		return whole.subsetOf(untried{req.Only, req.Past, req.Past.AsSet()}).waitingLane()
+	case req.Subset == nil:
+		req.Subset = whole.subsetOf(req.Only)
+	}
+	return req.Subset.waitingLane()
+}
+
+// untried is the filter of a retry.
+type untried struct {
+	only  member.Filter // may be nil
+	past  *attempt.History
+	tried map[string]bool // the same, if there are many
+}
+
+func (u untried) Allows(l *member.Listing) bool {
+	return !u.tried[l.ID] && (u.tried != nil || !u.past.Includes(l.ID)) && (u.only == nil || u.only.Allows(l))
+}
+
+func (s *Subset) waitingLane() *admission.Lane {
 	s.laneOnce.Do(func() {
 		lanes := make([]*admission.Lane, len(s.members))
 		for i, m := range s.members {
