@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/rota/rota/rotahttp/internal/grpchttp"
 )
 
 func TestAnswersToAGRPCCallAreJudgedAsItsClientSeesThem(t *testing.T) {
@@ -46,4 +49,21 @@ func TestAnswersToAGRPCCallAreJudgedAsItsClientSeesThem(t *testing.T) {
 		assert.Equal(t, c.failed, r.failures() == 1, name)
 		assert.Equal(t, c.retried, second.hits.Load() == 1, name)
 	}
+}
+
+func TestRetryOfAGRPCCallIsToldWhatIsLeftOfItsTimeout(t *testing.T) {
+	const took = 100 * time.Millisecond
+	slow := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(took)
+		answer(http.StatusServiceUnavailable)(w, r)
+	})
+	telling := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Grpc-Status", "0")
+		w.Header().Set("Grpc-Timeout", r.Header.Get("Grpc-Timeout"))
+	})
+	r := newRig(t, inOrder(slow, telling), config{Repeatable: func(*http.Request) bool { return true }})
+	began := time.Now()
+	left := time.Until(grpchttp.Deadline(r.do("POST", "", "Content-Type", "application/grpc", "Grpc-Timeout", "1M").Header))
+	assert.LessOrEqual(t, left, time.Minute-took)
+	assert.GreaterOrEqual(t, left, time.Minute-time.Since(began))
 }

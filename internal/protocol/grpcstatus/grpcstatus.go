@@ -50,5 +50,6 @@ func aboutTheMessage(text string) bool {
 			"message larger than max (",                           // the C core, under C++, Python and Ruby, and Node
 			"Exception deserializing request",                     // Python
 			"message exceeds the maximum configured message size", // .NET
+			"Request Entity Too Large",                            // a proxy, such as ours
 		}, has)
 }

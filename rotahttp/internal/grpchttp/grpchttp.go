@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/rota/rota/internal/protocol/grpcstatus"
 	"github.com/rota/rota/upstream"
@@ -90,22 +88,26 @@ func Outcome(fields http.Header) upstream.Outcome {
 	if err != nil {
 		return upstream.Failure
 	}
-	return grpcstatus.Outcome(code, fields.Get(MessageField))
+	return grpcstatus.Outcome(code, messageIn(fields))
 }
 
-// Deadline returns when a gRPC call's own timeout ends, or the zero time.
-func Deadline(header http.Header) time.Time {
-	text := header.Get("Grpc-Timeout")
-	if len(text) < 2 {
-		return time.Time{}
+// messageIn decodes a status's text. gRPC asks that a % which begins no escape be kept as it is.
+func messageIn(fields http.Header) string {
+	text := fields.Get(MessageField)
+	if !strings.Contains(text, "%") {
+		return text
 	}
-	units := map[byte]time.Duration{'H': time.Hour, 'M': time.Minute, 'S': time.Second, 'm': time.Millisecond, 'u': time.Microsecond, 'n': 1}
-	unit := units[text[len(text)-1]]
-	n, err := strconv.ParseUint(text[:len(text)-1], 10, 32)
-	if err != nil || unit == 0 || time.Duration(n) > 365*24*time.Hour/unit {
-		return time.Time{}
+	decoded := make([]byte, 0, len(text))
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		if c == '%' && i+2 < len(text) {
+			if n, err := strconv.ParseUint(text[i+1:i+3], 16, 8); err == nil {
+				c, i = byte(n), i+2
+			}
+		}
+		decoded = append(decoded, c)
 	}
-	return time.Now().Add(time.Duration(n) * unit)
+	return string(decoded)
 }
 
 // SetStatus writes one of the proxy's own errors, given as an HTTP status. prefix
@@ -115,8 +117,10 @@ func SetStatus(header http.Header, prefix string, status int, id string) {
 	switch status {
 	case http.StatusBadGateway, http.StatusServiceUnavailable:
 		code = grpcstatus.Unavailable
-	case http.StatusGatewayTimeout:
+	case http.StatusGatewayTimeout, http.StatusRequestTimeout:
 		code = grpcstatus.DeadlineExceeded
+	case http.StatusRequestEntityTooLarge:
+		code = grpcstatus.ResourceExhausted
 	}
 	header[prefix+StatusField] = []string{strconv.Itoa(int(code))}
 	header[prefix+MessageField] = []string{http.StatusText(status) + "; request ID " + strings.ReplaceAll(id, "%", "%25")}
@@ -130,10 +134,7 @@ func Cause(fields http.Header) error {
 	if err != nil {
 		return errNoStatus
 	}
-	message := fields.Get(MessageField)
-	if decoded, err := url.PathUnescape(message); err == nil {
-		message = decoded
-	}
+	message := messageIn(fields)
 	if message == "" {
 		return fmt.Errorf("gRPC status %v", code)
 	}

@@ -101,6 +101,9 @@ func (a *attempt) prepare(r *http.Request) {
 	*out = *r
 	out.URL, out.Body, out.GetBody, out.Trailer = &a.url, nil, nil, nil
 	a.call.settings.Loads.Ask(out)
+	if a.call.grpc != grpchttp.None {
+		out.Header = grpchttp.WithTimeLeft(out.Header, a.call.deadline)
+	}
 	// An http.Client leaves Host empty in the request that follows a redirect.
 	if redirect := r.Response; r.Host == "" && redirect != nil && redirect.Request != nil && redirect.Request.Host != "" {
 		out.Host = r.URL.Host
