@@ -33,7 +33,7 @@ test-fleet:
 
 test-others:
 	set -e; for module in fleet/integration rotagrpc rotaotel; do (cd $$module && $(TEST) ./...); done
-	cd bench && $(TEST) ./report
+	cd bench && $(TEST) ./report ./frameworks
 
 # soak kills, pauses and skews real processes that make IDs, hold locks and serve SQL.
 soak:

@@ -52,7 +52,7 @@ func TestBrokenUploadBlamesNobody(t *testing.T) {
 	r := newRig(t, members(serve(t, echo), serve(t, echo)), config{})
 	for range 20 {
 		got := r.dial("PUT / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\nnonsense\r\n").response()
-		assert.Equal(t, 502, got.StatusCode)
+		assert.Equal(t, 400, got.StatusCode)
 	}
 	assert.Zero(t, r.failures())
 	assert.EqualValues(t, 20, r.total().Picks)

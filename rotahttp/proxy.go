@@ -13,8 +13,13 @@ import (
 // each request an ID as [WithRequestID] does.
 //
 // Its own errors are 503 if there is no backend to try, 504 after a timeout, 408
-// for a stalled upload, 508 for a loop, and otherwise 502. They carry the request
+// for a stalled upload, 413 for one over the limit of [http.MaxBytesHandler], 400 for one
+// that cannot be read, 508 for a loop, and otherwise 502. They carry the request
 // ID, and the cause goes only to the log. A gRPC client gets them as a gRPC status.
+//
+// Middleware that wraps the ResponseWriter must give its wrapper an Unwrap method, as for
+// [http.ResponseController]. Otherwise the backends' 1xx responses are dropped, and if
+// middleware also recovers from panics, a response that breaks off can look complete.
 //
 // It panics if [HandlerConfig.Validate] fails.
 //

@@ -30,7 +30,8 @@ type clientSide struct {
 	reading          sync.Mutex   // held during a read of the body
 	readEdges        atomic.Int64 // rises as each read begins and ends, so it is odd during one
 	bodyDone, closed atomic.Bool
-	onBodyDone       func() // may be nil
+	onBodyDone       func()                // may be nil
+	bodyErr          atomic.Pointer[error] // why the body could not be read to its end
 }
 
 func newClientSide(w http.ResponseWriter, r *http.Request) *clientSide {
@@ -79,7 +80,11 @@ func (c *clientSide) Read(p []byte) (int, error) {
 	c.readEdges.Add(1)
 	n, err := c.request.Body.Read(p)
 	c.readEdges.Add(1)
-	if eof.Is(err) && !c.bodyDone.Swap(true) && c.onBodyDone != nil {
+	switch {
+	case err == nil:
+	case !eof.Is(err):
+		c.bodyErr.CompareAndSwap(nil, new(err))
+	case !c.bodyDone.Swap(true) && c.onBodyDone != nil:
 		c.onBodyDone()
 	}
 	return n, err
@@ -90,16 +95,20 @@ func (c *clientSide) Close() error { return nil }
 
 // Interim implements [wire.InterimHandler]. An HTTP/1.0 client would take a 1xx for
 // the final response, so it gets none (RFC 9110, 15.2).
+//
+// Much middleware makes the same mistake, so a 1xx goes straight to the server's writer.
+// If that is hidden it is dropped, and the server sends 100 Continue when the body is read.
 func (c *clientSide) Interim(status int, header http.Header) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.final || !c.request.ProtoAtLeast(1, 1) {
-		return
-	}
 	if status == http.StatusContinue {
 		c.owesContinue.Store(false)
 	}
-	fields := c.writer.Header()
+	server := innermost(c.writer)
+	if c.final || !c.request.ProtoAtLeast(1, 1) || !isServers(server) {
+		return
+	}
+	fields := server.Header()
 	forFinal := maps.Clone(fields) // as set by the handlers around the proxy
 	clear(fields)
 	copyEndToEnd(fields, header, header["Connection"], false)
@@ -111,7 +120,7 @@ func (c *clientSide) Interim(status int, header http.Header) {
 	// goroutine still reads the map. This field is never sent in a 1xx, and to remove it
 	// the server copies the map.
 	fields["Content-Length"] = nil
-	stream := newStreamWriter(c.writer, c.stallLimit) // the attempt, and so its timeout, waits for this write
+	stream := newStreamWriter(server, c.stallLimit) // the attempt, and so its timeout, waits for this write
 	stream.writeInterim(status)
 	stream.close()
 	clear(fields)
@@ -137,24 +146,5 @@ func (c *clientSide) endInterims() {
 func (c *clientSide) closeAfterResponse() {
 	if c.request.ProtoMajor == 1 {
 		c.writer.Header().Set("Connection", "close")
-	}
-}
-
-// abort ends a response that has begun, so that the client cannot take it for whole.
-func (c *clientSide) abort() {
-	control := http.NewResponseController(c.writer)
-	_ = control.Flush()
-	if !c.request.ProtoAtLeast(1, 1) {
-		// Here a body may end with an orderly close, so only a reset shows the break.
-		if conn, _, err := control.Hijack(); err == nil {
-			if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
-				_ = tcp.SetLinger(0)
-			}
-			conn.Close()
-			return
-		}
-	}
-	if c.request.Context().Value(http.ServerContextKey) != nil { // only a server recovers from it
-		panic(http.ErrAbortHandler)
 	}
 }

@@ -27,6 +27,34 @@ var (
 	errClientNotReading = errors.New("the client stopped taking the response")
 )
 
+// A bodyError means that the request's body could not be read, which is no fault of a backend.
+type bodyError struct{ cause error }
+
+func (e bodyError) Error() string { return "reading the request's body: " + e.cause.Error() }
+func (e bodyError) Unwrap() error { return e.cause }
+
+func (e bodyError) status() int {
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](e.cause); {
+	case tooLarge:
+		return http.StatusRequestEntityTooLarge
+	case errors.Is(e.cause, os.ErrDeadlineExceeded): // the server's ReadTimeout
+		return http.StatusRequestTimeout
+	default:
+		return http.StatusBadRequest
+	}
+}
+
+// blameBody takes the error of a request that got no response, and replaces it if the body was the cause.
+func (c *clientSide) blameBody(err error) error {
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok { // the limit may be Rewrite's
+		return bodyError{tooLarge}
+	}
+	if cause := c.bodyErr.Load(); cause != nil {
+		return bodyError{*cause}
+	}
+	return err
+}
+
 // fail answers with one of the proxy's own errors.
 func (p *proxy) fail(state *requestState, c *clientSide, err error) {
 	status := ErrorStatus(err)
@@ -59,7 +87,9 @@ func (p *proxy) fail(state *requestState, c *clientSide, err error) {
 
 // ErrorStatus returns the status with which the proxy answers an error.
 func ErrorStatus(err error) int {
-	switch {
+	switch body, ofBody := errors.AsType[bodyError](err); {
+	case ofBody:
+		return body.status()
 	case errors.Is(err, rota.ErrNoNodes), errors.Is(err, upstream.ErrFull), errors.Is(err, upstream.ErrClosed), exhausted.Is(err):
 		return http.StatusServiceUnavailable
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):

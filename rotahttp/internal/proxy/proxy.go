@@ -79,7 +79,8 @@ func (p *proxy) serve(state *requestState, r *http.Request) {
 	}
 	switch forwards, limited := maxForwards(r); {
 	case limited && forwards == 0 && r.Method == http.MethodOptions:
-		c.beginFinal() // the answer is 200
+		c.beginFinal()
+		c.writer.WriteHeader(http.StatusOK)
 	case limited && forwards == 0, r.Method == http.MethodConnect:
 		// An answer to TRACE would show the headers that other proxies have added, and
 		// CONNECT is for forward proxies.
@@ -109,6 +110,8 @@ func (p *proxy) forward(state *requestState, c *clientSide, sender Sender) {
 	if err := result.Err; err != nil {
 		if result.DeadlinePassed() {
 			err = fmt.Errorf("the caller's deadline has passed: %w: %w", context.DeadlineExceeded, err)
+		} else {
+			err = c.blameBody(err)
 		}
 		p.fail(state, c, err)
 		return
@@ -164,8 +167,14 @@ func (p *proxy) respond(state *requestState, c *clientSide, result send.Result) 
 		buffers = &p.largeBuffers
 	}
 	buffer := buffers.Get().(*[]byte)
+	returned := false
+	defer func() {
+		if !returned { // a body from one of the user's hooks has panicked
+			c.breakResponse()
+		}
+	}()
 	err := c.relay(response, *buffer)
-	if err == nil {
+	if returned = true; err == nil {
 		buffers.Put(buffer) // after a failed write, an HTTP/2 server may still be reading it
 		if response.StatusCode < http.StatusMultipleChoices && !grpchttp.IsNative(response.Header) {
 			c.awaitUpload(result.UploadEnded, response)

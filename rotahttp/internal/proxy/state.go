@@ -143,7 +143,9 @@ func (w *writer) Write(p []byte) (int, error) {
 func (w *writer) Flush() { _ = w.FlushError() }
 
 func (w *writer) FlushError() error {
-	w.begin(http.StatusOK)
+	if w.begin(http.StatusOK); !canFlush(w.ResponseWriter) {
+		return http.ErrNotSupported
+	}
 	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 

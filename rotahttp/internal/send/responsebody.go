@@ -47,7 +47,7 @@ func (a *attempt) handOver() *http.Response {
 	}
 	r.Body = b
 	if conn, ok := b.body.(io.ReadWriteCloser); ok && r.StatusCode == http.StatusSwitchingProtocols {
-		r.Body = tunnel{b, conn, context.AfterFunc(c.shared.open.tunnels, func() { _ = b.Close() })}
+		r.Body = &tunnel{b, conn, context.AfterFunc(c.shared.open.tunnels, func() { _ = b.Close() })}
 		// ReverseProxy, known by this hook, forgets to close a tunnel that it cannot
 		// set up. Other callers may keep theirs after the context has ended.
 		ctx := c.request.Context()
@@ -187,18 +187,19 @@ func (b *responseBody) Close() error {
 }
 
 // A tunnel is the body of a 101. It is in flight until it is closed, and how it
-// ends says nothing about the backend.
+// ends says nothing about the backend. Like every body, it is handed out as a pointer:
+// callers such as Caddy use it as a map key.
 type tunnel struct {
 	*responseBody
 	conn           io.ReadWriteCloser
 	ignoreShutdown func() bool
 }
 
-func (t tunnel) Close() error {
+func (t *tunnel) Close() error {
 	t.ignoreShutdown()
 	return t.responseBody.Close()
 }
 
-func (t tunnel) Read(p []byte) (int, error)  { return t.conn.Read(p) }
-func (t tunnel) Write(p []byte) (int, error) { return t.conn.Write(p) }
-func (t tunnel) CloseWrite() error           { return wire.CloseWrite(t.conn) }
+func (t *tunnel) Read(p []byte) (int, error)  { return t.conn.Read(p) }
+func (t *tunnel) Write(p []byte) (int, error) { return t.conn.Write(p) }
+func (t *tunnel) CloseWrite() error           { return wire.CloseWrite(t.conn) }

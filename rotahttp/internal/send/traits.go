@@ -55,7 +55,7 @@ func (s *Settings) inspect(r *http.Request) (*http.Request, traits, error) {
 	case same == lent:
 		handedOn = true
 	case wire.HasBody(r):
-		r.Body, handedOn = replacedBody{r.Body, lent}, true
+		r.Body, handedOn = &replacedBody{r.Body, lent}, true
 	}
 	return r, t, nil
 }
@@ -112,7 +112,7 @@ type replacedBody struct {
 	original io.Closer
 }
 
-func (b replacedBody) Close() error { return errors.Join(b.ReadCloser.Close(), b.original.Close()) }
+func (b *replacedBody) Close() error { return errors.Join(b.ReadCloser.Close(), b.original.Close()) }
 
 var errNoTLS = errors.New("the request is for an https URL, and the backend has no TLS; list the backend as https://, or ask for http://")
 

@@ -83,7 +83,7 @@ func (attemptSender) RoundTrip(r *http.Request) (*http.Response, error) {
 	if s.upload != nil && wire.HasBody(r) {
 		if own, _ := r.Body.(*upload); own != s.upload {
 			r = new(*r)
-			r.Body = replacedBody{r.Body, s.upload}
+			r.Body = &replacedBody{r.Body, s.upload}
 		}
 		s.sentBody = true
 	}
