@@ -194,17 +194,25 @@ func TestSharedCachesGetNoCookie(t *testing.T) {
 	})), config{}, stickily)
 	const shared = "no cookie"
 	for fields, want := range map[string]string{
-		"Cache-Control: public, max-age=3600":                        shared,
-		"Cache-Control: max-age=0|Cache-Control: S-Maxage=60":        shared,
-		"Cache-Control: no-store|CDN-Cache-Control: max-age=60":      shared,
-		"Expires: Fri, 01 Jan 2100 00:00:00 GMT":                     shared,
-		"Last-Modified: Sat, 01 Jan 2000 00:00:00 GMT":               "private",
-		"Expires: 0|X-Accel-Expires: 60":                             "private",
-		"Cache-Control: public, max-age=0":                           "max-age=0, private",
-		"Cache-Control: private, max-age=60":                         "max-age=60, private",
-		"Cache-Control: no-store":                                    "no-store",
-		`Cache-Control: private="a, public", no-cache="b, s-maxage"`: `no-cache="b, s-maxage", private`,
-		`Cache-Control: no-cache, x="open`:                           "no-cache, private",
+		"Cache-Control: public, max-age=3600":                                 shared,
+		"Cache-Control: max-age=0|Cache-Control: S-Maxage=60":                 shared,
+		"Cache-Control: no-store|CDN-Cache-Control: max-age=60":               shared,
+		"Expires: Fri, 01 Jan 2100 00:00:00 GMT":                              shared,
+		"Last-Modified: Sat, 01 Jan 2000 00:00:00 GMT":                        "private",
+		"Expires: 0|X-Accel-Expires: 60":                                      shared,
+		"X-Accel-Expires: @4102444800":                                        shared,
+		"X-Accel-Expires: @946684800":                                         "private",
+		"X-Accel-Expires: off":                                                "private",
+		"Surrogate-Control: max-age=30+60":                                    shared,
+		"Surrogate-Control: max-age=0+60;edge":                                shared,
+		"Surrogate-Control: max-age=0+0":                                      "private",
+		"Cache-Control: s-maxage=0, stale-while-revalidate=60":                shared,
+		"Cache-Control: max-age=0, stale-while-revalidate=9, must-revalidate": "max-age=0, stale-while-revalidate=9, must-revalidate, private",
+		"Cache-Control: public, max-age=0":                                    "max-age=0, private",
+		"Cache-Control: private, max-age=60":                                  "max-age=60, private",
+		"Cache-Control: no-store":                                             "no-store",
+		`Cache-Control: private="a, public", no-cache="b, s-maxage"`:          `no-cache="b, s-maxage", private`,
+		`Cache-Control: no-cache, x="open`:                                    "no-cache, private",
 
 		"Set-Cookie: login=1|Cache-Control: public, s-maxage=9, max-age=5|Surrogate-Control: max-age=9": "max-age=5, private",
 	} {
@@ -225,6 +233,17 @@ func TestSharedCachesGetNoCookie(t *testing.T) {
 	assert.Empty(t, r.get("Cookie", releasedCookie).Header["Cache-Control"])
 	assert.Empty(t, r.do("POST", "").Header["Cache-Control"])
 	assert.Equal(t, "max-age=5, private", r.do("POST", "", "Reply-With", "Cache-Control: max-age=5").Header.Get("Cache-Control"))
+}
+
+func TestPrivateResponseKeepsWhatACacheMustStillDo(t *testing.T) {
+	r := newRig(t, members(serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Set-Cookie", "login=1")
+		w.Header().Set("Surrogate-Control", `max-age=60, Content="ESI/1.0 ESI-Inline/1.0";edge`)
+		w.Header().Set("X-Accel-Expires", "0")
+	})), config{}, stickily)
+	got := r.get()
+	assert.Equal(t, []string{`Content="ESI/1.0 ESI-Inline/1.0";edge, no-store`}, got.Header["Surrogate-Control"])
+	assert.Equal(t, "0", got.Header.Get("X-Accel-Expires"))
 }
 
 func TestCookieAttributesAndRenewal(t *testing.T) {

@@ -25,11 +25,7 @@ func keepFromSharedCaches(method string, r *http.Response) bool {
 	case read && h["Set-Cookie"] == nil && meantToBeShared(h):
 		return false
 	}
-	for name := range h {
-		if overridesCacheControl(name) {
-			delete(h, name)
-		}
-	}
+	dropOverrides(h)
 	control := directives(h["Cache-Control"])
 	if hasDirective(control, "no-store") || !read && control == nil && h["Expires"] == nil {
 		return true // no cache stores it as it is
@@ -42,13 +38,35 @@ func keepFromSharedCaches(method string, r *http.Response) bool {
 	return true
 }
 
+const (
+	surrogateControl = "Surrogate-Control" // of Varnish, Fastly and others
+	accelExpires     = "X-Accel-Expires"   // of nginx
+)
+
 // overridesCacheControl reports whether some shared caches obey a field in place of Cache-Control.
 func overridesCacheControl(name string) bool {
-	return strings.HasSuffix(name, "-Cache-Control") || name == "Surrogate-Control" || name == "X-Accel-Expires"
+	return strings.HasSuffix(name, "-Cache-Control") || name == surrogateControl || name == accelExpires
+}
+
+// dropOverrides removes whatever would let a cache store a response that is private.
+func dropOverrides(h http.Header) {
+	// A directive such as content="ESI/1.0" asks the cache to assemble the page.
+	processing := slices.DeleteFunc(directives(h[surrogateControl]), func(d string) bool { return !hasPrefixFold(d, "content=") })
+	for name := range h {
+		if overridesCacheControl(name) && (name != accelExpires || h.Get(name) != "0") { // 0 forbids storing
+			delete(h, name)
+		}
+	}
+	if len(processing) > 0 { // Varnish ignores "private" in a response that has this field
+		h[surrogateControl] = []string{strings.Join(append(processing, "no-store"), ", ")}
+	}
 }
 
 // meantToBeShared reports whether a response gives shared caches a time for which to serve it.
 func meantToBeShared(h http.Header) bool {
+	if nginxStores(h.Get(accelExpires)) {
+		return true
+	}
 	for name, values := range h {
 		if overridesCacheControl(name) {
 			if seconds, _ := sharedLifetime(directives(values)); seconds > 0 {
@@ -63,17 +81,43 @@ func meantToBeShared(h http.Header) bool {
 	return err == nil && time.Until(expires) > 0
 }
 
+// nginxStores takes a number of seconds, or @ and a Unix time.
+func nginxStores(expires string) bool {
+	number, absolute := strings.CutPrefix(expires, "@")
+	seconds, err := strconv.ParseInt(number, 10, 64)
+	return err == nil && seconds > 0 && (!absolute || seconds > time.Now().Unix())
+}
+
+// sharedLifetime includes the grace period, in which a cache serves a response that is stale.
 func sharedLifetime(control []string) (seconds int64, stated bool) {
 	if hasDirective(control, "private") || hasDirective(control, "no-store") || hasDirective(control, "no-cache") {
 		return 0, true
 	}
 	for _, prefix := range []string{"s-maxage=", "max-age="} {
-		if i := slices.IndexFunc(control, func(d string) bool { return hasPrefixFold(d, prefix) }); i >= 0 {
-			seconds, _ = strconv.ParseInt(strings.Trim(control[i][len(prefix):], `"`), 10, 64)
-			return seconds, true
+		if seconds, stated = secondsOf(control, prefix); stated {
+			break
 		}
 	}
-	return 0, false
+	if stated && !hasDirective(control, "must-revalidate") && !hasDirective(control, "proxy-revalidate") {
+		grace, _ := secondsOf(control, "stale-while-revalidate=")
+		seconds += grace
+	}
+	return seconds, stated
+}
+
+// secondsOf reads the first directive with a prefix. In Surrogate-Control its value may have a
+// grace period and the name of the cache that it is for, as in max-age=30+600;edge.
+func secondsOf(control []string, prefix string) (seconds int64, stated bool) {
+	i := slices.IndexFunc(control, func(d string) bool { return hasPrefixFold(d, prefix) })
+	if i < 0 {
+		return 0, false
+	}
+	value, _, _ := strings.Cut(control[i][len(prefix):], ";")
+	for part := range strings.SplitSeq(strings.Trim(value, `" `), "+") {
+		n, _ := strconv.ParseUint(part, 10, 31) // the largest after an overflow, and otherwise 0 after an error
+		seconds += int64(n)
+	}
+	return seconds, true
 }
 
 func hasDirective(control []string, name string) bool {
