@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/rota/rota/internal/protocol/address"
 	"github.com/rota/rota/upstream"
@@ -78,7 +79,7 @@ func useTerminating(members []upstream.Member[*url.URL]) bool {
 // addEndpoints adds, by URL, every pod but those that terminate and no longer serve.
 func addEndpoints(members map[string]upstream.Member[*url.URL], endpoints []sliceEndpoint, port slicePort, cfg KubernetesConfig) {
 	byAppProtocol := map[string]string{"kubernetes.io/h2c": "h2c", "grpc": "h2c", "https": "https", "kubernetes.io/wss": "https"}
-	scheme := cmp.Or(cfg.Scheme, byAppProtocol[port.AppProtocol], "http")
+	scheme := cmp.Or(cfg.Scheme, byAppProtocol[strings.ToLower(port.AppProtocol)], "http")
 	for _, e := range endpoints {
 		c := e.Conditions
 		ready, serving := c.Ready == nil || *c.Ready, c.Serving == nil || *c.Serving

@@ -63,6 +63,19 @@ func TestFileErrorsNameTheLineAndCause(t *testing.T) {
 	}
 }
 
+func TestZoneIsReadAsMeantOrRefused(t *testing.T) {
+	for _, zone := range []string{"eu-1a", "EU-1A", `"eu-1a"`, "'eu-1a'"} {
+		list, err := discovery.File(saved(t, "a:80 zone="+zone+" weight=3"))(t.Context())
+		require.NoError(t, err, zone)
+		assert.Equal(t, "eu-1a", list[0].Zone)
+		assert.Equal(t, 3, list[0].Weight)
+	}
+	for _, zone := range []string{"a, weight=3", "a,backup", "a;backup", " weight=3", `""`, `"`, `"eu 1a"`, `"a'`, "“a”"} {
+		_, err := read(t, discovery.File(saved(t, "a:80 zone="+zone)))
+		assert.ErrorContains(t, err, "must be zone=NAME", zone)
+	}
+}
+
 func TestFileErrorsShowNoPassword(t *testing.T) {
 	for _, line := range []string{
 		"http://me:hunter#2@b:80", "http://me:hunter 2@b:80", "b:80 weight=db://me:hunter@b", "b:80 max-in-flight=db://me:hunter@b",

@@ -124,6 +124,7 @@ func TestSlicesBecomeMembers(t *testing.T) {
 		}, "http://10.0.0.1:80-z http://10.0.0.2:80 http://10.0.0.3:80! http://10.0.0.5:81"},
 		{"", []string{slice("a", "IPv6", web, pod("fd00::1", terminating))}, "http://[fd00::1]:80"},
 		{"rpc", []string{slice("a", "IPv4", two, pod("10.0.0.1")), slice("b", "IPv4", web, pod("10.0.0.2"))}, "h2c://10.0.0.1:90"},
+		{"", []string{slice("a", "IPv4", `{"port":443,"appProtocol":"HTTPS"}`, pod("10.0.0.1"))}, "https://10.0.0.1:443"},
 		{"web", []string{`{"metadata":{"name":"a"},"addressType":"IPv4","ports":null,"endpoints":null}`}, ""},
 		{"", []string{slice("a", "IPv4", two)}, `no TCP port named ""; its ports are named ["rpc" "web"]`},
 		{"wbe", []string{slice("a", "IPv4", web)}, `no TCP port named "wbe"; its ports are named ["web"]`},

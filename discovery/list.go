@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/internal/protocol/address"
@@ -92,7 +93,9 @@ func parseMember(u *url.URL, options []string) (m upstream.Member[*url.URL], err
 		case name == "zone" && (value == "" || m.Zone != ""):
 			return m, errors.New("the zone must be given once, as zone=NAME")
 		case name == "zone":
-			m.Zone = value
+			if m.Zone = unquote(value); m.Zone == "" || strings.ContainsFunc(m.Zone, isPunctuation) {
+				return m, fmt.Errorf("%.40q must be zone=NAME, with no space, quote, comma, semicolon or = in the name; put only spaces between options", redact.URL(option))
+			}
 		case name == "weight" && weighed:
 			return m, errors.New("the weight is given twice")
 		case name == "weight":
@@ -115,4 +118,17 @@ func parseMember(u *url.URL, options []string) (m upstream.Member[*url.URL], err
 		}
 	}
 	return m, nil
+}
+
+// unquote removes a pair of double or single quotes around a value.
+func unquote(value string) string {
+	if n := len(value); n >= 2 && value[0] == value[n-1] && (value[0] == '"' || value[0] == '\'') {
+		return value[1 : n-1]
+	}
+	return value
+}
+
+// isPunctuation reports whether c shows that a name has taken in text that was meant to end it.
+func isPunctuation(c rune) bool {
+	return strings.ContainsRune(",;=`", c) || unicode.Is(unicode.Quotation_Mark, c)
 }

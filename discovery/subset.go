@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/rota/rota"
@@ -76,7 +77,7 @@ func (s *subset[T]) choose(all []upstream.Member[T]) map[string]bool {
 
 	chosen, parts := map[string]bool{}, map[part][]candidate{}
 	for _, m := range all {
-		switch p := (part{m.Priority, m.Zone}); {
+		switch p := (part{m.Priority, strings.ToLower(m.Zone)}); {
 		case !m.Draining && !m.NotReady:
 			hash, _ := rota.StringKey(m.ID).Hash()
 			parts[p] = append(parts[p], candidate{m.ID, rendezvous.Draw(s.seed, hash)})

@@ -63,6 +63,14 @@ func TestSubsetTakesItsSizeFromEachPriorityAndZone(t *testing.T) {
 	assert.Equal(t, before, all, "the feed's own list is left alone")
 }
 
+func TestSubsetMatchesZonesInAnyLetterCase(t *testing.T) {
+	all := numbered(20)
+	for i := range all {
+		all[i].Zone = []string{"phx", "PHX"}[i%2]
+	}
+	assert.Len(t, newSubset(t, 3)(all), 3)
+}
+
 func TestSubsetIsTheSameAfterARestartInAnyOrderAndAtAnyWeights(t *testing.T) {
 	all, subset := numbered(100), newSubset(t, 10)
 	first := subset(all)

@@ -17,7 +17,7 @@ type Member[T any] struct {
 	Weight   int    // 0 means 1; to stop traffic, set Draining
 	Priority int    // 0 first; higher numbers are backups
 	Draining bool   // finishes its work, takes no more
-	Zone     string // where it runs; see Config.Zone
+	Zone     string // where it runs, in any letter case; see Config.Zone
 	Name     string // for people, such as its pod's name; it is only shown
 
 	MaxInFlight int // the most leases open on it; 0 means Config.MaxInFlight

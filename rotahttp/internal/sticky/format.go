@@ -71,7 +71,8 @@ func parseSeedCookie(value string) (seedCookie, bool) {
 
 const zoneTagLen = 4
 
-// zoneTag is the first 4 bytes of a SHA-256 of the name, in hex, or "" for no zone.
+// zoneTag is the first 4 bytes of a SHA-256 of the name, in hex, or "" for no zone. Cookies
+// are written with the name in lower case. Those of earlier releases have it as it was spelled.
 func zoneTag(zone string) string {
 	if zone == "" {
 		return ""

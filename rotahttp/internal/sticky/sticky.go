@@ -53,7 +53,7 @@ type Session struct {
 
 // New takes a valid configuration with a name, and the zone of the proxy itself.
 func New(cfg Config, group Group, zone string) *Cookies {
-	s := &Cookies{cookie: cfg.cookie(), seedName: cfg.Name + seedSuffix, routesName: cfg.Name + routesSuffix, firstPrefix: cfg.Name + firstInfix, zone: zoneTag(zone), group: group}
+	s := &Cookies{cookie: cfg.cookie(), seedName: cfg.Name + seedSuffix, routesName: cfg.Name + routesSuffix, firstPrefix: cfg.Name + firstInfix, zone: zoneTag(strings.ToLower(zone)), group: group}
 	s.index.Store(new(hashIndex))
 	return s
 }
@@ -68,7 +68,8 @@ func (s *Cookies) currentIndex() *hashIndex {
 	if old, revision := s.index.Load(), s.group.Revision(); old.revision != revision {
 		index := &hashIndex{revision, map[string]string{}, map[string]string{}, slices.Clone(old.former)}
 		for _, m := range s.group.Members() {
-			index.members[cookieValue(m.ID)], index.zones[zoneTag(m.Zone)] = m.ID, m.Zone
+			index.members[cookieValue(m.ID)] = m.ID
+			index.zones[zoneTag(strings.ToLower(m.Zone))], index.zones[zoneTag(m.Zone)] = m.Zone, m.Zone
 		}
 		for value := range old.members {
 			if index.members[value] == "" {

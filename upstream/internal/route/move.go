@@ -91,7 +91,7 @@ func (r *Router) targetAmong(members []*member.Listing, zone string, seed uint64
 	var best *member.Node
 	least, bestBelongs := math.Inf(1), false
 	for _, m := range members {
-		belongs := share == 0 || (m.Zone == zone) == stays
+		belongs := share == 0 || sameZone(m.Zone, zone) == stays
 		if bestBelongs && !belongs || skip(m.Node) {
 			continue
 		}
@@ -111,11 +111,11 @@ func zoneShare(members []*member.Listing, zone string) float64 {
 	}
 	weights, total := map[string]float64{}, 0.0
 	for _, m := range members {
-		weights[m.Zone] += float64(m.Weight)
+		weights[zoneKey(m.Zone)] += float64(m.Weight)
 		total += float64(m.Weight)
 	}
 	if total == 0 || weights[""] > 0 {
 		return 0
 	}
-	return weights[zone] * float64(len(weights)) / total
+	return weights[zoneKey(zone)] * float64(len(weights)) / total
 }

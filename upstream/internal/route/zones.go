@@ -2,9 +2,14 @@ package route
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/rota/rota/upstream/internal/member"
 )
+
+// Zones match in any letter case. Members keep their own spelling, which statistics show.
+func sameZone(a, b string) bool  { return strings.EqualFold(a, b) }
+func zoneKey(zone string) string { return strings.ToLower(zone) }
 
 // A level is the members of one priority, while they are being arranged into tiers.
 // With zones, the other zones are tiers after the caller's own. So they take its
@@ -16,20 +21,21 @@ type level struct {
 
 func newLevel(members []*member.Listing, ownZone string) level {
 	zoned := ownZone != "" &&
-		slices.ContainsFunc(members, func(m *member.Listing) bool { return m.Zone == ownZone }) &&
+		slices.ContainsFunc(members, func(m *member.Listing) bool { return sameZone(m.Zone, ownZone) }) &&
 		!slices.ContainsFunc(members, func(m *member.Listing) bool { return m.Zone == "" })
 	own := &tier{priority: members[0].Priority}
 	if zoned {
-		own.zone = ownZone
+		own.zone = zoneKey(ownZone)
 	}
 	l, byZone := level{tiers: []*tier{own}}, map[string]*tier{}
 	var remote []entry
 	for _, m := range members {
 		t, e := own, entry{m.Node, m.Node.Seed, m.Weight}
-		if zoned && m.Zone != ownZone {
-			if t = byZone[m.Zone]; t == nil {
-				t = &tier{priority: m.Priority, zone: m.Zone, remote: true}
-				byZone[m.Zone], l.tiers = t, append(l.tiers, t)
+		if zoned && !sameZone(m.Zone, ownZone) {
+			zone := zoneKey(m.Zone)
+			if t = byZone[zone]; t == nil {
+				t = &tier{priority: m.Priority, zone: zone, remote: true}
+				byZone[zone], l.tiers = t, append(l.tiers, t)
 			}
 			remote = append(remote, e)
 		} else {
@@ -82,5 +88,5 @@ func (l level) divide(from, to float64) {
 
 // offers reports whether m is among the members that the fallback finds in t.
 func (t *tier) offers(m *member.Listing, ownZone string) bool {
-	return m.Priority == t.priority && (t.zone == "" || t.remote == (m.Zone != ownZone))
+	return m.Priority == t.priority && (t.zone == "" || t.remote != sameZone(m.Zone, ownZone))
 }
