@@ -16,12 +16,14 @@ type clientConn struct {
 	io      net.Conn // the same connection, for cheaper reads and writes
 	headers headerWatch
 	writes  writeWatch
+	arrival arrival
 	open    *atomic.Int64
 	closing sync.Once
 }
 
-func newClientConn(conn *net.TCPConn, headerTimeout, writeTimeout time.Duration, open *atomic.Int64) *clientConn {
+func newClientConn(conn *net.TCPConn, headerTimeout, writeTimeout time.Duration, open, arriving *atomic.Int64) *clientConn {
 	c := &clientConn{TCPConn: conn, io: rawio.Wrap(conn), open: open}
+	c.arrival.start(arriving)
 	c.headers.start(headerTimeout, func() { _ = conn.Close() })
 	c.writes.start(writeTimeout, func() { _ = conn.Close() })
 	return c
@@ -29,7 +31,9 @@ func newClientConn(conn *net.TCPConn, headerTimeout, writeTimeout time.Duration,
 
 func (c *clientConn) Read(p []byte) (int, error) {
 	n, err := c.io.Read(p)
-	c.headers.saw(p[:n])
+	if c.headers.saw(p[:n]); n > 0 && c.headers.notH2C {
+		c.arrival.sawBytes()
+	}
 	return n, err
 }
 
@@ -42,6 +46,7 @@ func (c *clientConn) Write(p []byte) (int, error) {
 func (c *clientConn) Close() error {
 	c.closing.Do(func() {
 		c.open.Add(-1)
+		c.arrival.end(phaseOther)
 		c.headers.timer.Stop()
 		c.writes.stop()
 	})

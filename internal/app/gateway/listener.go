@@ -29,9 +29,9 @@ type clientListener struct {
 	headerTimeout, writeTimeout time.Duration
 	log                         *slog.Logger
 
-	open, lingering atomic.Int64
-	loggedAt        time.Time // used only by Accept
-	refusals        sync.WaitGroup
+	open, arriving, lingering atomic.Int64
+	loggedAt                  time.Time // used only by Accept
+	refusals                  sync.WaitGroup
 }
 
 func (l *clientListener) Accept() (net.Conn, error) {
@@ -41,7 +41,7 @@ func (l *clientListener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		if l.open.Add(1) <= int64(l.max) {
-			return newClientConn(conn, l.headerTimeout, l.writeTimeout, &l.open), nil
+			return newClientConn(conn, l.headerTimeout, l.writeTimeout, &l.open, &l.arriving), nil
 		}
 		l.open.Add(-1)
 		l.refuse(conn)

@@ -29,6 +29,7 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, cfg
 	requests, cutOff := context.WithCancel(context.Background())
 	defer cutOff()
 	var inFlight atomic.Int64
+	var stopping atomic.Bool
 	idle := make(chan struct{}, 1)
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -38,9 +39,14 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, cfg
 					pause.Wake(idle)
 				}
 			}()
+			if noteArrived(r); stopping.Load() {
+				w.Header().Set("Connection", "close") // in HTTP/2 the server sends GOAWAY for it
+			}
 			handler.ServeHTTP(w, r)
 		}),
 		BaseContext:       func(net.Listener) context.Context { return requests },
+		ConnContext:       withArrival,
+		ConnState:         noteIdle,
 		Protocols:         new(http.Protocols),
 		ReadHeaderTimeout: cfg.HeaderTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -70,6 +76,10 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, cfg
 
 	deadline, cancel := context.WithTimeout(requests, cfg.ShutdownTimeout)
 	defer cancel()
+	stopping.Store(true)
+	_ = clients.Close()
+	<-failed // so every connection has been counted
+	awaitArrivals(deadline, &clients.arriving)
 	_ = server.Shutdown(deadline)
 	for inFlight.Load() > 0 { // Shutdown does not wait for tunnels
 		select {
