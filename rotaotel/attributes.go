@@ -3,6 +3,7 @@ package rotaotel
 import (
 	"cmp"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"os"
 	"slices"
@@ -40,6 +41,14 @@ func endpoint(prefix, host, scheme string) []attribute.KeyValue {
 		}
 	}
 	return []attribute.KeyValue{text(prefix+".address", u.Hostname()), attribute.Int(prefix+".port", port)}
+}
+
+// peer returns network.peer.address and its port, or nothing for a host name, which the conventions do not allow there.
+func peer(host, scheme string) []attribute.KeyValue {
+	if _, err := netip.ParseAddr((&url.URL{Host: host}).Hostname()); err != nil {
+		return nil
+	}
+	return endpoint("network.peer", host, scheme)
 }
 
 func statusCode(status int) attribute.KeyValue {

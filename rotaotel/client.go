@@ -39,7 +39,7 @@ type client struct {
 func (c *client) RoundTrip(r *http.Request) (*http.Response, error) {
 	name, common, spanOnly := c.methods.of(r)
 	ctx, m := c.start(r.Context(), name, trace.SpanKindClient, common, append(spanOnly, attemptAttributes(r)...))
-	m.common = append(m.common, backendOf("server", r)...)
+	m.common = append(m.common, backendOf(r)...)
 
 	r = r.WithContext(ctx) // its headers are the attempt's own already
 	c.propagator.Inject(ctx, propagation.HeaderCarrier(r.Header))
@@ -65,23 +65,39 @@ func (c *client) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// backendOf is endpoint for an attempt's backend. The URL of every unix socket says
+// backendOf returns server.address and server.port for an attempt's backend.
+func backendOf(r *http.Request) []attribute.KeyValue {
+	if path := socketOf(r); path != "" {
+		return []attribute.KeyValue{text("server.address", path)}
+	}
+	return endpoint("server", r.URL.Host, r.URL.Scheme)
+}
+
+// backendPeer is peer for an attempt's backend.
+func backendPeer(r *http.Request) []attribute.KeyValue {
+	if path := socketOf(r); path != "" {
+		return []attribute.KeyValue{text("network.peer.address", path)}
+	}
+	return peer(r.URL.Host, r.URL.Scheme)
+}
+
+// socketOf returns the path of an attempt's unix socket, or "". The URL of every socket says
 // localhost, so the path comes from the member's ID, unless the user has chosen another ID.
-func backendOf(prefix string, r *http.Request) []attribute.KeyValue {
+func socketOf(r *http.Request) string {
 	if r.URL.Host == "localhost" {
 		attempt, _ := rotahttp.AttemptOf(r.Context())
-		if id, err := url.Parse(attempt.Member); err == nil && id.Scheme == "unix" && id.Path != "" {
-			return []attribute.KeyValue{text(prefix+".address", id.Path)}
+		if id, err := url.Parse(attempt.Member); err == nil && id.Scheme == "unix" {
+			return id.Path
 		}
 	}
-	return endpoint(prefix, r.URL.Host, r.URL.Scheme)
+	return ""
 }
 
 // attemptAttributes are those that a span has and a metric must not.
 func attemptAttributes(r *http.Request) []attribute.KeyValue {
 	host := cmp.Or(r.Host, r.URL.Host)
 	full := url.URL{Scheme: r.URL.Scheme, Host: host, Path: r.URL.Path, RawPath: r.URL.RawPath}
-	attributes := append(endpoint("server", host, r.URL.Scheme), backendOf("network.peer", r)...)
+	attributes := append(endpoint("server", host, r.URL.Scheme), backendPeer(r)...)
 	attributes = append(attributes, text("url.full", full.String()))
 	attempt, ok := rotahttp.AttemptOf(r.Context())
 	if ok {

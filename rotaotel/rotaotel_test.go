@@ -5,6 +5,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -167,4 +168,25 @@ func TestBackendsOnUnixSocketsAreToldApart(t *testing.T) {
 	want := []string{"/no/such/a.sock", "/no/such/b c.sock"}
 	assert.ElementsMatch(t, want, peers)
 	assert.ElementsMatch(t, want, servers)
+}
+
+func TestPeerAddressIsNeverAHostName(t *testing.T) {
+	spans := tracetest.NewSpanRecorder()
+	cfg := rotaotel.Config{TracerProvider: trace.NewTracerProvider(trace.WithSpanProcessor(spans))}
+	backend := httptest.NewServer(http.NotFoundHandler())
+	defer backend.Close()
+	backends, err := rotahttp.Backends(strings.Replace(backend.URL, "127.0.0.1", "localhost", 1))
+	require.NoError(t, err)
+	transport, err := rotahttp.NewTransport(backends, rotahttp.Config{WrapAttempt: rotaotel.WrapAttempt(cfg)})
+	require.NoError(t, err)
+	defer transport.Close()
+	request := httptest.NewRequest(http.MethodGet, "/", nil)
+	request.RemoteAddr = "client.test:1234"
+	rotaotel.Handler(rotahttp.NewProxy(transport, rotahttp.HandlerConfig{}), cfg).ServeHTTP(httptest.NewRecorder(), request)
+
+	require.Len(t, spans.Ended(), 2)
+	for _, span := range spans.Ended() {
+		assert.NotContains(t, attributes(span), "network.peer.address")
+		assert.NotContains(t, attributes(span), "network.peer.port")
+	}
 }

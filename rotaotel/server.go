@@ -75,7 +75,7 @@ func requestAttributes(r *http.Request, scheme string) []attribute.KeyValue {
 	attributes := append(endpoint("server", r.Host, scheme), attribute.String("url.path", r.URL.EscapedPath()))
 	// X-Forwarded-For is not read, since only the proxy knows whom to believe.
 	if host, _, err := net.SplitHostPort(r.RemoteAddr); err == nil {
-		attributes = append(append(attributes, text("client.address", host)), endpoint("network.peer", r.RemoteAddr, scheme)...)
+		attributes = append(append(attributes, text("client.address", host)), peer(r.RemoteAddr, scheme)...)
 	}
 	if agent := r.UserAgent(); agent != "" {
 		attributes = append(attributes, text("user_agent.original", agent))
