@@ -78,7 +78,7 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, cfg
 	defer cancel()
 	stopping.Store(true)
 	_ = clients.Close()
-	<-failed // so every connection has been counted
+	<-failed //nolint:errcheck // it says that the listener is closed, so every connection has been counted
 	awaitArrivals(deadline, &clients.arriving)
 	_ = server.Shutdown(deadline)
 	for inFlight.Load() > 0 { // Shutdown does not wait for tunnels
