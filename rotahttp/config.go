@@ -197,7 +197,7 @@ func tooManyRequests(r *http.Response) bool { return r.StatusCode == http.Status
 func (c Config) connector() *connect.Connector {
 	return connect.New(connect.Config{
 		Base: c.Base, TLS: c.TLS, Dial: c.Dial, DialTimeout: c.DialTimeout,
-		IdleTimeout: c.IdleTimeout, MaxConnectionAge: c.MaxConnectionAge, UploadTime: c.ResponseTimeout,
+		IdleTimeout: c.IdleTimeout, MaxConnectionAge: c.MaxConnectionAge,
 	})
 }
 

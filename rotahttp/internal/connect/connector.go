@@ -26,7 +26,6 @@ type Config struct {
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 	DialTimeout, IdleTimeout, MaxConnectionAge time.Duration
-	UploadTime                                 time.Duration // as in wire.Config
 }
 
 // A Connector makes wire clients as a Config says.
@@ -62,7 +61,7 @@ func (c *Connector) NewClient(backend *url.URL) (wire.Client, error) {
 		return nil, err
 	}
 	if cfg.Base != nil {
-		return nethttp.Base{RoundTripper: cfg.Base, UploadTime: cfg.UploadTime}, nil
+		return nethttp.Base{RoundTripper: cfg.Base}, nil
 	}
 	dialer := wire.Dialer{Network: "tcp", Address: HostPort(backend), Dial: cfg.Dial, Timeout: cfg.DialTimeout}
 	if backend.Scheme == "unix" {
@@ -70,7 +69,7 @@ func (c *Connector) NewClient(backend *url.URL) (wire.Client, error) {
 	}
 	wireConfig := wire.Config{
 		Dial: dialer.Plain, DialTimeout: cfg.DialTimeout, IdleTimeout: cfg.IdleTimeout,
-		MaxAge: cfg.MaxConnectionAge, UploadTime: cfg.UploadTime, Shared: &c.shared,
+		MaxAge: cfg.MaxConnectionAge, Shared: &c.shared,
 	}
 	switch backend.Scheme {
 	case "https":

@@ -69,7 +69,7 @@ func overEach(t *testing.T, maxAge time.Duration, handler http.HandlerFunc, test
 				}
 				return conn, err
 			}
-			cfg := wire.Config{Dial: dialer.Plain, IdleTimeout: time.Minute, MaxAge: maxAge, UploadTime: time.Minute, DialTimeout: time.Minute, Shared: new(wire.Shared)}
+			cfg := wire.Config{Dial: dialer.Plain, IdleTimeout: time.Minute, MaxAge: maxAge, DialTimeout: time.Minute, Shared: new(wire.Shared)}
 			switch kind {
 			case "http1-tls", "http2-tls":
 				r.server.EnableHTTP2 = kind == "http2-tls"
@@ -90,7 +90,7 @@ func overEach(t *testing.T, maxAge time.Duration, handler http.HandlerFunc, test
 				r.server.Start()
 				base := &http.Transport{Protocols: protocols, DialContext: dialer.Dial, MaxResponseHeaderBytes: wire.MaxHeaderBytes}
 				defer base.CloseIdleConnections()
-				r.Client, r.base = nethttp.Base{RoundTripper: base, UploadTime: time.Minute}, true
+				r.Client, r.base = nethttp.Base{RoundTripper: base}, true
 			default:
 				r.server.Start()
 				r.Client = http1.New(cfg)
@@ -119,7 +119,7 @@ func (r *rig) assertOneDial() {
 func (r *rig) exchange(ctx context.Context, method, path string, body io.Reader) *wire.Exchange {
 	request, err := http.NewRequestWithContext(ctx, method, r.server.URL+path, body)
 	require.NoError(r.t, err)
-	return &wire.Exchange{Request: request}
+	return &wire.Exchange{Request: request, UploadTime: time.Minute}
 }
 
 func (r *rig) text(x *wire.Exchange) string {

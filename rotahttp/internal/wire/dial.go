@@ -18,7 +18,6 @@ type Config struct {
 	Dial        func(context.Context) (net.Conn, error) // it does the TLS handshake, if there is one
 	IdleTimeout time.Duration
 	MaxAge      time.Duration // after which a connection gets no new request
-	UploadTime  time.Duration // how long an upload may go on after its response has ended
 	DialTimeout time.Duration // how long a new HTTP/2 connection may withhold its settings
 	Shared      *Shared
 }

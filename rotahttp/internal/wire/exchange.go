@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/rota/rota/internal/base/eof"
 )
@@ -19,6 +20,9 @@ type Exchange struct {
 	// FixedHeader means that nobody will change the request's header, even after the
 	// exchange has ended. That saves a copy.
 	FixedHeader bool
+
+	// UploadTime is how long an upload may go on after its response has ended.
+	UploadTime time.Duration
 
 	mu      sync.Mutex // guards the rest
 	cause   error

@@ -161,7 +161,7 @@ func (t *transfer) end(err error) error {
 	t.mu.Unlock()
 
 	if t.upload != nil && aborted == nil && wire.UploadGoesOn(t.request, t.status, t.length, err) {
-		wire.AfterUpload(t.request.Context(), t.upload.done, t.client.cfg.UploadTime, func() { t.release(keep) })
+		wire.AfterUpload(t.request.Context(), t.upload.done, t.exchange.UploadTime, func() { t.release(keep) })
 	} else {
 		t.release(keep)
 	}

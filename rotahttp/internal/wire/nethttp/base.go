@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -20,7 +19,6 @@ import (
 // may serve any number of backends.
 type Base struct {
 	RoundTripper http.RoundTripper
-	UploadTime   time.Duration // as in wire.Config
 }
 
 // CloseIdle implements [wire.Client].
@@ -34,7 +32,7 @@ func (b Base) Do(x *wire.Exchange) wire.Result {
 	if err := checkRequest(x.Request); err != nil {
 		return wire.Invalid(x.Request, err)
 	}
-	s, err := newStream(x, b.UploadTime)
+	s, err := newStream(x)
 	if err != nil {
 		return wire.NotConnected(x, err)
 	}

@@ -42,7 +42,7 @@ func (c *Client) DoIfConnected(x *wire.Exchange) (result wire.Result, connected 
 	if err := checkURL(x.Request.URL); err != nil {
 		return wire.Invalid(x.Request, err), true
 	}
-	s, err := newStream(x, c.pool.cfg.UploadTime)
+	s, err := newStream(x)
 	if err != nil {
 		return wire.Result{Err: err}, false
 	}

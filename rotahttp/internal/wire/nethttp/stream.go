@@ -10,7 +10,6 @@ import (
 	"net/http/httptrace"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/rota/rota/internal/base/eof"
 	"github.com/rota/rota/rotahttp/internal/wire"
@@ -23,7 +22,6 @@ type stream struct {
 	caller     context.Context
 	ctx        context.Context // ends with caller, and when the exchange is aborted or over
 	cancel     context.CancelFunc
-	uploadTime time.Duration
 	conn       *conn // nil unless the stream has a place on one of our own connections
 
 	request http.Request // here to share the stream's allocation
@@ -43,8 +41,8 @@ type stream struct {
 }
 
 // newStream fails if the exchange has been aborted already. Otherwise end must follow.
-func newStream(x *wire.Exchange, uploadTime time.Duration) (s *stream, err error) {
-	s = &stream{exchange: x, caller: x.Request.Context(), uploadTime: uploadTime}
+func newStream(x *wire.Exchange) (s *stream, err error) {
+	s = &stream{exchange: x, caller: x.Request.Context()}
 	s.ctx, s.cancel = context.WithCancel(s.caller)
 	// s.ctx ends with the request's context, so the exchange need not watch that.
 	if s.attachment, err = x.AttachUnwatched(wire.AbortFunc(s.cancel)); err != nil {
@@ -131,7 +129,7 @@ func (s *stream) end(err error) error {
 	s.ending.Do(func() {
 		s.cause = cmp.Or(s.attachment.Detach(), wire.AsFailure(context.Cause(s.caller)))
 		if s.upload != nil && s.cause == nil && wire.UploadGoesOn(&s.request, s.status, s.length, err) {
-			wire.AfterUpload(s.caller, s.upload.ended, s.uploadTime, s.release)
+			wire.AfterUpload(s.caller, s.upload.ended, s.exchange.UploadTime, s.release)
 		} else {
 			s.release()
 		}
