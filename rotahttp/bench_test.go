@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota/internal/base/exhausted"
@@ -43,16 +44,35 @@ func (nothing) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // transportOverNothing returns a transport whose backends answer at once, with no connections.
-func transportOverNothing(b *testing.B) *Transport {
+func transportOverNothing(b testing.TB) *Transport {
 	backends, err := Backends("127.0.0.1:1", "127.0.0.1:2", "127.0.0.1:3", "127.0.0.1:4")
 	require.NoError(b, err)
 	t, err := NewTransport(backends, Config{})
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, t.Close()) })
 	t.clients = connect.NewClients(func(*url.URL) (wire.Client, error) { return nothing{}, nil })
-	t.shared = send.NewShared(t.clients, 64<<20)
-	t.sender = send.New(t.shared, t.sender.Settings())
+	t.shared = send.NewShared(t.clients)
+	t.shared.SetRetryBufferTotal(64 << 20)
+	t.sender.Store(send.New(t.shared, t.sender.Load().Settings()))
 	return t
+}
+
+func TestWithAddsAtMostOneAllocation(t *testing.T) {
+	transport := transportOverNothing(t)
+	request := httptest.NewRequest(http.MethodGet, "/", nil)
+	count := func(send func() (*http.Response, error)) float64 {
+		return testing.AllocsPerRun(1000, func() {
+			response, _ := send()
+			response.Body.Close()
+		})
+	}
+	only := func(_ *http.Request, m upstream.Member[*url.URL]) bool { return m.Value.Port() != "1" }
+	plain := count(func() (*http.Response, error) { return transport.RoundTrip(request) })
+	timed := count(func() (*http.Response, error) { return transport.With(Rules{Timeout: time.Hour}).RoundTrip(request) })
+	limited := count(func() (*http.Response, error) { return transport.With(Rules{Only: only}).RoundTrip(request) })
+	t.Logf("allocations: %v with no rules, %v with a timeout, %v with Only", plain, timed, limited)
+	assert.LessOrEqual(t, timed, plain+1)
+	assert.LessOrEqual(t, limited, plain+1)
 }
 
 // BenchmarkTransport is what a Transport adds to the one beneath it.

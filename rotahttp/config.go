@@ -71,7 +71,7 @@ type Config struct {
 	// Otherwise the repeatable ones are also sent to another.
 	DisableRescue bool
 
-	// WrapAttempt wraps the sending of each attempt, as for tracing. It is called once.
+	// WrapAttempt wraps the sending of each attempt, as for tracing. It is called once for each Config.
 	// Each request has headers of its own, and [AttemptOf] reads its context. The
 	// wrapper must pass that context on, and keep the body of a 101 writable.
 	WrapAttempt func(http.RoundTripper) http.RoundTripper
@@ -194,11 +194,14 @@ func serverError(r *http.Response) bool {
 func tooManyRequests(r *http.Response) bool { return r.StatusCode == http.StatusTooManyRequests }
 
 // connector needs a resolved Config.
-func (c Config) connector() *connect.Connector {
-	return connect.New(connect.Config{
+func (c Config) connector() *connect.Connector { return connect.New(c.connections()) }
+
+// connections needs a resolved Config.
+func (c Config) connections() connect.Config {
+	return connect.Config{
 		Base: c.Base, TLS: c.TLS, Dial: c.Dial, DialTimeout: c.DialTimeout,
 		IdleTimeout: c.IdleTimeout, MaxConnectionAge: c.MaxConnectionAge,
-	})
+	}
 }
 
 // settings needs a resolved Config. It calls WrapAttempt, and leaves the group unset.
@@ -207,7 +210,7 @@ func (c Config) settings(loads *loadreport.Reader) send.Settings {
 		Hedges: c.Group.Hedge.Ratio != 0, ActiveChecks: c.Group.Check.Probe != nil,
 		Key: c.Key, Repeatable: c.Repeatable, LongPoll: c.LongPoll,
 		Failed: c.Failed, Busy: c.Busy, Retry: c.Retry,
-		Timeout: c.Timeout, ResponseTimeout: c.ResponseTimeout, BodyTimeout: c.BodyTimeout,
+		Timeout: c.Timeout, ResponseTimeout: c.ResponseTimeout, BodyTimeout: c.BodyTimeout, RetryFor: c.Group.RetryFor,
 		RetryBuffer: c.RetryBuffer, DisableRescue: c.DisableRescue,
 		Wrapped: send.Wrap(c.WrapAttempt), Loads: loads,
 	}

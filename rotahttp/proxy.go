@@ -2,8 +2,10 @@ package rotahttp
 
 import (
 	"net/http"
+	"sync/atomic"
 
 	"github.com/rota/rota/rotahttp/internal/proxy"
+	"github.com/rota/rota/rotahttp/internal/send"
 	"github.com/rota/rota/rotahttp/internal/sticky"
 )
 
@@ -49,9 +51,32 @@ func NewProxy(t *Transport, cfg HandlerConfig) http.Handler {
 	}
 	resolved := cfg.resolve()
 	if cfg.StickyCookie != "" {
-		resolved.Sticky = sticky.New(cfg.sticky(), t.Group(), t.zone)
+		resolved.Sticky = sticky.New(cfg.sticky(), t.Group(), func() string { return *t.zone.Load() })
 	}
-	return proxy.New(func() proxy.Sender { return t.sender }, resolved)
+	return proxy.New(t.latestSender(), resolved)
+}
+
+// A routeSender sends under one route's rules.
+type routeSender struct {
+	*send.Sender
+	route *send.Route
+}
+
+func (s *routeSender) Send(r *http.Request, opts send.Options) send.Result {
+	return s.SendUnder(s.route, r, opts)
+}
+
+// latestSender returns a function that allocates only after a change of the settings.
+func (t *Transport) latestSender() func() proxy.Sender {
+	var latest atomic.Pointer[routeSender]
+	return func() proxy.Sender {
+		s, sender := latest.Load(), t.sender.Load()
+		if s == nil || s.Sender != sender {
+			s = &routeSender{sender, &t.route}
+			latest.Store(s)
+		}
+		return s
+	}
 }
 
 // ErrorStatus returns the status with which [NewProxy] answers an error, for a

@@ -13,29 +13,29 @@ import (
 // A redirectSource says which request a transport answered with a redirect. It is in the
 // context of the response's Request, which an http.Client shows to the request that follows.
 type redirectSource struct {
-	transport *Transport
+	transport *core  // the same under any rules
 	host      string // of the request's URL, before that was replaced
 }
 
 type redirectSourceKey struct{}
 
-func (t *Transport) noteRedirect(r *http.Request, response *http.Response) {
+func (c *core) noteRedirect(r *http.Request, response *http.Response) {
 	if response != nil && response.StatusCode/100 == 3 && response.Header["Location"] != nil && response.Request != nil {
 		sent := response.Request
-		response.Request = sent.WithContext(context.WithValue(sent.Context(), redirectSourceKey{}, redirectSource{t, r.URL.Host}))
+		response.Request = sent.WithContext(context.WithValue(sent.Context(), redirectSourceKey{}, redirectSource{c, r.URL.Host}))
 	}
 }
 
-// checkRedirect refuses a request that follows one of t's own redirects to another host. After
-// anybody else's, something has chosen t for the new host.
-func (t *Transport) checkRedirect(r *http.Request) error {
+// checkRedirect refuses a request that follows one of c's own redirects to another host. After
+// anybody else's, something has chosen c for the new host.
+func (c *core) checkRedirect(r *http.Request) error {
 	if r.Response == nil || r.Response.Request == nil || r.URL == nil {
 		return nil
 	}
 	sent := r.Response.Request
 	source, _ := sent.Context().Value(redirectSourceKey{}).(redirectSource)
 	// A backend may also name itself by the Host that it got, or by its own address.
-	if to := r.URL.Host; source.transport != t || sameHost(to, source.host) || sameHost(to, sent.Host) || sameHost(to, sent.URL.Host) {
+	if to := r.URL.Host; source.transport != c || sameHost(to, source.host) || sameHost(to, sent.Host) || sameHost(to, sent.URL.Host) {
 		return nil
 	}
 	return fmt.Errorf("rotahttp: %.80q redirects to another host, %.80q; to follow that, use ByHost", source.host, r.URL.Host)

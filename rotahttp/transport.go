@@ -5,6 +5,8 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"sync"
+	"sync/atomic"
 
 	"github.com/rota/rota/rotahttp/internal/connect"
 	"github.com/rota/rota/rotahttp/internal/loadreport"
@@ -45,10 +47,19 @@ import (
 //   - HTTP/2 request headers are all sent in full, which takes more bytes and less CPU.
 //   - With GODEBUG=http2client=0, h2c backends are refused.
 type Transport struct {
-	sender  *send.Sender // has the settings
+	*core
+	route send.Route // zero unless it came from With
+}
+
+// core is what a transport shares with the results of its With.
+type core struct {
+	group   *upstream.Group[*url.URL]
 	shared  *send.Shared
 	clients *connect.Clients
-	zone    string
+
+	reconfiguring sync.Mutex                  // held while sender and zone are written
+	sender        atomic.Pointer[send.Sender] // has the settings
+	zone          atomic.Pointer[string]
 }
 
 // NewTransport returns a transport for the given backends, which may be none.
@@ -72,19 +83,23 @@ func NewTransport(backends []upstream.Member[*url.URL], cfg Config) (*Transport,
 		return nil, err
 	}
 	loads.SetGroup(settings.Group)
-	clients := via.Clients()
-	shared := send.NewShared(clients, cfg.RetryBufferTotal)
-	return &Transport{sender: send.New(shared, settings), shared: shared, clients: clients, zone: cfg.Group.Zone}, nil
+	clients := connect.NewClients(nil)
+	t := &Transport{core: &core{group: settings.Group, shared: send.NewShared(clients), clients: clients}}
+	t.apply(cfg, settings)
+	return t, nil
 }
 
 // Group returns the transport's group, for updates and statistics. A removed
 // backend finishes its requests, and its connections are then closed.
-func (t *Transport) Group() *upstream.Group[*url.URL] { return t.sender.Settings().Group }
+func (t *Transport) Group() *upstream.Group[*url.URL] { return t.group }
 
 // Close refuses new requests, and those that wait for a backend with room, with
 // [upstream.ErrClosed]. It stops the health checks. Requests that a backend has go on,
 // with no retry, and their connections close when they end.
 func (t *Transport) Close() error {
+	if t.hasRules() {
+		return nil
+	}
 	err := t.Group().Close()
 	t.clients.Wait()
 	return err
@@ -97,6 +112,9 @@ func (t *Transport) Close() error {
 // It never waits beyond the end of ctx. Close then finishes in the background, which is no
 // error if every request had ended.
 func (t *Transport) Shutdown(ctx context.Context) error {
+	if t.hasRules() {
+		return nil
+	}
 	err := t.shared.Drain(ctx)
 	closed := make(chan error, 1)
 	go func() { closed <- t.Close() }() // it waits for the user's functions, such as a probe
@@ -120,7 +138,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		wire.CloseBody(r)
 		return nil, err
 	}
-	result := t.sender.Send(r, send.Options{})
+	result := t.sender.Load().SendUnder(&t.route, r, send.Options{})
 	t.noteRedirect(r, result.Response)
 	return result.Response, result.Err
 }

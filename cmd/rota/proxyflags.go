@@ -120,6 +120,7 @@ func (f *proxyFlags) healthFlags(flags *flag.FlagSet) {
 func (f *proxyFlags) retryFlags(flags *flag.FlagSet) {
 	t := &f.cfg.Transport
 	flags.Func("retry-on", "`statuses`, separated by commas, that are worth another backend, or none (default 502,503,504)", addRetryStatuses(t))
+	durationFlag(flags, &t.Group.RetryFor, "retry-for", 0, "for which a request that has reached no backend keeps trying, as during a restart")
 	countFlag(flags, &t.RetryBuffer, "retry-buffer", "bytes of a request's body that are kept for a retry (default 65536)")
 	flags.Func("hedge", "send slow repeatable requests to a second backend too, with at most this `percent` of extra attempts (default off)", setPercent(&t.Group.Hedge.Ratio))
 	flags.BoolVar(&t.DisableRescue, "no-rescue", false, "leave requests waiting on a backend that is found to hang")

@@ -1,11 +1,13 @@
 package connect
 
 import (
-	"net/http"
+	"context"
+	"net"
 	"net/url"
 	"sync"
 	"sync/atomic"
 
+	"github.com/rota/rota/internal/base/exhausted"
 	"github.com/rota/rota/internal/protocol/pernode"
 	"github.com/rota/rota/rotahttp/internal/wire"
 	"github.com/rota/rota/rotahttp/internal/wire/nethttp"
@@ -14,12 +16,19 @@ import (
 
 // Clients keeps a wire client for each member.
 type Clients struct {
-	base      http.RoundTripper // the owner of the connections, if that is not the clients
-	newClient func(*url.URL) (wire.Client, error)
-	byNode    pernode.Map[*url.URL, *memberClient]
+	source atomic.Pointer[source]
+	latest atomic.Pointer[Config] // for its Dial, which may be newer than the source's
+	shared wire.Shared
+	byNode pernode.Map[*url.URL, *memberClient]
 }
 
-// A memberClient is the client for a member's latest URL. An update may give the
+// A source makes clients with one set of settings. It is immutable.
+type source struct {
+	via       *Connector // nil before Configure
+	newClient func(*url.URL) (wire.Client, error)
+}
+
+// A memberClient is the client for a member's latest URL and settings. An update may give the
 // member another URL and keep its ID.
 type memberClient struct {
 	current atomic.Pointer[clientFor] // written under mu
@@ -29,35 +38,62 @@ type memberClient struct {
 
 type clientFor struct {
 	wire.Client
+	source             *source
 	scheme, host, path string
 }
 
-func (c *clientFor) serves(u *url.URL) bool {
-	return c != nil && u != nil && c.host == u.Host && c.scheme == u.Scheme && c.path == u.Path
+func (c *clientFor) serves(u *url.URL, from *source) bool {
+	return c != nil && c.source == from && u != nil && c.host == u.Host && c.scheme == u.Scheme && c.path == u.Path
 }
 
-// NewClients returns an empty set. It calls newClient when a member's URL is first used.
+// NewClients returns an empty set. It calls newClient when a member's URL is first used,
+// until Configure replaces that.
 func NewClients(newClient func(*url.URL) (wire.Client, error)) *Clients {
-	s := &Clients{newClient: newClient}
+	s := new(Clients)
+	s.source.Store(&source{newClient: newClient})
+	s.shared.MaxOpen, s.shared.Clients = exhausted.HalfOfFiles(), s.all
 	s.byNode.Open = func(*upstream.Node[*url.URL]) *memberClient { return new(memberClient) }
 	s.byNode.Close = (*memberClient).close
 	return s
 }
 
+// Configure sets how connections are made from now on. If the present ones do not meet the new
+// settings, each closes when it has no request. Calls must not overlap.
+//
+// Idle connections give way to new ones at half of the limit on open files.
+func (s *Clients) Configure(cfg Config) {
+	if old := s.latest.Swap(new(cfg)); old != nil && old.keepsConnections(cfg) {
+		return
+	}
+	cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		return s.latest.Load().Dial(ctx, network, address)
+	}
+	via := New(cfg)
+	via.shared = &s.shared
+	next := &source{via, via.NewClient}
+	s.source.Store(next)
+	for m := range s.byNode.All() {
+		m.closeUnlessFrom(next)
+	}
+}
+
+// Check is [Connector.Check] under the present settings. It needs Configure.
+func (s *Clients) Check(backend *url.URL) error { return s.source.Load().via.Check(backend) }
+
 // For returns the client for a lease, or an error if its URL is not valid.
 func (s *Clients) For(l upstream.Lease[*url.URL]) (wire.Client, error) {
 	m, u := s.byNode.Get(l.Node()), l.Value()
-	if c := m.current.Load(); c.serves(u) {
+	if c := m.current.Load(); c.serves(u, s.source.Load()) {
 		return c.Client, nil
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if old := m.current.Load(); !old.serves(u) {
-		client, err := s.newClient(u)
+	if old, from := m.current.Load(), s.source.Load(); !old.serves(u, from) {
+		client, err := from.newClient(u)
 		if err != nil {
 			return nil, err
 		}
-		m.current.Store(&clientFor{client, u.Scheme, u.Host, u.Path})
+		m.current.Store(&clientFor{client, from, u.Scheme, u.Host, u.Path})
 		if old != nil {
 			old.Close()
 		}
@@ -78,6 +114,14 @@ func (m *memberClient) close() {
 	}
 }
 
+func (m *memberClient) closeUnlessFrom(from *source) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c := m.current.Load(); c != nil && c.source != from {
+		c.Close()
+	}
+}
+
 func (s *Clients) all(yield func(wire.Client) bool) {
 	for m := range s.byNode.All() {
 		if c := m.current.Load(); c != nil && !yield(c.Client) {
@@ -88,8 +132,8 @@ func (s *Clients) all(yield func(wire.Client) bool) {
 
 // CloseIdle closes the connections that have no request.
 func (s *Clients) CloseIdle() {
-	if s.base != nil {
-		nethttp.Base{RoundTripper: s.base}.CloseIdle()
+	if cfg := s.latest.Load(); cfg != nil && cfg.Base != nil { // it owns the connections
+		nethttp.Base{RoundTripper: cfg.Base}.CloseIdle()
 		return
 	}
 	for client := range s.all {

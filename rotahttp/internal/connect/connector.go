@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/rota/rota/internal/base/exhausted"
 	"github.com/rota/rota/internal/base/redact"
 	"github.com/rota/rota/rotahttp/internal/wire"
 	"github.com/rota/rota/rotahttp/internal/wire/http1"
@@ -28,16 +27,23 @@ type Config struct {
 	DialTimeout, IdleTimeout, MaxConnectionAge time.Duration
 }
 
+// keepsConnections reports whether the clients that were made for c will do for next. It ignores
+// Dial. A Base may not be comparable, and its clients have no connections to lose.
+func (c Config) keepsConnections(next Config) bool {
+	return c.Base == nil && next.Base == nil && c.TLS == next.TLS &&
+		c.DialTimeout == next.DialTimeout && c.IdleTimeout == next.IdleTimeout && c.MaxConnectionAge == next.MaxConnectionAge
+}
+
 // A Connector makes wire clients as a Config says.
 type Connector struct {
 	cfg       Config
-	shared    wire.Shared
+	shared    *wire.Shared
 	haveHTTP2 bool
 }
 
 // New returns a connector. It opens no connection.
 func New(cfg Config) *Connector {
-	return &Connector{cfg: cfg, haveHTTP2: nethttp.Available()}
+	return &Connector{cfg: cfg, shared: new(wire.Shared), haveHTTP2: nethttp.Available()}
 }
 
 // Check reports why a backend cannot be used.
@@ -69,7 +75,7 @@ func (c *Connector) NewClient(backend *url.URL) (wire.Client, error) {
 	}
 	wireConfig := wire.Config{
 		Dial: dialer.Plain, DialTimeout: cfg.DialTimeout, IdleTimeout: cfg.IdleTimeout,
-		MaxAge: cfg.MaxConnectionAge, Shared: &c.shared,
+		MaxAge: cfg.MaxConnectionAge, Shared: c.shared,
 	}
 	switch backend.Scheme {
 	case "https":
@@ -87,15 +93,6 @@ func (c *Connector) ServerName() string {
 		return ""
 	}
 	return c.cfg.TLS.ServerName
-}
-
-// Clients returns a set that gets its clients from c. Their idle connections give way to new
-// ones at half of the limit on open files. Call it at most once, before NewClient.
-func (c *Connector) Clients() *Clients {
-	set := NewClients(c.NewClient)
-	set.base = c.cfg.Base
-	c.shared.MaxOpen, c.shared.Clients = exhausted.HalfOfFiles(), set.all
-	return set
 }
 
 // HostPort returns a URL's host and port. A URL with no port has its scheme's.

@@ -53,7 +53,8 @@ func TestCloseEndsAReadOfAStalledSourceAndLosesNothing(t *testing.T) {
 }
 
 func TestBodiesShareAnAllowance(t *testing.T) {
-	shared, text := &Allowance{Bytes: 30_000}, strings.Repeat("x", 30_000)
+	shared, text := new(Allowance), strings.Repeat("x", 30_000)
+	shared.SetLimit(30_000)
 	read := func() (*Body, *Reader) {
 		b := New(io.NopCloser(strings.NewReader(text)), Config{Length: 30_000, Limit: 1 << 20, Shared: shared})
 		r := b.NewReader()
@@ -93,7 +94,8 @@ func TestCloseWaitsForAReadButNotForEver(t *testing.T) {
 }
 
 func TestBufferIsFreedWhileItsReaderIsStillOpen(t *testing.T) {
-	shared := &Allowance{Bytes: 1 << 20}
+	shared := new(Allowance)
+	shared.SetLimit(1 << 20)
 	b := New(io.NopCloser(strings.NewReader(strings.Repeat("x", 30_000))), Config{Limit: 1 << 20, Shared: shared})
 	r := b.NewReader()
 	_, _ = io.Copy(io.Discard, r)

@@ -45,15 +45,16 @@ func (a *attempt) send() {
 	c := a.call
 	f := facts{request: c.request, repeatable: c.repeatable}
 	a.exchange.Interim, a.exchange.FixedHeader = c.options.Interim, c.options.FixedHeader && c.settings.Wrapped == nil
-	a.exchange.UploadTime = c.settings.ResponseTimeout
+	a.exchange.UploadTime = c.uploadTime()
 	switch client, err := c.shared.clients.For(a.lease); {
 	case err != nil:
 		f.Err = err
-	case a.lease.Value().Scheme != "https" && needsTLS(c.request):
-		f.Err, f.Fault = errNoTLS, wire.LocalFault // another backend may have it
+	case a.lease.Value().Scheme != "https" && c.needsTLS:
+		f.Err, f.Fault = errNoTLS, wire.LocalFault // an update has added it since the request began
 	default:
 		a.startTimer()
 		f.Result = a.stopTimer(a.deliver(client))
+		f.routeTimedOut = c.shortResponseTimeout() && errors.Is(f.Err, errNoResponse)
 	}
 	if a.response = f.Response; a.response != nil {
 		c.settings.Loads.Read(a.lease, a.response.Header)
@@ -177,7 +178,7 @@ func (a *attempt) leftUnanswered(f facts) bool {
 	case f.waitingForClient, a.upload.broken(): // the backend never had the whole request
 		return false
 	default:
-		return a.call.callerGone() || errors.Is(f.Err, errOutOfTime)
+		return a.call.callerGone() || f.routeTimedOut || errors.Is(f.Err, errOutOfTime)
 	}
 }
 

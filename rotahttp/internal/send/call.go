@@ -1,14 +1,9 @@
 package send
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"time"
-
-	"github.com/rota/rota"
-	"github.com/rota/rota/upstream"
 )
 
 // A call is one request, from its first attempt until it has a result.
@@ -21,7 +16,10 @@ type call struct {
 	race    race
 	result  Result
 
+	began    time.Time
 	giveUpAt time.Time // from Settings.Timeout; may be zero
+	needsTLS bool
+	reached  bool // an attempt has ended in something other than Unreachable
 
 	first   attempt  // here to share the call's allocation
 	current *attempt // the one that decided the latest race
@@ -56,36 +54,6 @@ func (c *call) cleanUp() {
 	c.body.release()
 }
 
-func (c *call) acquire() (lease, error) {
-	if c.options.Session.Key != rota.NoKey {
-		return c.waitFor(func(ctx context.Context) (lease, error) {
-			return c.settings.Group.AcquireSession(ctx, &c.options.Session)
-		})
-	}
-	l, err := c.settings.Group.TryAcquire(c.key)
-	if err == nil || !errors.Is(err, upstream.ErrFull) || errors.Is(err, upstream.ErrShed) {
-		return l, err
-	}
-	return c.waitFor(func(ctx context.Context) (lease, error) { return c.settings.Group.Acquire(ctx, c.key) })
-}
-
-// waitFor limits a wait for a backend with room.
-func (c *call) waitFor(acquire func(context.Context) (lease, error)) (lease, error) {
-	caller := c.request.Context()
-	limit := c.settings.ResponseTimeout
-	if !c.giveUpAt.IsZero() {
-		limit = min(limit, time.Until(c.giveUpAt))
-	}
-	ctx, cancel := context.WithTimeout(caller, limit)
-	defer cancel()
-	defer c.body.watchForHangUp()()
-	l, err := acquire(ctx)
-	if err != nil && ctx.Err() != nil && caller.Err() == nil {
-		err = timeoutError{fmt.Sprintf("%v, still after %v", upstream.ErrFull, limit.Round(time.Millisecond)), upstream.ErrFull}
-	}
-	return l, err
-}
-
 // callerGone reports whether the caller has given up.
 func (c *call) callerGone() bool { return c.request.Context().Err() != nil || expired(c.deadline) }
 
@@ -99,7 +67,7 @@ func (c *call) retry() bool {
 	if !ok {
 		return false
 	}
-	next, err := c.waitFor(func(ctx context.Context) (lease, error) { return last.lease.Retry(ctx, last.outcome) })
+	next, err := c.acquireNext(last)
 	if err != nil {
 		upload.close()
 		return false

@@ -35,6 +35,7 @@ type facts struct {
 	repeatable       bool // the request is safe to send twice
 	callerGone       bool // the caller gave up, or its body broke or stalled
 	waitingForClient bool // the backend had all of the body that the caller had given
+	routeTimedOut    bool // a ResponseTimeout has passed that is shorter than the transport's own
 }
 
 type verdict struct {
@@ -55,6 +56,8 @@ func classify(f facts) verdict {
 		return verdict{f.head.outcome, f.head.retry && (f.repeatable || declined(f.request, f.Response.StatusCode))}
 	case f.Fault == wire.LocalFault: // another backend may have an idle connection
 		return verdict{upstream.Canceled, true}
+	case f.routeTimedOut:
+		return verdict{upstream.Canceled, f.repeatable || f.Delivery != wire.Perhaps}
 	case f.Delivery != wire.Perhaps:
 		return verdict{upstream.Unreachable, true}
 	case f.waitingForClient: // the backend may only have tired of a slow client

@@ -90,6 +90,9 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	case eof.Is(err):
 		b.endGRPC(grpcstatus.OK) // any status was in a form that cannot be read
 		b.end(a.outcome)
+	case errors.Is(err, errBodyTimeout) && a.outcome == upstream.Success && a.call.shortBodyTimeout(a.response):
+		b.endGRPC(grpcstatus.Unavailable)
+		b.end(upstream.Canceled)
 	case errors.Is(err, errBodyTimeout):
 		b.endGRPC(grpcstatus.Unavailable)
 		a.lease.SetError(err)

@@ -26,10 +26,16 @@ type lease = upstream.Lease[*url.URL]
 type Sender struct {
 	settings Settings
 	shared   *Shared
+
+	// These are nil, except in the sender that a request with rules has to itself.
+	route     *Route
+	transport *Settings // as they are without the rules
 }
 
 // New returns a sender. It starts nothing, and calls none of the user's functions.
-func New(shared *Shared, settings Settings) *Sender { return &Sender{settings, shared} }
+func New(shared *Shared, settings Settings) *Sender {
+	return &Sender{settings: settings, shared: shared}
+}
 
 // Settings returns a copy of the sender's settings.
 func (s *Sender) Settings() Settings { return s.settings }
@@ -70,11 +76,14 @@ func (r *Result) BackendName() string { return backendName(r.Backend) }
 
 // Send returns the best response that any backend gave, and an error only if none did.
 // It closes the request's body, possibly after it has returned.
-func (s *Sender) Send(r *http.Request, opts Options) Result {
-	began := time.Now()
-	c := &call{Sender: s, options: opts, request: r}
-	if s.settings.Timeout > 0 {
-		c.giveUpAt = began.Add(s.settings.Timeout)
+func (s *Sender) Send(r *http.Request, opts Options) Result { return s.SendUnder(&Route{}, r, opts) }
+
+// SendUnder is Send under a route's rules.
+func (s *Sender) SendUnder(route *Route, r *http.Request, opts Options) Result {
+	c := s.newCall(route, r)
+	c.options, c.began = opts, time.Now()
+	if c.settings.Timeout > 0 {
+		c.giveUpAt = c.began.Add(c.settings.Timeout)
 	}
 	defer s.shared.open.leave() // a response's body enters for itself
 	if s.shared.open.enter() {
@@ -83,6 +92,6 @@ func (s *Sender) Send(r *http.Request, opts Options) Result {
 		wire.CloseBody(r)
 		c.result.Err = upstream.ErrClosed
 	}
-	s.shared.record(c, time.Since(began))
+	s.shared.record(c, time.Since(c.began))
 	return c.result
 }

@@ -28,7 +28,9 @@ func newSender(t *testing.T, answer backends) *Sender {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, group.Close()) })
 	failed := func(r *http.Response) bool { return r.StatusCode >= http.StatusInternalServerError }
-	shared := NewShared(connect.New(connect.Config{Base: answer}).Clients(), 1<<20)
+	clients := connect.NewClients(nil)
+	clients.Configure(connect.Config{Base: answer})
+	shared := NewShared(clients)
 	return New(shared, Settings{Group: group, Failed: failed, ResponseTimeout: time.Minute})
 }
 

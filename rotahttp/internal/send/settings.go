@@ -22,6 +22,7 @@ type Settings struct {
 	Failed, Busy, Retry  func(*http.Response) bool
 
 	Timeout, ResponseTimeout, BodyTimeout time.Duration
+	RetryFor                              time.Duration // as the group has it
 
 	RetryBuffer   int
 	DisableRescue bool

@@ -19,15 +19,18 @@ type Shared struct {
 	buffers replay.Allowance
 	stats   requeststats.Counter
 	open    openRequests
+	schemes schemes
 }
 
-// NewShared takes the backends' clients, and the bytes that may be kept of all requests' bodies.
-func NewShared(clients *connect.Clients, retryBufferTotal int) *Shared {
+// NewShared takes the backends' clients.
+func NewShared(clients *connect.Clients) *Shared {
 	s := &Shared{clients: clients}
-	s.buffers.Bytes = int64(retryBufferTotal)
 	s.open.init()
 	return s
 }
+
+// SetRetryBufferTotal sets the bytes that may be kept of all requests' bodies.
+func (s *Shared) SetRetryBufferTotal(bytes int) { s.buffers.SetLimit(bytes) }
 
 // Stats returns the figures of all requests so far.
 func (s *Shared) Stats() requeststats.Snapshot { return s.stats.Snapshot() }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -113,15 +112,3 @@ type replacedBody struct {
 }
 
 func (b *replacedBody) Close() error { return errors.Join(b.ReadCloser.Close(), b.original.Close()) }
-
-var errNoTLS = errors.New("the request is for an https URL, and the backend has no TLS; list the backend as https://, or ask for http://")
-
-// needsTLS reports whether a program has asked for https. A request that a server received
-// as "GET https://..." has had its TLS, unless the program has changed its URL since.
-func needsTLS(r *http.Request) bool {
-	if r.URL.Scheme != "https" && r.URL.Scheme != "wss" {
-		return false
-	}
-	received, err := url.ParseRequestURI(r.RequestURI)
-	return err != nil || received.Scheme != r.URL.Scheme || received.Host != r.URL.Host
-}

@@ -28,7 +28,7 @@ type Group interface {
 type Cookies struct {
 	cookie                            http.Cookie // with no value
 	seedName, routesName, firstPrefix string
-	zone                              string // the tag of the proxy's own
+	zone                              func() string // the proxy's own, which may change
 	group                             Group
 
 	index    atomic.Pointer[hashIndex] // written under indexing
@@ -52,8 +52,8 @@ type Session struct {
 }
 
 // New takes a valid configuration with a name, and the zone of the proxy itself.
-func New(cfg Config, group Group, zone string) *Cookies {
-	s := &Cookies{cookie: cfg.cookie(), seedName: cfg.Name + seedSuffix, routesName: cfg.Name + routesSuffix, firstPrefix: cfg.Name + firstInfix, zone: zoneTag(strings.ToLower(zone)), group: group}
+func New(cfg Config, group Group, zone func() string) *Cookies {
+	s := &Cookies{cookie: cfg.cookie(), seedName: cfg.Name + seedSuffix, routesName: cfg.Name + routesSuffix, firstPrefix: cfg.Name + firstInfix, zone: zone, group: group}
 	s.index.Store(new(hashIndex))
 	return s
 }
@@ -181,7 +181,7 @@ func (s *Cookies) Set(of *Session, r *http.Request, member string, response *htt
 	}
 	seed := of.seed
 	if of.isNew() {
-		seed = seedCookie{number: uint16(rand.Uint32()), zone: s.zone}
+		seed = seedCookie{number: uint16(rand.Uint32()), zone: zoneTag(strings.ToLower(s.zone()))}
 	}
 	if seed.setAt = 0; s.cookie.MaxAge > 0 {
 		seed.setAt = time.Now().Unix()

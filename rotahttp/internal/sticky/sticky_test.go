@@ -23,7 +23,7 @@ func (twoMembers) Members() []upstream.Member[*url.URL] {
 }
 
 func TestCookiesThatAreSetNameTheMember(t *testing.T) {
-	cookies, r := New(Config{Name: "s"}, twoMembers{}, ""), httptest.NewRequest(http.MethodGet, "/", nil)
+	cookies, r := New(Config{Name: "s"}, twoMembers{}, noZone), httptest.NewRequest(http.MethodGet, "/", nil)
 	session, response := cookies.SessionOf(r, netip.Addr{}), new(http.Response)
 	require.True(t, cookies.Due(&session, r, "b", http.StatusOK))
 	cookies.Set(&session, r, "b", response, false)
@@ -41,6 +41,8 @@ func TestCookiesThatAreSetNameTheMember(t *testing.T) {
 
 func TestSharedResponseGetsNoCookie(t *testing.T) {
 	response := &http.Response{Header: http.Header{"Cache-Control": {"max-age=60"}}}
-	New(Config{Name: "s"}, twoMembers{}, "").Set(new(Session), httptest.NewRequest(http.MethodGet, "/", nil), "a", response, false)
+	New(Config{Name: "s"}, twoMembers{}, noZone).Set(new(Session), httptest.NewRequest(http.MethodGet, "/", nil), "a", response, false)
 	assert.Equal(t, http.Header{"Cache-Control": {"max-age=60"}}, response.Header)
 }
+
+func noZone() string { return "" }

@@ -1,0 +1,76 @@
+package send
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/upstream"
+)
+
+// This file gets a call its leases, and limits the waits for them.
+
+// acquire returns the lease for the first attempt.
+func (c *call) acquire() (lease, error) {
+	l, err := c.acquireListed()
+	if err == nil || !errors.Is(err, rota.ErrNoNodes) {
+		return l, err
+	}
+	if left := c.retryTimeLeft(); left > 0 && !c.callerGone() && !expired(c.giveUpAt) {
+		group := c.settings.Group.With(upstream.Rules[*url.URL]{RetryFor: left})
+		l, err = c.waitFor(left, func(ctx context.Context) (lease, error) { return c.acquireFrom(ctx, group) })
+	}
+	if errors.Is(err, rota.ErrNoNodes) && c.lacksTLS() {
+		err = fmt.Errorf("rotahttp: %w", errNoTLS)
+	}
+	return l, err
+}
+
+// acquireListed waits only as long as a request may wait for room.
+func (c *call) acquireListed() (lease, error) {
+	if c.options.Session.Key == rota.NoKey {
+		l, err := c.settings.Group.TryAcquire(c.key)
+		if err == nil || !errors.Is(err, upstream.ErrFull) || errors.Is(err, upstream.ErrShed) {
+			return l, err
+		}
+	}
+	return c.waitFor(0, func(ctx context.Context) (lease, error) { return c.acquireFrom(ctx, c.settings.Group) })
+}
+
+func (c *call) acquireFrom(ctx context.Context, group *upstream.Group[*url.URL]) (lease, error) {
+	if c.options.Session.Key != rota.NoKey {
+		return group.AcquireSession(ctx, &c.options.Session)
+	}
+	return group.Acquire(ctx, c.key)
+}
+
+// acquireNext returns the lease for the attempt after last.
+func (c *call) acquireNext(last *attempt) (lease, error) {
+	var extra time.Duration
+	if c.reached = c.reached || last.outcome != upstream.Unreachable; !c.reached {
+		extra = c.retryTimeLeft()
+	}
+	return c.waitFor(extra, func(ctx context.Context) (lease, error) { return last.lease.Retry(ctx, last.outcome) })
+}
+
+func (c *call) retryTimeLeft() time.Duration { return max(c.settings.RetryFor-time.Since(c.began), 0) }
+
+// waitFor limits a wait for a backend with room. It adds extra, for a backend to come back.
+func (c *call) waitFor(extra time.Duration, acquire func(context.Context) (lease, error)) (lease, error) {
+	caller := c.request.Context()
+	limit := max(c.settings.ResponseTimeout+extra, c.settings.ResponseTimeout, extra) // the sum may overflow
+	if !c.giveUpAt.IsZero() {
+		limit = min(limit, time.Until(c.giveUpAt))
+	}
+	ctx, cancel := context.WithTimeout(caller, limit)
+	defer cancel()
+	defer c.body.watchForHangUp()()
+	l, err := acquire(ctx)
+	if err != nil && ctx.Err() != nil && caller.Err() == nil && !errors.Is(err, rota.ErrNoNodes) {
+		err = timeoutError{fmt.Sprintf("%v, still after %v", upstream.ErrFull, limit.Round(time.Millisecond)), upstream.ErrFull}
+	}
+	return l, err
+}
