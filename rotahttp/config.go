@@ -41,6 +41,14 @@ type Config struct {
 	HealthGRPC    bool
 	HealthService string
 
+	// HealthRequest may change each check's request, such as its method, Host or credentials.
+	// Its URL names the backend, and changing that does not send it elsewhere unless Base is set.
+	HealthRequest func(*http.Request)
+
+	// HealthResponse judges the answers to HealthPath, in place of the rule for the status. It gets
+	// the first 64 KiB of the body. A nil error passes, and any other is shown to operators.
+	HealthResponse func(r *http.Response, body []byte) error
+
 	// LoadMetric names the ORCA named metric that the policy ShortestQueue reads, in place
 	// of the one that [ReportLoad] sends. It must count requests, as vLLM's
 	// num_requests_waiting does. Each request then asks for a report, as vLLM needs.
@@ -169,6 +177,7 @@ func (c Config) resolve(loads *loadreport.Reader) (Config, error) {
 		}
 	}
 	var err error
+	prober := probe.Prober{Via: c.connector(), Loads: loads, Request: c.HealthRequest, Response: c.HealthResponse}
 	switch check := &c.Group.Check.Probe; {
 	case c.HealthPath != "" && *check != nil:
 		err = errors.New("rotahttp: set HealthPath or Group.Check.Probe, not both")
@@ -176,10 +185,14 @@ func (c Config) resolve(loads *loadreport.Reader) (Config, error) {
 		err = errors.New("rotahttp: a gRPC health check cannot be combined with a health path or Group.Check.Probe")
 	case c.HealthService != "" && !c.HealthGRPC:
 		err = errors.New("rotahttp: a health service needs the gRPC health check to be on")
+	case c.HealthRequest != nil && c.HealthPath == "" && !c.HealthGRPC:
+		err = errors.New("rotahttp: HealthRequest needs HealthPath or HealthGRPC")
+	case c.HealthResponse != nil && c.HealthPath == "":
+		err = errors.New("rotahttp: HealthResponse needs HealthPath")
 	case c.HealthGRPC:
-		*check = probe.GRPC(c.connector(), loads, c.HealthService)
+		*check = prober.GRPC(c.HealthService)
 	case c.HealthPath != "":
-		*check, err = probe.Path(c.connector(), loads, c.HealthPath)
+		*check, err = prober.Path(c.HealthPath)
 	}
 	return c, err
 }

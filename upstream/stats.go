@@ -41,6 +41,10 @@ type Stats struct {
 	// "backup" or "other-zone" if it gets only the work that others cannot take.
 	Idle string
 
+	// LastCheck is "passed" or "failed", for its latest active check, or "" if it has had none.
+	// State does not show that while the member drains.
+	LastCheck string
+
 	// LastError is why an attempt or a check last failed, as one line of at most 300 bytes.
 	// It has no URL's password or query, and stays after the member has recovered. See [Lease.SetError].
 	LastError   string
@@ -54,11 +58,26 @@ func (g *Group[T]) Stats() []Stats {
 	g.monitor.Inspect(func() {
 		for _, n := range nodes {
 			if n.State() != health.Removed { // or else an update is adding or removing it at this moment
-				stats = append(stats, statsOf(n, standingBy[n]))
+				s := statsOf(n, standingBy[n])
+				s.LastCheck = g.lastCheck(n)
+				stats = append(stats, s)
 			}
 		}
 	})
 	return stats
+}
+
+func (g *core) lastCheck(n *member.Node) string {
+	switch {
+	case g.settings().checks.Probe == nil:
+		return ""
+	case n.FailedLastCheck.Load():
+		return "failed"
+	case n.PassedCheck.Load():
+		return "passed"
+	default:
+		return ""
+	}
 }
 
 func statsOf(n *member.Node, standby route.Standby) Stats {

@@ -19,39 +19,55 @@ import (
 	"github.com/rota/rota/rotahttp/internal/wire"
 )
 
-// Path returns a check that passes if a GET of the path gets a status below 400.
-func Path(via *connect.Connector, loads *loadreport.Reader, path string) (func(context.Context, *url.URL) error, error) {
+// A Prober makes checks. The hooks mean what HealthRequest and HealthResponse do in rotahttp.Config.
+type Prober struct {
+	Via   *connect.Connector
+	Loads *loadreport.Reader // may be nil
+
+	Request  func(*http.Request)                // may be nil
+	Response func(*http.Response, []byte) error // nil passes a status below 400
+}
+
+// Path returns a check that sends a GET of the path.
+func (p Prober) Path(path string) (func(context.Context, *url.URL) error, error) {
 	target, err := url.ParseRequestURI(path)
 	if err != nil || !strings.HasPrefix(path, "/") {
 		return nil, fmt.Errorf("rotahttp: the health path is %.80q, must be a path such as /healthz", redact.URL(path))
 	}
 	return func(ctx context.Context, backend *url.URL) error {
-		_, _, err := askHealth(ctx, via, loads, backend, &http.Request{Method: http.MethodGet, URL: new(*target), Header: http.Header{}})
-		return err
+		response, body, err := p.ask(ctx, backend, &http.Request{Method: http.MethodGet, URL: new(*target), Header: http.Header{}})
+		if err != nil || p.Response == nil {
+			return err
+		}
+		return p.Response(response, body)
 	}, nil
 }
 
-// askHealth sends a health check, and returns a response below 400 with its body.
-func askHealth(ctx context.Context, via *connect.Connector, loads *loadreport.Reader, backend *url.URL, request *http.Request) (*http.Response, []byte, error) {
+// ask sends a health check, and returns the response with its body. A status of 400 or more
+// is an error, unless a hook is to judge it.
+func (p Prober) ask(ctx context.Context, backend *url.URL, request *http.Request) (*http.Response, []byte, error) {
 	// Each check connects again, because a backend that still serves its old
 	// connections may be accepting no more.
-	client, err := via.NewClient(backend)
+	client, err := p.Via.NewClient(backend)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer client.Close()
 	connect.SetTarget(request.URL, backend)
 	request.Header.Set("User-Agent", "rota-health-check")
-	request.Close, request.Host = true, via.ServerName()
-	loads.Ask(request)
-	result := client.Do(&wire.Exchange{Request: request.WithContext(ctx)})
+	request.Close, request.Host = true, p.Via.ServerName()
+	if request = request.WithContext(ctx); p.Request != nil {
+		p.Request(request)
+	}
+	p.Loads.Ask(request)
+	result := client.Do(&wire.Exchange{Request: request})
 	if result.Err != nil {
 		return nil, nil, result.Err
 	}
 	response := result.Response
 	defer response.Body.Close()
-	defer loads.ReadCheck(ctx, response) // last, when the trailer has come
-	if response.StatusCode >= http.StatusBadRequest {
+	defer p.Loads.ReadCheck(ctx, response) // last, when the trailer has come
+	if p.Response == nil && response.StatusCode >= http.StatusBadRequest {
 		return nil, nil, fmt.Errorf("status %d", response.StatusCode)
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, healthBodyLimit))
@@ -63,7 +79,7 @@ func askHealth(ctx context.Context, via *connect.Connector, loads *loadreport.Re
 
 // GRPC returns a check that asks grpc.health.v1 about a service. Its two messages have one
 // field each, so they are written out here and need no protobuf library.
-func GRPC(via *connect.Connector, loads *loadreport.Reader, service string) func(context.Context, *url.URL) error {
+func (p Prober) GRPC(service string) func(context.Context, *url.URL) error {
 	message := append(binary.AppendUvarint([]byte{1<<3 | 2}, uint64(len(service))), service...) // field 1, a string
 	frame := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message...)
 	const frameHeader, serving = 5, "\x08\x01" // field 1, with the value SERVING
@@ -71,7 +87,7 @@ func GRPC(via *connect.Connector, loads *loadreport.Reader, service string) func
 		if backend != nil && backend.Scheme == "http" {
 			backend = &url.URL{Scheme: "h2c", Host: backend.Host}
 		}
-		response, body, err := askHealth(ctx, via, loads, backend, &http.Request{
+		response, body, err := p.ask(ctx, backend, &http.Request{
 			Method: http.MethodPost, URL: &url.URL{Path: "/grpc.health.v1.Health/Check"},
 			Header: http.Header{"Content-Type": {grpchttp.ContentType}, "Te": {"trailers"}}, Body: io.NopCloser(bytes.NewReader(frame)),
 		})

@@ -19,10 +19,10 @@ func (b backend) RoundTrip(r *http.Request) (*http.Response, error) { return b(r
 
 func TestPathPassesBelow400(t *testing.T) {
 	var status int
-	check, err := Path(connect.New(connect.Config{Base: backend(func(r *http.Request) *http.Response {
+	check, err := Prober{Via: connect.New(connect.Config{Base: backend(func(r *http.Request) *http.Response {
 		assert.Equal(t, "http://a:80/healthz?deep=1", r.URL.String())
 		return &http.Response{StatusCode: status}
-	})}), nil, "/healthz?deep=1")
+	})})}.Path("/healthz?deep=1")
 	require.NoError(t, err)
 	target := &url.URL{Scheme: "h2c", Host: "a:80"}
 	status = 399
@@ -33,11 +33,11 @@ func TestPathPassesBelow400(t *testing.T) {
 
 func TestGRPCPassesOnlyWhileServing(t *testing.T) {
 	var answer string
-	check := GRPC(connect.New(connect.Config{Base: backend(func(r *http.Request) *http.Response {
+	check := Prober{Via: connect.New(connect.Config{Base: backend(func(r *http.Request) *http.Response {
 		asked, _ := io.ReadAll(r.Body)
 		assert.Equal(t, "\x00\x00\x00\x00\x06\x0a\x04shop", string(asked))
 		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(answer)), Trailer: http.Header{"Grpc-Status": {"0"}}}
-	})}), nil, "shop")
+	})})}.GRPC("shop")
 	target := &url.URL{Scheme: "http", Host: "a:80"}
 	answer = "\x00\x00\x00\x00\x02\x08\x01"
 	assert.NoError(t, check(t.Context(), target))

@@ -54,8 +54,9 @@ type Node struct {
 	Sessions     KeptSessions
 	Counts       Counts
 
-	Connecting  atomic.Bool // see upstream.Group.SetConnection
-	PassedCheck atomic.Bool
+	Connecting      atomic.Bool // see upstream.Group.SetConnection
+	PassedCheck     atomic.Bool
+	FailedLastCheck atomic.Bool
 
 	diverted atomic.Int32
 	// unreachableMark is 1 + the member's answers when an attempt last found it

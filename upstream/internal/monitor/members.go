@@ -20,6 +20,7 @@ func (m *Monitor) Open(change roster.Change, slowStart bool) {
 		}
 		for _, n := range change.Readied {
 			n.PassedCheck.Store(false)
+			n.FailedLastCheck.Store(false)
 			m.tracker.Restart(m.byNode[n].health, now)
 			m.Router.StartWarming(n, now)
 		}
@@ -67,7 +68,7 @@ func (m *Monitor) Checked(n *member.Node, err error) {
 		if !m.config().Checks {
 			return // they were turned off while this one ran
 		}
-		if err == nil {
+		if n.FailedLastCheck.Store(err != nil); err == nil {
 			n.PassedCheck.Store(true)
 		}
 		if m.tracker.Checked(r.health, err, now); r.health.FailsChecks() {
