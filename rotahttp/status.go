@@ -1,6 +1,7 @@
 package rotahttp
 
 import (
+	"fmt"
 	"net/http"
 
 	"github.com/rota/rota/rotahttp/internal/statuspage"
@@ -16,3 +17,19 @@ func StatusHandler[T any](group *upstream.Group[T]) http.Handler { return status
 // StatusHandler is the function [StatusHandler] for the transport's group, with the
 // transport's responses and latency added.
 func (t *Transport) StatusHandler() http.Handler { return statuspage.New(t.Group(), t.shared.Stats) }
+
+// CombineStatus shows many groups on one page, each under its name. Its JSON has the field "groups",
+// a list of what each handler gives, with "name" added. It copies the map.
+//
+// It panics unless each handler came from [StatusHandler] or [Transport.StatusHandler].
+func CombineStatus(handlers map[string]http.Handler) http.Handler {
+	pages := make(map[string]*statuspage.Page, len(handlers))
+	for name, handler := range handlers {
+		page, ok := handler.(*statuspage.Page)
+		if !ok {
+			panic(fmt.Sprintf("rotahttp: CombineStatus got a %T for %q, and needs the result of StatusHandler", handler, name))
+		}
+		pages[name] = page
+	}
+	return statuspage.Combine(pages)
+}

@@ -112,3 +112,19 @@ func TestStatusShowsCallersThatGaveUp(t *testing.T) {
 		assert.Regexp(t, want, page.Body.String())
 	}
 }
+
+func TestCombinedStatusShowsEachGroupAndTheChecksOfADrainingBackend(t *testing.T) {
+	r := newRig(t, members(serve(t, answer(200)), serve(t, answer(500))), config{HealthPath: "/"})
+	require.NoError(t, r.Group().Drain("0"))
+	require.NoError(t, r.Group().Drain("1"))
+	eventually(t, func() bool { return r.stat(0).LastCheck == "passed" && r.stat(1).LastCheck == "failed" })
+	other, err := upstream.New([]upstream.Member[int]{{ID: "db"}}, upstream.Config[int]{})
+	require.NoError(t, err)
+	defer other.Close()
+	page := rotahttp.CombineStatus(map[string]http.Handler{"web": r.StatusHandler(), "<sql>": rotahttp.StatusHandler(other)})
+
+	html := assert.HTTPBody(page.ServeHTTP, http.MethodGet, "/", nil)
+	assert.Regexp(t, `(?s)&lt;sql&gt;: 1 of 1.*web: 0 of 2.*last check passed.*last check failed.*</html>`, html)
+	assert.Regexp(t, `^{"groups":\[{"name":".u003csql.u003e","healthy":1,.*{"name":"web",.*"last_check":"failed"`, assert.HTTPBody(page.ServeHTTP, http.MethodGet, "/status.json", nil))
+	assert.Panics(t, func() { rotahttp.CombineStatus(map[string]http.Handler{"web": http.NotFoundHandler()}) })
+}

@@ -5,7 +5,9 @@ import (
 	_ "embed"
 	"encoding/json"
 	"html/template"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,37 +20,84 @@ import (
 //go:embed status.html
 var statusHTML string
 
-// New returns the handler for a group. requests may be nil.
-func New[T any](group *upstream.Group[T], requests func() requeststats.Snapshot) http.Handler {
-	page := template.Must(template.New("status").Funcs(template.FuncMap{"since": since}).Parse(statusHTML))
-	shares := newShares(group.Stats())
+// A Group is what a page needs of an [upstream.Group].
+type Group interface {
+	Stats() []upstream.Stats
+	Totals() upstream.Totals
+	ListStats() upstream.ListStats
+}
+
+// A Page is the handler for one group.
+type Page struct {
+	group    Group
+	requests func() requeststats.Snapshot // may be nil
+	shares   *shares
+	html     *template.Template
+}
+
+// New returns the page of a group. requests may be nil.
+func New(group Group, requests func() requeststats.Snapshot) *Page {
+	return &Page{group, requests, newShares(group.Stats()), parseHTML().Lookup("one")}
+}
+
+func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	serve(w, r, p.html, func() any { return p.report() })
+}
+
+func (p *Page) report() statusReport {
+	report := p.shares.report(p.group.Stats)
+	report.totalsStatus = totalsStatus(p.group.Totals())
+	report.List = listStatus(p.group.ListStats())
+	if p.requests != nil {
+		report.addRequests(p.requests())
+	}
+	return report
+}
+
+// Combine returns one handler for many pages, which it shows in the order of their names.
+func Combine(pages map[string]*Page) http.Handler {
+	html, names := parseHTML().Lookup("many"), slices.Sorted(maps.Keys(pages))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		header := w.Header()
-		if r.Method != http.MethodGet && r.Method != http.MethodHead {
-			header.Set("Allow", "GET, HEAD")
-			http.Error(w, "the status is read-only", http.StatusMethodNotAllowed)
-			return
-		}
-		header.Set("Cache-Control", "no-store")
-		header.Set("X-Content-Type-Options", "nosniff")
-		report := shares.report(group.Stats)
-		report.totalsStatus = totalsStatus(group.Totals())
-		report.List = listStatus(group.ListStats())
-		if requests != nil {
-			report.addRequests(requests())
-		}
-		if strings.HasSuffix(r.URL.Path, ".json") || strings.Contains(r.Header.Get("Accept"), "application/json") {
-			header.Set("Content-Type", "application/json")
-			_ = json.NewEncoder(w).Encode(report)
-			return
-		}
-		header.Set("Content-Type", "text/html; charset=utf-8")
-		header.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
-		_ = page.Execute(w, report)
+		serve(w, r, html, func() any {
+			all := combinedReport{Groups: make([]statusReport, len(names))}
+			for i, name := range names {
+				all.Groups[i] = pages[name].report()
+				all.Groups[i].Name = name
+			}
+			return all
+		})
 	})
 }
 
+func parseHTML() *template.Template {
+	return template.Must(template.New("status").Funcs(template.FuncMap{"since": since}).Parse(statusHTML))
+}
+
+func serve(w http.ResponseWriter, r *http.Request, html *template.Template, report func() any) {
+	header := w.Header()
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		header.Set("Allow", "GET, HEAD")
+		http.Error(w, "the status is read-only", http.StatusMethodNotAllowed)
+		return
+	}
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	if strings.HasSuffix(r.URL.Path, ".json") || strings.Contains(r.Header.Get("Accept"), "application/json") {
+		header.Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(report())
+		return
+	}
+	header.Set("Content-Type", "text/html; charset=utf-8")
+	header.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
+	_ = html.Execute(w, report())
+}
+
+type combinedReport struct {
+	Groups []statusReport `json:"groups"`
+}
+
 type statusReport struct {
+	Name          string          `json:"name,omitempty"` // only among others
 	Healthy       int             `json:"healthy"`
 	WindowSeconds float64         `json:"window_seconds"` // over which the shares were counted
 	Backends      []backendStatus `json:"backends"`
@@ -111,6 +160,7 @@ type backendStatus struct {
 	Name         string         `json:"name"`
 	Zone         string         `json:"zone"`
 	Idle         string         `json:"idle"`
+	LastCheck    string         `json:"last_check"`
 	LastError    string         `json:"last_error"`
 	LastErrorAt  time.Time      `json:"last_error_at,omitzero"`
 }
@@ -169,7 +219,7 @@ func (s *shares) report(read func() []upstream.Stats) statusReport {
 			ID: ids.Show(m.ID), State: m.State, Reason: m.Reason, Weight: m.Weight, Priority: m.Priority,
 			SharePercent: 100 * recent(m) / max(total, 1), InFlight: m.InFlight, LatencyMS: m.Latency.Seconds() * 1000,
 			Picks: m.Picks, Failures: m.Failures, Busy: m.Busy, Abandoned: m.Abandoned, Ejections: m.Ejections, LimitReason: m.LimitReason,
-			Name: m.Name, Zone: m.Zone, Idle: m.Idle, LastError: m.LastError, LastErrorAt: m.LastErrorAt,
+			Name: m.Name, Zone: m.Zone, Idle: m.Idle, LastCheck: m.LastCheck, LastError: m.LastError, LastErrorAt: m.LastErrorAt,
 		}
 		if m.LimitReason != "" {
 			report.Backends[i].Limit = new(m.Limit)
