@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/rota/rota/rotahttp"
+	"github.com/rota/rota/upstream"
 )
 
 // exampleTransport starts a backend for each handler. Each is the backup of the one before.
@@ -91,4 +93,26 @@ func ExampleHandlerConfig_stickyCookie() {
 	cookie := response.Result().Cookies()[0]
 	fmt.Println(cookie.Name, cookie.HttpOnly)
 	// Output: backend true
+}
+
+func ExampleRules() {
+	transport, stop := exampleTransport(rotahttp.Config{}, answer(http.StatusOK), answer(http.StatusAccepted))
+	defer stop()
+	// This route has its own timeout and only the second backend. It shares all else.
+	reports := transport.With(rotahttp.Rules{
+		Timeout: 2 * time.Minute,
+		Only:    func(_ *http.Request, m upstream.Member[*url.URL]) bool { return m.ID == "1" },
+	})
+
+	for _, via := range []*rotahttp.Transport{transport, reports} {
+		response, err := (&http.Client{Transport: via}).Get("http://service/")
+		if err != nil {
+			panic(err)
+		}
+		response.Body.Close()
+		fmt.Println(response.Status)
+	}
+	// Output:
+	// 200 OK
+	// 202 Accepted
 }

@@ -1,69 +1,110 @@
-// A gateway with several routes, each to its own group of backends.
+// A gateway that reads its routes from a file, and reads it again on SIGHUP.
 package main
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"log"
 	"net/http"
-	"net/http/httptest"
+	"net/url"
 	"os"
+	"os/signal"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
 
 	"github.com/rota/rota/rotahttp"
+	"github.com/rota/rota/upstream"
 )
 
 func main() {
-	if err := run(); err != nil {
+	if len(os.Args) != 3 {
+		fmt.Println("usage: gateway 127.0.0.1:8080 routes.json")
+		return
+	}
+	transport, err := rotahttp.NewTransport(nil, rotahttp.Config{})
+	if err != nil {
 		log.Fatal(err)
 	}
-}
-
-func run() error {
-	// Each service gets its own transport, and so its own policy, health and retries.
-	api, err := newTransport(rotahttp.Config{HealthPath: "/healthz"}, backend("api"), backend("api"))
-	if err != nil {
-		return err
+	g, hangups := &gateway{transport: transport}, make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	if err := g.load(os.Args[2]); err != nil {
+		log.Fatal(err)
 	}
-	defer api.Close()
-	// Requests for one path stay on one backend, which keeps its cache warm.
-	images, err := newTransport(rotahttp.Config{Key: rotahttp.PathKey}, backend("images"), backend("images"))
-	if err != nil {
-		return err
-	}
-	defer images.Close()
-
-	cfg := rotahttp.HandlerConfig{}
-	routes := http.NewServeMux()
-	routes.Handle("/api/", rotahttp.NewProxy(api, cfg))
-	routes.Handle("GET /images/", http.StripPrefix("/images", rotahttp.NewProxy(images, cfg)))
-
-	// In your program:
-	//	server := &http.Server{Addr: ":8080", Handler: routes, ReadHeaderTimeout: 10 * time.Second}
-	//	return server.ListenAndServe()
-	gateway := httptest.NewServer(routes)
-	defer gateway.Close()
-	for _, path := range []string{"/api/users", "/images/cat.png", "/other"} {
-		response, err := http.Get(gateway.URL + path)
-		if err != nil {
-			return err
+	go func() {
+		for range hangups {
+			if err := g.load(os.Args[2]); err != nil {
+				log.Print("keeping the old routes: ", err)
+			}
 		}
-		_, _ = io.Copy(os.Stdout, response.Body)
-		response.Body.Close()
-	}
-	return nil
+	}()
+	log.Fatal((&http.Server{Addr: os.Args[1], Handler: g, ReadHeaderTimeout: 10 * time.Second}).ListenAndServe())
 }
 
-func newTransport(cfg rotahttp.Config, addresses ...string) (*rotahttp.Transport, error) {
-	backends, err := rotahttp.Backends(addresses...)
+// A gateway has one transport for all routes and reloads, so they share health and connections.
+type gateway struct {
+	transport *rotahttp.Transport
+	routes    atomic.Pointer[http.ServeMux]
+}
+
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.routes.Load().ServeHTTP(w, r) }
+
+// load changes nothing if the file is bad.
+func (g *gateway) load(path string) (err error) {
+	defer func() {
+		if bad := recover(); bad != nil { // ServeMux refuses a pattern in this way
+			err = fmt.Errorf("%v", bad)
+		}
+	}()
+	text, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return rotahttp.NewTransport(backends, cfg)
+	var file struct {
+		Backends, Canaries []string
+		HealthPath         string `json:"health_path"`
+		Routes             []struct{ Pattern, Timeout string }
+	}
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&file); err != nil {
+		return fmt.Errorf("%s must be JSON in UTF-8: %w", path, err)
+	}
+	if len(file.Backends) == 0 || len(file.Routes) == 0 || decoder.More() {
+		return errors.New("the file must be one object, with backends and routes")
+	}
+	members, err := rotahttp.Backends(slices.Concat(file.Backends, file.Canaries)...)
+	if err != nil {
+		return err
+	}
+	for i, m := range members {
+		if slices.ContainsFunc(members[:i], func(other upstream.Member[*url.URL]) bool { return other.ID == m.ID }) {
+			return fmt.Errorf("%s is listed twice", m.ID)
+		}
+		if i < len(file.Backends) {
+			members[i].Priority = 1 // so a request that may use a canary goes there first
+		}
+	}
+	routes := http.NewServeMux()
+	for _, route := range file.Routes {
+		timeout, err := time.ParseDuration(route.Timeout)
+		if err != nil || timeout <= 0 {
+			return fmt.Errorf("route %q has the timeout %q, and needs one such as \"2s\"", route.Pattern, route.Timeout)
+		}
+		rules := rotahttp.Rules{Timeout: timeout, ResponseTimeout: timeout, Only: canaryByHeader}
+		routes.Handle(route.Pattern, rotahttp.NewProxy(g.transport.With(rules), rotahttp.HandlerConfig{}))
+	}
+	if err := g.transport.Reconfigure(rotahttp.Config{HealthPath: file.HealthPath}); err != nil {
+		return err
+	}
+	g.routes.Store(routes)
+	return g.transport.Group().Update(members)
 }
 
-// backend stands in for one of your servers, and returns its address.
-func backend(service string) string {
-	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintln(w, service, "got", r.URL.Path)
-	})).URL
+// canaryByHeader keeps a request from the canaries, unless it asks for them.
+func canaryByHeader(r *http.Request, m upstream.Member[*url.URL]) bool {
+	return m.Priority == 1 || r.Header.Get("X-Canary") == "always"
 }
