@@ -199,7 +199,7 @@ func TestRetryForOutlastsARestart(t *testing.T) {
 				t.Run(name+"/"+map[bool]string{true: "refusing", false: "unlisted"}[listed]+"/"+cookie, func(t *testing.T) {
 					synctest.Test(t, func(t *testing.T) {
 						var down atomic.Bool
-						transport := simulated(t, "a", config{ResponseTimeout: s, Group: groupConfig{RetryFor: c.group}}, func(r *http.Request) (*http.Response, error) {
+						transport := simulated(t, "a", config{ResponseTimeout: s / 20, Group: groupConfig{RetryFor: c.group}}, func(r *http.Request) (*http.Response, error) {
 							if down.Load() {
 								r.Body.Close()
 								return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
