@@ -22,7 +22,7 @@ test:
 	@test -x $(KUBE_APISERVER) || command -v kube-apiserver >/dev/null || \
 		echo "The tests on a real kube-apiserver will be skipped: make kubernetes, which needs micromamba"
 	$(TEST) ./upstream ./rotahttp ./... # the slowest start first
-	$(TEST) -tags purego -skip '(Conformance|Contention)/[^S]|Consistent|NoKeyMoves|Table' . # the tag changes only Sharded
+	$(TEST) -tags purego -skip '(Conformance|Contention)/[^S]|Consistent|NoKeyMoves|Table' . ./internal/base/rendezvous # the tag changes only Sharded and that scan
 	$(TEST) -run '^$$' -bench Pairs/nodes=4$$ -benchtime 1x ./examples/picker
 	GOWORK=off go test ./internal/base/rawio # the race detector replaces its system calls
 	GOWORK=off go test -run 'Simulated|NeverWorse|TestModel|TestCombinations|TestCompareGives' ./upstream ./cmd/rota # too slow with the race detector
@@ -55,7 +55,7 @@ vet:
 
 lint: $(GOLANGCI_LINT)
 	$(call each,$(GOLANGCI_LINT) run ./...)
-	$(GOLANGCI_LINT) run --build-tags purego .
+	$(GOLANGCI_LINT) run --build-tags purego . ./internal/base/...
 
 apidiff: $(APIDIFF)
 	.ci/apidiff $(APIDIFF)

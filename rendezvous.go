@@ -1,8 +1,6 @@
 package rota
 
 import (
-	"math"
-	"slices"
 	"sync/atomic"
 
 	"github.com/rota/rota/internal/base/rendezvous"
@@ -10,8 +8,9 @@ import (
 
 // Rendezvous keeps keys on their nodes as [Consistent] does, with no table. Each key
 // ranks all nodes, and goes to its first. So an Update takes microseconds and the spread
-// is exact, but a pick takes time in proportion to the number of nodes. It suits short
-// lists, and many of them. It does not put a key where Consistent does.
+// is exact, but a pick takes time in proportion to the number of nodes. It scores
+// eight at a time on amd64 with AVX-512, and four with AVX2. It suits lists of up to some
+// hundreds, and many of them. It does not put a key where Consistent does.
 //
 // Make one with [NewRendezvous].
 type Rendezvous[T any] struct {
@@ -22,9 +21,8 @@ type Rendezvous[T any] struct {
 
 // A rendezvousList is immutable.
 type rendezvousList[T any] struct {
-	nodes   []T       // in order of ID
-	seeds   []uint64  // the hashes of those IDs
-	weights []float64 // nil if all are equal
+	nodes []T // in order of ID
+	ranks rendezvous.List
 }
 
 // NewRendezvous returns a picker that spreads keys over a copy of nodes. It calls
@@ -43,43 +41,10 @@ func NewRendezvous[T any](nodes []T, id func(T) string, weight func(T) int, opts
 // Pick returns the key's node, or for [NoKey] a random one, by weight.
 func (p *Rendezvous[T]) Pick(key Key) (node T, err error) {
 	s := p.list.Load()
-	switch {
-	case s == nil:
+	if s == nil {
 		return node, ErrNoNodes
-	case s.weights == nil:
-		return s.nodes[leastDraw(s.seeds, key.hashOrRandom())], nil
-	default:
-		return s.nodes[leastScore(s.seeds, s.weights, key.hashOrRandom())], nil
 	}
-}
-
-// leastDraw is leastScore for equal weights.
-//
-//go:noinline
-func leastDraw(seeds []uint64, key uint64) (first int) {
-	// Inlined, the result would feed a load, and the compiler would then use a branch
-	// here in place of conditional moves. That branch cannot be predicted.
-	least := uint64(math.MaxUint64)
-	for i := len(seeds) - 1; i >= 0; i-- {
-		if draw := rendezvous.Draw(key, seeds[i]); draw <= least {
-			first, least = i, draw
-		}
-	}
-	return first
-}
-
-func leastScore(seeds []uint64, weights []float64, key uint64) (first int) {
-	least := math.Inf(1)
-	for i, seed := range seeds {
-		draw, weight := rendezvous.Draw(key, seed), weights[i]
-		if !rendezvous.MayBeat(draw, weight, least) {
-			continue
-		}
-		if score := rendezvous.Score(draw, weight); score < least {
-			first, least = i, score
-		}
-	}
-	return first
+	return s.nodes[s.ranks.First(key.hashOrRandom())], nil
 }
 
 // Update replaces the nodes and reads their IDs and weights again; see [Picker].
@@ -89,12 +54,9 @@ func (p *Rendezvous[T]) Update(nodes []T) {
 		p.list.Store(nil)
 		return
 	}
-	s := &rendezvousList[T]{kept, make([]uint64, len(kept)), make([]float64, len(kept))}
+	seeds, weights := make([]uint64, len(kept)), make([]float64, len(kept))
 	for i, c := range claimants {
-		s.seeds[i], s.weights[i] = c.seed, float64(c.weight)
+		seeds[i], weights[i] = c.seed, float64(c.weight)
 	}
-	if slices.Min(s.weights) == slices.Max(s.weights) {
-		s.weights = nil
-	}
-	p.list.Store(s)
+	p.list.Store(&rendezvousList[T]{kept, rendezvous.New(seeds, weights)})
 }

@@ -1,0 +1,88 @@
+package rendezvous
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// byDefinition has no shortcut.
+func byDefinition(seeds []uint64, weights []float64, key uint64) (first int) {
+	equal := slices.Min(weights) == slices.Max(weights)
+	for i, seed := range seeds {
+		draw, least := Draw(key, seed), Draw(key, seeds[first])
+		if equal && draw < least || !equal && Score(draw, weights[i]) < Score(least, weights[first]) {
+			first = i
+		}
+	}
+	return first
+}
+
+func check(t *testing.T, seeds []uint64, weights []float64, keys ...uint64) {
+	t.Helper()
+	for s := range bestScanner() + 1 {
+		l := newList(seeds, weights, s)
+		for _, key := range keys {
+			if got, want := l.First(key), byDefinition(seeds, weights, key); got != want {
+				t.Fatalf("scanner %d gives %d, want %d, for the key %d, seeds %v and weights %v", s, got, want, key, seeds, weights)
+			}
+		}
+	}
+}
+
+func eachList(random *rand.Rand, f func(seeds []uint64, weights []float64)) {
+	lengths := []int{127, 128, 129, 1003}
+	for n := range 70 {
+		lengths = append(lengths, n+1)
+	}
+	for _, n := range lengths {
+		for _, choices := range [][]float64{{3}, {1, 2, 3, 4}, {1, 1, 1, 1000}, {1, math.MaxInt64}, {1 << 40, 1<<40 + 1}} {
+			seeds, weights := make([]uint64, n), make([]float64, n)
+			for i := range n {
+				seeds[i], weights[i] = random.Uint64(), choices[random.IntN(len(choices))]
+			}
+			f(seeds, weights)
+		}
+	}
+}
+
+func TestEveryScannerAgreesWithTheDefinition(t *testing.T) {
+	random, keys := rand.New(rand.NewPCG(1, 2)), make([]uint64, 40)
+	eachList(random, func(seeds []uint64, weights []float64) {
+		for i := range keys {
+			keys[i] = random.Uint64()
+		}
+		check(t, seeds, weights, keys...)
+	})
+}
+
+// seedFor returns the seed that has the given draw for the key 0, by undoing each step of the hash.
+func seedFor(draw uint64) uint64 {
+	n := (draw ^ draw>>31 ^ draw>>62) * 0x319642b2d24d8ec3
+	n = (n ^ n>>27 ^ n>>54) * 0x96de1b173f119089
+	return (n ^ n>>30 ^ n>>60) - 0x9e3779b97f4a7c15
+}
+
+// By chance, two draws would share their top bits once in millions of picks.
+func TestDrawsThatAreCloseEqualOrExtreme(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	require.EqualValues(t, 12345, Draw(0, seedFor(12345)))
+	eachList(random, func(seeds []uint64, weights []float64) {
+		for _, base := range []uint64{0, 1 << 33, random.Uint64() >> 14} {
+			for _, spread := range []uint64{1, 1 << 11, 1 << 33, 1 << 35} {
+				near := slices.Clone(seeds)
+				for range 3 {
+					near[random.IntN(len(near))] = seedFor(base + random.Uint64N(spread))
+				}
+				check(t, near, weights, 0)
+			}
+		}
+		for i := range seeds { // even these must beat the nodes that fill up the last block
+			seeds[i] = seedFor(math.MaxUint64 - random.Uint64N(1<<34))
+		}
+		check(t, seeds, weights, 0)
+	})
+}
