@@ -62,13 +62,21 @@ func slotOf(hash uint64) uint64 { return hash >> (64 - slotBits) }
 type race[O owner] struct {
 	claimants []claimant
 	owners    *[slotCount]O
-	// when holds k+f of each owner's draw, in 32.32 fixed point.
-	when *[slotCount]uint64
+	// draws holds the number of each owner's draw, for a contest in the same round.
+	draws *[slotCount]uint32
 	// claimed slots have an owner, and settled ones had it before this round.
 	// Nine draws in ten hit a settled slot, and these fit in the fastest cache.
-	claimed, settled [slotCount / 64]uint64
+	claimed, settled slotSet
 	unclaimed        int
+	hits             [batch]uint32
 }
+
+type slotSet [slotCount / 64]uint64
+
+func (s *slotSet) has(slot uint64) bool { return s[slot/64]&(1<<(slot%64)) != 0 }
+
+// batch is how many draws are sifted at a time.
+const batch = 512
 
 // raceForSlots runs in rounds, each making
 // all the draws up to a later time, until every slot has been drawn. The result
@@ -79,50 +87,70 @@ func raceForSlots[O owner](claimants []claimant) *[slotCount]O {
 	for _, c := range claimants {
 		heaviest, total = max(heaviest, c.weight), total+float64(c.weight)
 	}
-	// Time is counted in draws of the heaviest node.
-	round := uint64(float64(heaviest)/total*(slotCount/2)*(1<<32)) + 1
+	// In a short round few slots are contested, and in a long one each node makes enough draws
+	// to pay for its turn. Time is counted in draws of the heaviest node.
+	draws := min(max(slotCount/16, 64*len(claimants)), slotCount/2)
+	round := uint64(float64(heaviest)/total*float64(draws)*(1<<32)) + 1
 
-	r := &race[O]{claimants: claimants, owners: new([slotCount]O), when: new([slotCount]uint64), unclaimed: slotCount}
+	r := &race[O]{claimants: claimants, owners: new([slotCount]O), draws: new([slotCount]uint32), unclaimed: slotCount}
 	drawn := make([]uint64, len(claimants))
 	for now := round; r.unclaimed > 0; now += round {
 		for node, c := range claimants {
 			high, low := bits.Mul64(now, c.weight)
 			limit, _ := bits.Div64(high, low, heaviest)
-			drawn[node] = r.draw(O(node), drawn[node], limit)
+			end := limit >> 32
+			if timeOf(c.seed, end) <= limit {
+				end++
+			}
+			for k := drawn[node]; k < end; k += batch {
+				r.claim(O(node), sift(c.seed, k, min(k+batch, end), &r.settled, &r.hits))
+			}
+			drawn[node] = end
 		}
 		r.settled = r.claimed
 	}
 	return r.owners
 }
 
-// draw makes a node's draws from number k for as long as k+f is within limit,
-// and returns the number of the next.
-func (r *race[O]) draw(node O, k, limit uint64) uint64 {
+// timeOf returns k+f of a node's draw, in 32.32 fixed point.
+func timeOf(seed, k uint64) uint64 { return k<<32 | mix.Stream(seed, k)&(1<<32-1) }
+
+// sift returns the numbers of the draws from k up to end whose slots are not settled. It takes no
+// branch on a draw, since that could not be predicted.
+//
+//go:noinline
+func sift(seed, k, end uint64, settled *slotSet, hits *[batch]uint32) []uint32 {
+	// Inlined, the loop would not keep its variables in registers.
+	var count uint
+	for state := seed + k*mix.Step; k < end; k, state = k+1, state+mix.Step {
+		var open uint
+		if !settled.has(slotOf(mix.HashTop(state))) {
+			open = 1
+		}
+		hits[count%batch], count = uint32(k), count+open
+	}
+	return hits[:count]
+}
+
+// claim gives a node the slots of its draws, unless another was there earlier in the round.
+func (r *race[O]) claim(node O, hits []uint32) {
 	seed := r.claimants[node].seed
-	for ; ; k++ {
-		x := mix.Stream(seed, k)
-		when := k<<32 | x&(1<<32-1)
-		if when > limit {
-			return k
-		}
-		slot := slotOf(x)
-		word, bit := slot/64, uint64(1)<<(slot%64)
-		switch {
-		case r.settled[word]&bit != 0:
-			continue
-		case r.claimed[word]&bit == 0:
-			r.claimed[word] |= bit
+	for _, k := range hits {
+		switch slot := slotOf(mix.Stream(seed, uint64(k))); {
+		case !r.claimed.has(slot):
+			r.claimed[slot/64] |= 1 << (slot % 64)
 			r.unclaimed--
-		case !r.beatsOwner(slot, node, when):
-			continue
+			fallthrough
+		case r.beatsOwner(slot, node, k):
+			r.owners[slot], r.draws[slot] = node, k
 		}
-		r.owners[slot], r.when[slot] = node, when
 	}
 }
 
 // beatsOwner compares two times exactly, by cross-multiplying in 128 bits.
-func (r *race[O]) beatsOwner(slot uint64, node O, when uint64) bool {
-	high, low := bits.Mul64(when, r.claimants[r.owners[slot]].weight)
-	ownerHigh, ownerLow := bits.Mul64(r.when[slot], r.claimants[node].weight)
+func (r *race[O]) beatsOwner(slot uint64, node O, k uint32) bool {
+	rival, owner := r.claimants[node], r.claimants[r.owners[slot]]
+	high, low := bits.Mul64(timeOf(rival.seed, uint64(k)), owner.weight)
+	ownerHigh, ownerLow := bits.Mul64(timeOf(owner.seed, uint64(r.draws[slot])), rival.weight)
 	return high < ownerHigh || high == ownerHigh && low < ownerLow
 }
