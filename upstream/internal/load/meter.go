@@ -100,6 +100,10 @@ func (m *Meter) Reset() {
 	m.peak.fadesAt.Set(0)
 }
 
+// timingInterval limits a busy member to about 400 timed answers a second. Its moving average
+// follows a change within ten of those, which is far sooner than anything acts on it.
+const timingInterval = 2500 * time.Microsecond
+
 // A Wait is one attempt's wait for an answer.
 type Wait struct {
 	SentAt time.Duration
@@ -122,7 +126,7 @@ type Attempt struct {
 // Begin starts a wait.
 func (m *Meter) Begin(w *Wait, a Attempt, group *GroupLatency, now time.Duration) {
 	w.SentAt, w.keyBit = now, a.KeyBit
-	w.Sampled = now-m.sampledAt.Get() >= sampleInterval
+	w.Sampled = now-m.sampledAt.Get() >= timingInterval
 	w.Untracked = a.KeyBit != 0 && !a.Probe && m.unanswered.repeats(a.KeyBit)
 	if !w.Untracked {
 		m.unanswered.add(now, a.Probe, group)

@@ -48,7 +48,8 @@ func TestPeakFallsByAFactorOfEInTenSeconds(t *testing.T) {
 	var m Meter
 	m.RaisePeak(Wait{SentAt: time.Second}, time.Second+100*ms)
 	m.Enter(0)
-	assert.InEpsilon(t, float64(100*ms)/math.E, m.Peak(m.InFlight(), 11*time.Second+100*ms), 1e-6)
+	assert.InEpsilon(t, float64(100*ms)/math.E, m.Peak(m.InFlight(), 11*time.Second+100*ms), 0.06)
+	assert.InEpsilon(t, float64(100*ms), m.Peak(m.InFlight(), time.Second+100*ms), 1e-6)
 }
 
 func TestSlowestIsRememberedForOneToTwoMinutes(t *testing.T) {

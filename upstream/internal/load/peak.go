@@ -10,10 +10,9 @@ const (
 	// slower than its peers is tried again within 30 s.
 	peakDecay = 10 * time.Second
 
-	// Differences below leastCost, about 60 µs, are noise, and idle members must
-	// tie somewhere. It is e to the power leastLog, in nanoseconds.
-	leastLog  = 11
-	leastCost = 59874
+	// Differences below leastCost, about 65 µs, are noise, and idle members must
+	// tie somewhere. It is in nanoseconds.
+	leastCost = 1 << 16
 
 	notWaiting = time.Duration(math.MaxInt64)
 )
@@ -31,16 +30,26 @@ type peak struct {
 
 // decayed returns the peak in nanoseconds.
 func (p *peak) decayed(now time.Duration) float64 {
-	if left := p.fadesAt.Get() - now; left > leastLog*peakDecay {
-		return math.Exp(float64(left) / float64(peakDecay))
-	}
-	return leastCost
+	return max(roughExp2(float64(max(p.fadesAt.Get()-now, 0))*(math.Log2E/float64(peakDecay))), leastCost)
 }
 
 func (p *peak) raise(nanoseconds float64, now time.Duration) {
 	if nanoseconds > leastCost {
-		p.fadesAt.raise(now + time.Duration(float64(peakDecay)*math.Log(nanoseconds)))
+		p.fadesAt.raise(now + time.Duration(float64(peakDecay)*math.Ln2*roughLog2(nanoseconds)))
 	}
+}
+
+// A float64's bits, read as a number, are its logarithm with straight lines between the powers of
+// two. These two are exact inverses, so a peak reads as it was set. It then decays within 6% of the
+// true curve, and two peaks keep their order.
+const fractionBits, exponentBias = 52, 1023
+
+func roughLog2(x float64) float64 {
+	return float64(int64(math.Float64bits(x)))/(1<<fractionBits) - exponentBias
+}
+
+func roughExp2(x float64) float64 {
+	return math.Float64frombits(uint64(int64((x + exponentBias) * (1 << fractionBits))))
 }
 
 func (p *peak) resumeWait(now time.Duration) {
