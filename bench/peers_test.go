@@ -36,13 +36,17 @@ func (xxHasher) Sum64(b []byte) uint64 { return xxhash.Sum64(b) }
 // largestRing is where buraksezer/consistent stops being practical to build.
 const largestRing = 1000
 
-// newRing has the default 271 partitions, or for more nodes enough to give each some.
-func newRing(hosts []string) *consistent.Consistent {
+// The partitions of buraksezer/consistent are what the slots are to Consistent: more spread the
+// keys more evenly, and take longer to build.
+const defaultPartitions, asManyAsSlots = 271, 1 << 18
+
+// newRing has at least enough partitions to give each node some.
+func newRing(hosts []string, partitions int) *consistent.Consistent {
 	var members []consistent.Member
 	for _, host := range hosts {
 		members = append(members, ringMember(host))
 	}
-	return consistent.New(members, consistent.Config{Hasher: xxHasher{}, PartitionCount: max(271, 2*len(hosts)+1)})
+	return consistent.New(members, consistent.Config{Hasher: xxHasher{}, PartitionCount: max(partitions, 2*len(hosts)+1)})
 }
 
 func kratosNodes(hosts []string) (nodes []selector.Node) {
@@ -52,12 +56,16 @@ func kratosNodes(hosts []string) (nodes []selector.Node) {
 	return nodes
 }
 
-// caddy times a selection policy alone, without the counting that its proxy adds.
-func caddy(b *testing.B, impl string, policy reverseproxy.Selector, hosts []string) {
-	var pool reverseproxy.UpstreamPool
+func caddyPool(hosts []string) (pool reverseproxy.UpstreamPool) {
 	for _, host := range hosts {
 		pool = append(pool, &reverseproxy.Upstream{Host: new(reverseproxy.Host), Dial: host})
 	}
+	return pool
+}
+
+// caddy times a selection policy alone, without the counting that its proxy adds.
+func caddy(b *testing.B, impl string, policy reverseproxy.Selector, hosts []string) {
+	pool := caddyPool(hosts)
 	parallel(b, impl, func(b *testing.B, pb *testing.PB) {
 		request := new(http.Request)
 		for i := 0; pb.Next(); i++ {

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -13,11 +12,8 @@ import (
 	"github.com/go-kit/kit/endpoint"
 	"github.com/go-kit/kit/sd"
 	"github.com/go-kit/kit/sd/lb"
-	"github.com/go-kratos/kratos/v2/selector"
-	"github.com/go-kratos/kratos/v2/selector/p2c"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/upstream"
 )
 
 var keys, keyBytes = func() (texts [1 << 12]string, bytes [1 << 12][]byte) {
@@ -127,7 +123,7 @@ func BenchmarkKeyed(b *testing.B) {
 	}
 	eachSize(b, func(b *testing.B, hosts []string) {
 		if len(hosts) <= largestRing {
-			ring := newRing(hosts)
+			ring := newRing(hosts, defaultPartitions)
 			parallel(b, "peer:buraksezer", func(_ *testing.B, pb *testing.PB) {
 				for i := 0; pb.Next(); i++ {
 					ring.LocateKey(keyBytes[i%len(keys)])
@@ -146,56 +142,5 @@ func BenchmarkKeyed(b *testing.B) {
 		})
 		caddy(b, "peer:Caddy-uri_hash", new(reverseproxy.URIHashSelection), hosts)
 		parallel(b, "floor:hash-the-key", keyed(doNothing{}))
-	})
-}
-
-func members(hosts []string) (list []upstream.Member[string]) {
-	for _, host := range hosts {
-		list = append(list, upstream.Member[string]{ID: host, Value: host})
-	}
-	return list
-}
-
-func BenchmarkLease(b *testing.B) {
-	ctx := context.Background()
-	eachSize(b, func(b *testing.B, hosts []string) {
-		kratos := p2c.New()
-		kratos.Apply(kratosNodes(hosts))
-		parallel(b, "peer:kratos-p2c", func(b *testing.B, pb *testing.PB) {
-			for pb.Next() {
-				_, done, err := kratos.Select(ctx)
-				if err != nil {
-					b.Error(err)
-					return
-				}
-				done(ctx, selector.DoneInfo{})
-			}
-		})
-		for _, cfg := range []upstream.Config[string]{
-			{Policy: upstream.LeastLoaded}, {Policy: upstream.PeakEWMA}, {Policy: upstream.ShortestQueue},
-			{Policy: upstream.Weighted}, {Policy: upstream.Weighted, Shed: true},
-		} {
-			group, err := upstream.New(members(hosts), cfg)
-			must(b, err)
-			name, reports := string(cfg.Policy), cfg.Policy == upstream.ShortestQueue
-			if cfg.Shed {
-				name += "+shed"
-			}
-			parallel(b, name, func(b *testing.B, pb *testing.PB) {
-				for i := 0; pb.Next(); i++ {
-					lease, err := group.Acquire(ctx, rota.NoKey)
-					if err != nil {
-						b.Error(err)
-					}
-					if reports { // of members that are never idle, so each pick scans them
-						lease.Report(4 + i%4)
-					}
-					lease.Done(upstream.Success)
-				}
-			})
-			must(b, group.Close())
-		}
-		caddy(b, "peer:Caddy-least_conn", new(reverseproxy.LeastConnSelection), hosts)
-		clockRead(b)
 	})
 }

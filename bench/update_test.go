@@ -41,15 +41,21 @@ func BenchmarkUpdate(b *testing.B) {
 		})
 
 		picker("Consistent", rota.NewConsistent(hosts, identity, nil))
-		if len(hosts) <= largestRing {
-			ring := newRing(hosts)
-			run("peer:buraksezer", func(first int) {
-				if first == 1 {
-					ring.Remove(hosts[0])
-				} else {
-					ring.Add(ringMember(hosts[0]))
+		ring := func(impl string, partitions int) {
+			b.Run("impl="+impl, func(b *testing.B) {
+				b.ReportAllocs()
+				for r, listed := newRing(hosts, partitions), true; b.Loop(); listed = !listed {
+					if listed {
+						r.Remove(hosts[0])
+					} else {
+						r.Add(ringMember(hosts[0]))
+					}
 				}
 			})
+		}
+		if len(hosts) <= largestRing {
+			ring("peer:buraksezer,-as-many-partitions", asManyAsSlots)
+			ring("peer:buraksezer,-few-partitions", defaultPartitions)
 		}
 		picker("Rendezvous", rota.NewRendezvous(hosts, identity, nil))
 		// Its Remove indexes past the end of a slice, so it is rebuilt.
