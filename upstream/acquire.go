@@ -48,9 +48,6 @@ func (g *Group[T]) TryAcquire(key rota.Key) (Lease[T], error) {
 // such as a gRPC retry policy. It leases a fit member whose ID is not in tried, or
 // returns [rota.ErrNoNodes]. It applies neither MaxAttempts nor the retry budget.
 func (g *Group[T]) TryAcquireOther(key rota.Key, tried []string) (Lease[T], error) {
-	if g.shedder.Limiting() && g.sheds() { // no budget limits these retries
-		return Lease[T]{}, ErrShed
-	}
 	r := request{Request: route.Request{Key: key, OnlyFit: true}}
 	if g.wider != nil {
 		g.applyRules(&r)
@@ -58,7 +55,7 @@ func (g *Group[T]) TryAcquireOther(key rota.Key, tried []string) (Lease[T], erro
 	for _, id := range tried {
 		r.Past = r.Past.Then(id, true, 0)
 	}
-	l, err := g.try(&r)
+	l, err := g.tryFirst(&r) // no budget limits these retries, so Shed does
 	if err == nil && r.Past != nil {
 		g.budgets.Made(attempt.Retry)
 	}
@@ -92,22 +89,14 @@ func mayWait(err error) bool { return errors.Is(err, ErrFull) && !errors.Is(err,
 
 // tryFirst is try for new work.
 func (g *core) tryFirst(r *request) (lease, error) {
-	if g.shedder.Limiting() && g.sheds() {
-		return lease{}, ErrShed
+	if g.shedder.Limiting() && !g.admitsUnderLimit(r) {
+		return lease{}, g.refuse()
 	}
 	l, err := g.try(r)
 	if err != nil && errors.Is(err, ErrFull) && r.Only == nil {
 		g.monitor.Overloaded()
 	}
 	return l, err
-}
-
-func (g *core) sheds() bool {
-	if g.shedder.Admits(true) || g.router.Closed() {
-		return false
-	}
-	g.monitor.Overloaded()
-	return true
 }
 
 // try leases a member without waiting.
@@ -122,7 +111,7 @@ func (g *core) try(r *request) (lease, error) {
 	if r.began == 0 {
 		r.began = now
 	}
-	if r.Past == nil { // a retry leaves the cursor alone
+	if r.Past == nil && r.First == nil { // a retry leaves the cursor alone
 		if err := g.router.Pick(&r.Request, now); err != nil {
 			return lease{}, err
 		}

@@ -49,9 +49,6 @@ func (g *core) admit(n *member.Node, r *request, s route.Standard, now time.Dura
 		a.Class = &r.Subset.Class
 	}
 	g.monitor.Sent(n, a, now)
-	if g.shedder.Alert() {
-		g.shedder.Opened(1)
-	}
 	return lease{listing, slot, slot.Generation()}, true
 }
 

@@ -25,8 +25,9 @@ type Config[T any] struct {
 	MaxQueue int
 
 	// Shed refuses some new work with [ErrShed] while the members are overloaded, so that
-	// the rest is answered in time. It needs no limit to be set, and learns from callers that
-	// give up. It can do harm where work rightly takes about as long as callers wait.
+	// the rest is answered in time. It needs no limit to be set, and learns from attempts that are
+	// lost to a timeout or a caller's leaving. [Rules.Criticality] says what to refuse first. Leave it
+	// off where work rightly takes about as long as callers wait: that looks like an overload.
 	Shed bool
 
 	// MaxAttempts is the most attempts at one piece of work. 0 means 3.

@@ -88,7 +88,7 @@ func (l lease) duplicate(ctx context.Context, kind attempt.Kind) (lease, error) 
 	switch err := this.Exhausted(g.limitsOf(r.rules).maxAttempts); {
 	case err != nil:
 		return lease{}, fmt.Errorf("%w: %w", ErrNoRetry, err)
-	case g.shedder.Limiting() && !g.shedder.Admits(false):
+	case g.shedder.Limiting() && !g.shedder.HasRoom():
 		return lease{}, errors.Join(errNoneLeft, ErrShed)
 	case !g.budgets.Spend(kind, now):
 		return lease{}, errNoBudget

@@ -19,6 +19,7 @@ import (
 	"github.com/rota/rota/upstream/internal/monitor"
 	"github.com/rota/rota/upstream/internal/roster"
 	"github.com/rota/rota/upstream/internal/route"
+	"github.com/rota/rota/upstream/internal/shed"
 )
 
 var (
@@ -55,7 +56,7 @@ type core struct {
 	router  *route.Router
 	monitor *monitor.Monitor
 	budgets *attempt.Budgets
-	shedder *admission.Shedder
+	shedder *shed.Shedder
 	roster  *roster.Roster
 	checker *healthcheck.Checker
 	gate    admission.Gate[*member.Node]
@@ -102,7 +103,7 @@ func newCore(cfg settings, public func(*member.Node) any) *core {
 	})
 	g.cfg.Store(&cfg)
 	g.gate.Configure(cfg.maxQueue, cfg.loadBound)
-	g.shedder = g.gate.NewShedder()
+	g.shedder = shed.New(&g.clock, g.totals)
 	g.shedder.SetEnabled(cfg.shed)
 	g.router = route.New(cfg.route, &g.clock, &g.latency, &g.gate)
 	g.checker = healthcheck.New(cfg.checks, &g.clock)

@@ -6,6 +6,7 @@ import (
 	"github.com/rota/rota/upstream/internal/health"
 	"github.com/rota/rota/upstream/internal/member"
 	"github.com/rota/rota/upstream/internal/route"
+	"github.com/rota/rota/upstream/internal/shed"
 )
 
 // A Lease is one attempt on one member, which counts as in flight until the lease
@@ -45,14 +46,14 @@ func (l Lease[T]) Node() *Node[T] {
 }
 
 // edit calls f with the attempt, unless the lease is finished. f must be brief,
-// and take no lock.
+// and take no lock but the shedder's.
 func (l lease) edit(f func(*attempt.State)) (was attempt.State, open bool) {
 	if l.slot == nil || !l.slot.Lock(l.generation) {
 		return was, false
 	}
 	was = l.slot.State
 	f(&l.slot.State)
-	l.slot.group.movedOn(l.listing.Node, was.Phase, l.slot.State.Phase)
+	l.slot.group.movedOn(l.listing.Node, &was, l.slot.State.Phase)
 	l.slot.Unlock(l.generation)
 	return was, true
 }
@@ -129,8 +130,8 @@ func (l lease) done(o Outcome) {
 	default:
 		g.record(n, a, o, l.slot.TakeCause(l.generation))
 	}
-	if a.Phase > attempt.Awaiting || g.shedder.Alert() {
-		g.movedOn(n, a.Phase, attempt.Parked)
+	if a.Phase > attempt.Awaiting || a.Ticket != (shed.Ticket{}) {
+		g.movedOn(n, a, attempt.Parked)
 	}
 	if a.Phase != attempt.Parked {
 		g.leave(n, o == Success && a.Phase < attempt.Answered)
@@ -165,11 +166,11 @@ func (g *core) record(n *member.Node, a *attempt.State, o Outcome, cause error) 
 
 // movedOn keeps the counts of the attempts that wait for an answer. A lease that is
 // finished is as one that is parked.
-func (g *core) movedOn(n *member.Node, from, to attempt.Phase) {
-	if change := to.Open() - from.Open(); change != 0 && g.shedder.Alert() {
-		g.shedder.Opened(change)
+func (g *core) movedOn(n *member.Node, was *attempt.State, to attempt.Phase) {
+	if was.Waiting() && to > attempt.Awaiting {
+		g.shedder.Release(was.Ticket)
 	}
-	if change := to.Aside() - from.Aside(); change != 0 {
+	if change := to.Aside() - was.Phase.Aside(); change != 0 {
 		n.Meter.SetAside(change)
 	}
 }

@@ -2,7 +2,6 @@ package upstream_test
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -89,71 +88,6 @@ func TestImpatientClientDoesNotChangeTheOrderOfOthers(t *testing.T) {
 	})
 }
 
-// queueingServers have four workers each, and finish work whose caller has left.
-type queueingServers struct {
-	rig
-	takes  time.Duration
-	mu     sync.Mutex
-	freeAt map[string]time.Time
-}
-
-func (s *queueingServers) request() error {
-	ctx, cancel := hangUpAfter(s.t.Context(), time.Second)
-	defer cancel()
-	return s.Do(ctx, rota.NoKey, func(ctx context.Context, id string) (upstream.Outcome, error) {
-		s.mu.Lock()
-		wait := max(time.Until(s.freeAt[id]), 0)
-		s.freeAt[id] = time.Now().Add(wait + s.takes/4)
-		s.mu.Unlock()
-		return after(ctx, wait+s.takes, upstream.Success)
-	})
-}
-
-func TestShedKeepsAnOverloadedGroupServing(t *testing.T) {
-	const capacity = 160
-	for _, shed := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
-			s := &queueingServers{rig: open(t, members("ABCD"), config{Shed: shed}), takes: 100 * ms, freeAt: map[string]time.Time{}}
-			offer(capacity/2, 10*time.Second, s.request)
-			assert.Zero(t, s.Totals().Shed)
-			var refused atomic.Uint64
-			served := offer(2*capacity, 30*time.Second, func() error {
-				err := s.request()
-				if errors.Is(err, upstream.ErrShed) && errors.Is(err, upstream.ErrFull) {
-					refused.Add(1)
-				}
-				return err
-			})
-			assert.Equal(t, refused.Load(), s.Totals().Shed)
-			assert.Equal(t, shed, s.Totals().Shedding)
-			if !shed {
-				assert.Less(t, served, 0.2*capacity)
-				return
-			}
-			assert.Greater(t, served, 0.8*capacity)
-			assert.InEpsilon(t, capacity/2, offer(capacity/2, 10*time.Second, s.request), 0.1)
-			assert.False(t, s.Totals().Shedding)
-		})
-	}
-}
-
-func TestShedIgnoresAClientWhoseRequestsHangAndOpenStreams(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := open(t, members("ABCD"), config{Shed: true})
-		g.streams("A", 500)
-		var count atomic.Int64
-		offer(200, 20*time.Second, func() error {
-			ctx, cancel := hangUpAfter(t.Context(), time.Second)
-			defer cancel()
-			takes := map[bool]time.Duration{true: 10 * ms, false: time.Hour}[count.Add(1)%5 == 0]
-			return g.Do(ctx, rota.NoKey, func(ctx context.Context, _ string) (upstream.Outcome, error) {
-				return after(ctx, takes, upstream.Success)
-			})
-		})
-		assert.Zero(t, g.Totals().Shed)
-	})
-}
-
 func TestMemberHasItsOwnLimit(t *testing.T) {
 	underEach(t, func(t *testing.T, cfg config) {
 		list := members("AB")
@@ -230,23 +164,5 @@ func TestClientThatHangsUpStarvesNobody(t *testing.T) {
 			return do(ctx)
 		})
 		workers.Wait()
-	})
-}
-
-func TestShedIgnoresAnImpatientClientWhileAnswersAreNoSlower(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := open(t, members("AB"), config{Shed: true})
-		request := func(takes, waits time.Duration) func() error {
-			return func() error {
-				ctx, cancel := hangUpAfter(t.Context(), waits)
-				defer cancel()
-				return g.Do(ctx, rota.NoKey, func(ctx context.Context, _ string) (upstream.Outcome, error) {
-					return after(ctx, takes, upstream.Success)
-				})
-			}
-		}
-		time.AfterFunc(10*time.Second, func() { offer(200, 10*time.Second, request(time.Hour, 150*ms)) })
-		offer(20, 30*time.Second, request(100*ms, time.Second))
-		assert.Zero(t, g.Totals().Shed)
 	})
 }

@@ -22,6 +22,7 @@ type Rules[T any] struct {
 
 	// Criticality orders the queue: higher leaves it first. It may be negative. If MaxQueue
 	// callers wait already, the work takes the place of one whose Criticality is lower.
+	// Config.Shed refuses lower work first.
 	Criticality int
 }
 

@@ -72,17 +72,17 @@ func (g *core) acquireSession(ctx context.Context, work request) (lease, error) 
 	if err := ctx.Err(); err != nil {
 		return lease{}, err
 	}
-	if g.shedder.Limiting() && g.sheds() {
-		return lease{}, ErrShed
-	}
 	var refused []*member.Node // they became unfit after they were chosen
 	skip := func(n *member.Node) bool { return slices.Contains(refused, n) }
-	for {
+	for admitted := false; ; admitted = true {
 		r := work
 		r.version = g.router.Version()
 		n := g.router.ForSession(&r.Request, g.roster.Find(r.Session.Member), true, skip)
 		if r.First = n; n != nil {
 			r.Origin = attempt.Pinned
+		}
+		if !admitted && g.shedder.Limiting() && !g.admitsUnderLimit(&r) {
+			return lease{}, g.refuse()
 		}
 		switch l, err := g.placeOrWait(ctx, r); {
 		case errors.Is(err, errChooseAgain):

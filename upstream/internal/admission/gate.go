@@ -87,6 +87,9 @@ func (g *Gate[M]) SetRooms(rooms []*Room[M], maxOf func(M) int) {
 	g.open.Store(!limited && !g.Bounded())
 }
 
+// Rooms returns the list. Do not change it.
+func (g *Gate[M]) Rooms() []*Room[M] { return *g.rooms.Load() }
+
 // Retire is for the room of a member that has been removed.
 func (g *Gate[M]) Retire(r *Room[M]) {
 	g.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"github.com/rota/rota/upstream/internal/admission"
 	"github.com/rota/rota/upstream/internal/health"
 	"github.com/rota/rota/upstream/internal/load"
+	"github.com/rota/rota/upstream/internal/shed"
 )
 
 // A State is what the copies of a lease share.
@@ -22,6 +23,7 @@ type State struct {
 	Began         time.Duration // when the work first asked for a member
 	LeasedAt      time.Duration
 	Wait          load.Wait
+	Ticket        shed.Ticket // while it waits for an answer
 
 	Origin   Origin
 	Phase    Phase
@@ -59,14 +61,6 @@ const (
 	Recorded              // its outcome was recorded when its retry began to wait
 	Parked                // as Recorded, and left out of the member's load during that wait
 )
-
-// Open is 1 if an answer is due.
-func (p Phase) Open() int64 {
-	if p <= Awaiting {
-		return 1
-	}
-	return 0
-}
 
 // Aside is 1 if the attempt counts as load, and no answer is due.
 func (p Phase) Aside() int64 {

@@ -8,6 +8,7 @@ import (
 	"github.com/rota/rota/upstream/internal/health"
 	"github.com/rota/rota/upstream/internal/load"
 	"github.com/rota/rota/upstream/internal/member"
+	"github.com/rota/rota/upstream/internal/shed"
 )
 
 // This file takes the news of attempts that have not failed.
@@ -20,6 +21,9 @@ func (m *Monitor) Sent(n *member.Node, a *attempt.State, now time.Duration) {
 	}
 	n.Meter.Begin(&a.Wait, sent, m.Latency, now)
 	m.watch(n)
+	if a.Ticket = (shed.Ticket{}); m.Shedder.Alert() {
+		a.Ticket = m.Shedder.Sent(n.Meter, now)
+	}
 }
 
 // keyBit returns 0 unless the key's work all goes to n.
@@ -68,11 +72,12 @@ func (m *Monitor) answered(n *member.Node, a *attempt.State) {
 		return
 	}
 	var now time.Duration // read only if the answer is timed
-	if a.Wait.Sampled || policy.UsesPeak {
+	shedderTimes := m.Shedder.Enabled() && (a.Wait.Sampled || m.Shedder.Alert())
+	if a.Wait.Sampled || policy.UsesPeak || shedderTimes {
 		now = m.Clock.Now()
 	}
-	if m.Shedder.Enabled() && (now != 0 || m.Shedder.Alert()) {
-		m.Shedder.Answered(a.Wait.SentAt, now)
+	if shedderTimes {
+		m.Shedder.Answered(n.Meter, now-a.Wait.SentAt, now)
 	}
 	if a.Wait.Sampled {
 		n.Meter.Sample(a.Wait, now)
@@ -151,7 +156,7 @@ func (m *Monitor) Canceled(n *member.Node, a *attempt.State) {
 		m.Gate.Abandoned(a.Waiter, waited)
 	}
 	if m.Shedder.Enabled() {
-		m.Shedder.Abandoned(a.Wait.SentAt)
+		m.Shedder.Lost(n.Meter, waited, now)
 	}
 	if answerWasDue && m.Latency.Average() > 0 && !m.config().Health.Disabled {
 		m.reportOn(n, func(r *record, now time.Duration) { m.tracker.Abandoned(r.health, now) })

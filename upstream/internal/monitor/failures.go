@@ -23,6 +23,9 @@ func (m *Monitor) Failed(n *member.Node, a *attempt.State, kind health.Kind) {
 	case a.Waiting():
 		n.Meter.Failed(a.Wait)
 		m.duplicateUnanswered(a, now)
+		if kind == health.Failed && m.Shedder.Enabled() { // it may be a timeout
+			m.Shedder.Lost(n.Meter, now-a.Wait.SentAt, now)
+		}
 		if a.Waiter != nil && a.Waiter.Expired(now) { // a timeout, reported as a failure
 			m.Gate.Abandoned(a.Waiter, now-a.Wait.SentAt)
 		}

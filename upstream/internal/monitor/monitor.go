@@ -17,6 +17,7 @@ import (
 	"github.com/rota/rota/upstream/internal/member"
 	"github.com/rota/rota/upstream/internal/roster"
 	"github.com/rota/rota/upstream/internal/route"
+	"github.com/rota/rota/upstream/internal/shed"
 )
 
 // Config holds a monitor's settings, with the defaults filled in.
@@ -32,7 +33,7 @@ type Parts struct {
 	Clock   *load.Clock
 	Latency *load.GroupLatency
 	Gate    *admission.Gate[*member.Node]
-	Shedder *admission.Shedder
+	Shedder *shed.Shedder
 	Router  *route.Router
 	Roster  *roster.Roster
 	Budgets *attempt.Budgets

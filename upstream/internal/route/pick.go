@@ -57,6 +57,24 @@ func (r *Router) pickWithCare(v *view, req *Request, now time.Duration) error {
 	return err
 }
 
+// PickAmong gives the request another first choice, which want accepts, and reports whether there
+// is one. A key that has its member does not move, since that would spread a flood of one key.
+func (r *Router) PickAmong(req *Request, want func(*member.Node) bool, now time.Duration) bool {
+	v := r.viewFor(req)
+	if _, keyed := r.routingKey(req.Key); v == nil || keyed {
+		return false
+	}
+	s := r.newSearch(req, now)
+	s.standard, s.want = Fit, want
+	for _, t := range v.tiers {
+		if n := s.best(t.all, t); n != nil {
+			req.First, req.tier = n, t
+			return true
+		}
+	}
+	return false
+}
+
 // WithinBound reports whether LoadBound lets the picker's choice have the request.
 func (r *Router) WithinBound(req *Request) bool {
 	return !r.gate.Bounded() || r.gate.UnderBound(&req.First.Room, req.tier.shareOf(req.First), r.openLeases(req))

@@ -23,6 +23,7 @@ type search struct {
 	leases   int // see Router.openLeases
 	now      time.Duration
 	standard Standard
+	want     func(*member.Node) bool // may be nil
 
 	// onlyRefusing limits a last resort to the members that refuse connections. Such a member
 	// is not known to be worse: it has restarted since, or trying it costs no time.
@@ -88,7 +89,7 @@ func (s *search) best(entries []entry, t *tier) (best *member.Node) {
 }
 
 func (s *search) willDo(n *member.Node, t *tier) bool {
-	if !Meets(n, n.State(), s.standard) || s.onlyRefusing && !n.RefusesQuickly() {
+	if !Meets(n, n.State(), s.standard) || s.onlyRefusing && !n.RefusesQuickly() || s.want != nil && !s.want(n) {
 		return false
 	}
 	if (s.standard == reachable || s.past.SkipsUnreachable()) && n.LastUnreachable() {

@@ -1,0 +1,42 @@
+package shed
+
+import "time"
+
+// A retest finds out whether an old limit is still needed, which bounds the harm of one that is
+// wrong but steady. To lift a limit that is right would lose all work for some seconds. So the retest
+// halves it for a moment: behind a queue, answers then come sooner.
+type retest struct {
+	before, during mean    // of the attempts' times
+	places         float64 // to go back to; 0 until the limit is halved
+}
+
+// The steps of a retest, in timeouts since the last one. The queue has one in which to shrink.
+const retestPrepares, retestStarts, retestMeasures, retestEnds = 18, 28, 29, 32
+
+// Work that is all waiting takes half the time under half the limit. This allows for work that
+// mostly runs, and for chance.
+const quickerBehindQueue = 0.9
+
+type mean struct{ sum, count float64 }
+
+func (m *mean) add(x float64) { m.sum, m.count = m.sum+x, m.count+1 }
+
+// retesting records the time of an attempt, and reports whether the retest has charge of the limit.
+func (l *limit) retesting(took, now time.Duration) bool {
+	t, age := &l.retest, l.since(l.testedAt, now)
+	switch {
+	case age < retestPrepares:
+	case age < retestStarts:
+		t.before.add(took.Seconds())
+	case t.places == 0:
+		t.places, l.places = max(l.places, 1), max(l.places, 1)/2
+	case age < retestMeasures:
+	case age < retestEnds:
+		t.during.add(took.Seconds())
+	default:
+		l.on = t.during.sum*t.before.count < quickerBehindQueue*t.before.sum*t.during.count
+		l.places, l.testedAt, *t = t.places, now, retest{}
+		return true
+	}
+	return t.places != 0
+}
