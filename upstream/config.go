@@ -21,7 +21,8 @@ type Config[T any] struct {
 	MaxInFlight int
 
 	// MaxQueue is the most callers that may wait for a member with room. Any more
-	// get ErrFull at once, or take the place of one with a lower Criticality. 0 is no limit.
+	// get ErrFull at once, or take the place of one with a lower Criticality, or of one from
+	// a longer line for other members. 0 is no limit.
 	MaxQueue int
 
 	// Shed refuses some new work with [ErrShed] while the members are overloaded, so that

@@ -257,3 +257,44 @@ func ExampleRules() {
 	fmt.Println(lease.Node().ID())
 	// Output: b
 }
+
+func TestOneTenantCannotFillTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{MaxInFlight: 1, MaxQueue: 3})
+		results := make(chan string, 8)
+		for i, id := range []string{"A", "A", "A", "A", "B", "B", "B"} {
+			tenant := g.With(upstream.Rules[string]{Only: func(m member) bool { return m.ID == id }})
+			go func() {
+				if _, err := tenant.Acquire(t.Context(), rota.NoKey); errors.Is(err, upstream.ErrFull) {
+					results <- fmt.Sprint(id, i)
+				}
+			}()
+			synctest.Wait()
+		}
+		require.Len(t, results, 2)
+		assert.Equal(t, []string{"A3", "B6"}, []string{<-results, <-results})
+	})
+}
+
+func TestPanicInOnlyStaysWithItsWaiter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("A"), config{MaxInFlight: 1})
+		held := g.acquire(rota.NoKey)
+		var broken atomic.Bool
+		var waiter sync.WaitGroup
+		waiter.Go(func() {
+			route := g.With(upstream.Rules[string]{Only: func(member) bool {
+				if broken.Load() {
+					panic("bad rule")
+				}
+				return true
+			}})
+			assert.PanicsWithValue(t, "bad rule", func() { _, _ = route.Acquire(t.Context(), rota.NoKey) })
+		})
+		synctest.Wait()
+		broken.Store(true)
+		assert.NotPanics(t, func() { held.Done(upstream.Success) })
+		waiter.Wait()
+		assert.Equal(t, "A", g.acquire(rota.NoKey).Value())
+	})
+}

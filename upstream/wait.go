@@ -12,7 +12,14 @@ import (
 func (g *core) wait(ctx context.Context, r request) (l lease, err error) {
 	w := &admission.Waiter{Lane: g.laneOf(&r), Criticality: g.limitsOf(r.rules).criticality}
 	r.waiter = w
-	w.Place = func() bool {
+	// Place runs on any goroutine, and calls the user's Only. A panic there belongs to this caller.
+	var panicked any
+	w.Place = func() (over bool) {
+		defer func() {
+			if panicked = recover(); panicked != nil {
+				over = true
+			}
+		}()
 		r.Subset, w.MoveTo = nil, nil
 		if l, err = g.place(&r, g.clock.Now()); !errors.Is(err, ErrFull) {
 			return true
@@ -27,6 +34,8 @@ func (g *core) wait(ctx context.Context, r request) (l lease, err error) {
 		return false
 	}
 	switch gaveUp := g.gate.Wait(ctx, w); {
+	case panicked != nil:
+		panic(panicked)
 	case gaveUp == nil:
 		return l, err
 	case errors.Is(gaveUp, admission.ErrQueueFull):

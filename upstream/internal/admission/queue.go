@@ -124,30 +124,41 @@ func (q *Queue) join(w *Waiter) {
 		q.finish(w)
 	}
 	if limit := q.limit.Load(); limit != 0 && q.length.Load() > limit && w.queued {
-		loser := q.leastCritical(w)
+		loser := q.mustLeave(w)
 		loser.refused = true
 		q.finish(loser)
 		q.lost.Add(1)
 	}
 }
 
-// leastCritical returns who must leave a full queue: the newcomer, unless somebody is less critical.
-func (q *Queue) leastCritical(newcomer *Waiter) *Waiter {
-	lowest, loser := newcomer.Criticality, newcomer
+// mustLeave returns who leaves a full queue: the last of the least critical. Among the newcomer's
+// equals it is the last of the longest lane, so that one tenant or session cannot keep the others out.
+func (q *Queue) mustLeave(newcomer *Waiter) *Waiter {
+	lowest := newcomer.Criticality
 	for level := range q.levels {
 		lowest = min(lowest, level)
 	}
-	if lowest == newcomer.Criticality {
+	own := len(newcomer.Lane.waiters)
+	if lowest == newcomer.Criticality && 2*own >= q.Waiting() { // no lane is longer
 		return newcomer
 	}
-	for _, l := range q.appendLanes([]*Lane{&q.anyMember}) {
+	var loser *Waiter
+	among := q.appendLanes([]*Lane{&q.anyMember})
+	if lowest == newcomer.Criticality {
+		longest := slices.MaxFunc(among, func(a, b *Lane) int { return len(a.waiters) - len(b.waiters) })
+		if len(longest.waiters) <= own {
+			return newcomer
+		}
+		among = []*Lane{longest}
+	}
+	for _, l := range among {
 		for _, w := range l.waiters {
-			if loser.before(w) {
+			if w.Criticality == lowest && (loser == nil || loser.before(w)) {
 				loser = w
 			}
 		}
 	}
-	return loser
+	return cmp.Or(loser, newcomer)
 }
 
 // appendLanes appends all that have waiters, except anyMember.
