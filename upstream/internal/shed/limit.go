@@ -125,8 +125,8 @@ func (l *limit) answered(took time.Duration, r reading) {
 	}
 	switch {
 	case !l.on, l.retesting(took, r.now):
-	case took > slow && l.places <= floor && l.since(l.quickAt, r.now) > memory:
-		l.steer(-1, r) // it says as much as a loss that the limit does not help, and comes sooner
+	case took > max(slow, r.latency) && l.places <= floor && l.since(l.quickAt, r.now) > memory:
+		l.steer(-1, r) // a queue would be shrinking; this says as much as a loss, and comes sooner
 	case took > slow && x > nearlyLost && r.protects:
 		l.steer(-min(max(l.places-floor, 0), 1), r)
 	default:

@@ -1,6 +1,9 @@
 package shed
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // A retest finds out whether an old limit is still needed, which bounds the harm of one that is
 // wrong but steady. To lift a limit that is right would lose all work for some seconds. So the retest
@@ -10,8 +13,8 @@ type retest struct {
 	places         float64 // to go back to; 0 until the limit is halved
 }
 
-// The steps of a retest, in timeouts since the last one. The queue has one in which to shrink.
-const retestPrepares, retestStarts, retestMeasures, retestEnds = 18, 28, 29, 32
+// The steps of a retest, in timeouts since the last one. It ends early once the result is clear.
+const retestPrepares, retestStarts, retestEnds = 18, 28, 32
 
 // Work that is all waiting takes half the time under half the limit. This allows for work that
 // mostly runs, and for chance.
@@ -20,6 +23,10 @@ const quickerBehindQueue = 0.9
 type mean struct{ sum, count float64 }
 
 func (m *mean) add(x float64) { m.sum, m.count = m.sum+x, m.count+1 }
+
+func (t *retest) quicker(factor float64) bool {
+	return t.during.sum*t.before.count < min(factor, quickerBehindQueue)*t.before.sum*t.during.count
+}
 
 // retesting records the time of an attempt, and reports whether the retest has charge of the limit.
 func (l *limit) retesting(took, now time.Duration) bool {
@@ -30,11 +37,10 @@ func (l *limit) retesting(took, now time.Duration) bool {
 		t.before.add(took.Seconds())
 	case t.places == 0:
 		t.places, l.places = max(l.places, 1), max(l.places, 1)/2
-	case age < retestMeasures:
-	case age < retestEnds:
+	case age < retestEnds && !t.quicker(1/(1+1.5/math.Sqrt(t.during.count))): // by two standard errors
 		t.during.add(took.Seconds())
 	default:
-		l.on = t.during.sum*t.before.count < quickerBehindQueue*t.before.sum*t.during.count
+		l.on = t.quicker(quickerBehindQueue)
 		l.places, l.testedAt, *t = t.places, now, retest{}
 		return true
 	}
