@@ -144,6 +144,7 @@ func TestBrokenResponseLooksBrokenToHTTP10OverTLS(t *testing.T) {
 
 func TestInterimResponsesNeverTakeTheFinalStatusBehindAWrapper(t *testing.T) {
 	r := newRig(t, members(serve(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // or the answer could come before the upload is asked for
 		w.WriteHeader(http.StatusEarlyHints)
 		answer(http.StatusUnprocessableEntity)(w, r)
 	})), config{})

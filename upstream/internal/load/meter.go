@@ -100,8 +100,9 @@ func (m *Meter) Reset() {
 	m.peak.fadesAt.Set(0)
 }
 
-// timingInterval limits a busy member to about 400 timed answers a second. Its moving average
-// follows a change within ten of those, which is far sooner than anything acts on it.
+// timingInterval is how long after a timed answer a member's new attempts go untimed. That spares
+// most of a busy member's quick answers, and up to half of its slow ones. Its moving average follows
+// a change within ten timed answers, which is far sooner than anything acts on it.
 const timingInterval = 2500 * time.Microsecond
 
 // A Wait is one attempt's wait for an answer.

@@ -40,7 +40,7 @@ func (p *peak) raise(nanoseconds float64, now time.Duration) {
 }
 
 // A float64's bits, read as a number, are its logarithm with straight lines between the powers of
-// two. These two are exact inverses, so a peak reads as it was set. It then decays within 6% of the
+// two. These two are exact inverses, so a peak reads as it was set. It then decays within 7% of the
 // true curve, and two peaks keep their order.
 const fractionBits, exponentBias = 52, 1023
 
