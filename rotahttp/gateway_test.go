@@ -205,7 +205,7 @@ func TestRescueUnderALimitTakesThePlaceOfItsFirstAttempt(t *testing.T) {
 		defer f.traffic(10*time.Millisecond, func() { assert.Equal(t, 200, f.send("GET")) })()
 		time.Sleep(time.Second)
 		go func() {
-			request, _ := http.NewRequestWithContext(t.Context(), "GET", "http://service/hangs", nil)
+			request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://service/hangs", nil)
 			_, _ = f.RoundTrip(request)
 		}()
 		time.Sleep(20 * time.Second)
