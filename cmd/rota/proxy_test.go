@@ -121,6 +121,31 @@ func TestProxyFollowsItsFile(t *testing.T) {
 	assert.Equal(t, "c", p.get("/"))
 }
 
+func TestRetryForHoldsAWriteUntilItsBackendIsUp(t *testing.T) {
+	dir, err := os.MkdirTemp("", "rota") // t.TempDir can be too long for a socket's path
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	socket := filepath.Join(dir, "s")
+	const post = "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 5\r\n\r\nhello"
+	p := startProxy(t, "unix:"+socket, "--retry-for", "15s", "--status", "0")
+	client := p.dial(post)
+	status := p.await(`status page" url=(\S+)`) + "/status.json"
+	require.Eventually(t, func() bool { return strings.Contains(get(t, status), "no such file") }, 20*time.Second, 5*time.Millisecond)
+
+	listener, err := net.Listen("unix", socket)
+	require.NoError(t, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(w, r.Body)
+	})}}
+	server.Start()
+	t.Cleanup(server.Close)
+	response, err := http.ReadResponse(bufio.NewReader(client), nil)
+	require.NoError(t, err)
+	body, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	assert.Equal(t, "hello", string(body))
+}
+
 func TestProxyFindsBackendsInDNS(t *testing.T) {
 	var port uint16
 	_, err := fmt.Sscanf(backend(t, "a"), "http://127.0.0.1:%d", &port)
