@@ -208,6 +208,37 @@ func TestBodyThatCannotBeReadBlamesNoBackend(t *testing.T) {
 	assert.Empty(t, r.stat(0).LastError)
 }
 
+// The handler may be writing the header at that moment, and two writes to a map end the program.
+func TestUploadOverTheLimitLeavesTheResponsesHeaderAlone(t *testing.T) {
+	wrapsBody := func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			r = new(*r)
+			r.Body = &struct{ io.ReadCloser }{r.Body}
+			next.ServeHTTP(w, r)
+		})
+	}
+	for name, limited := range map[string]func(http.Handler) http.Handler{
+		"one limit":     func(next http.Handler) http.Handler { return http.MaxBytesHandler(next, 10) },
+		"two limits":    func(next http.Handler) http.Handler { return http.MaxBytesHandler(http.MaxBytesHandler(next, 20), 10) },
+		"under another": func(next http.Handler) http.Handler { return http.MaxBytesHandler(wrapsBody(next), 10) },
+	} {
+		var header http.Header
+		r := newRig(t, members(serve(t, answer(200))), config{WrapAttempt: func(next http.RoundTripper) http.RoundTripper {
+			return roundTripFunc(func(r *http.Request) (*http.Response, error) {
+				defer func() { assert.Empty(t, header, name) }()
+				return next.RoundTrip(r)
+			})
+		}})
+		gateway := r.behind("http", func(next http.Handler) http.Handler {
+			return wrapping(func(w http.ResponseWriter) http.ResponseWriter { header = w.Header(); return w })(limited(next))
+		})
+		response, err := gateway.Client().Post(gateway.URL, "", strings.NewReader(payload(1000)))
+		require.NoError(t, err)
+		assert.Equal(t, http.StatusRequestEntityTooLarge, readAll(t, response).StatusCode, name)
+		assert.True(t, response.Close, "the rest of the body is not a request")
+	}
+}
+
 func TestSizeLimitInAHookGives413OnlyForTheRequest(t *testing.T) {
 	list := members(serve(t, echo))
 	assert.Equal(t, http.StatusRequestEntityTooLarge, newRig(t, list, config{}, func(cfg *handlerConfig) {

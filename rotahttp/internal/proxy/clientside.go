@@ -38,8 +38,9 @@ func newClientSide(w http.ResponseWriter, r *http.Request) *clientSide {
 	c := &clientSide{writer: w, request: r}
 	if r.ContentLength == 0 || r.Body == nil {
 		c.bodyDone.Store(true)
-	} else if r.ProtoMajor == 1 && httpguts.HeaderValuesContainsToken(r.Header["Expect"], "100-continue") {
-		c.owesContinue.Store(true)
+	} else if r.ProtoMajor == 1 {
+		detachLimits(r.Body)
+		c.owesContinue.Store(httpguts.HeaderValuesContainsToken(r.Header["Expect"], "100-continue"))
 	}
 	return c
 }
