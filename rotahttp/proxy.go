@@ -51,7 +51,7 @@ func NewProxy(t *Transport, cfg HandlerConfig) http.Handler {
 	}
 	resolved := cfg.resolve()
 	if cfg.StickyCookie != "" {
-		resolved.Sticky = sticky.New(cfg.sticky(), t.Group(), func() string { return *t.zone.Load() })
+		resolved.Sticky = sticky.New(cfg.sticky(), t.Group(), func() string { return *t.zone.Load() }, t.route.Allows)
 	}
 	return proxy.New(t.latestSender(), resolved)
 }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/http/cookiejar"
 	"net/http/httptest"
 	"net/url"
 	"strings"
@@ -109,6 +110,40 @@ func TestOnlyKeepsASessionFromItsBackend(t *testing.T) {
 		assert.Equal(t, 202, through(r.With(except("0")), cookies).StatusCode)
 		assert.Equal(t, 201, through(r.With(rules{Timeout: time.Minute}), cookies).StatusCode)
 	}
+}
+
+func TestEachRouteKeepsItsOwnSession(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		transport := simulated(t, "abcxyz", config{}, func(r *http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Backend": {r.URL.Host}}, Body: http.NoBody}, nil
+		})
+		list := transport.Group().Members()
+		for i := range 3 {
+			list[i].Priority = 1 // x, y and z come first, as canaries do
+		}
+		site := &url.URL{Scheme: "http", Host: "shop"}
+		visit := func(jar http.CookieJar, allowed string) string {
+			route := transport.With(rules{Only: func(_ *http.Request, m member) bool { return strings.Contains(allowed, m.ID) }})
+			w, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+			for _, cookie := range jar.Cookies(site) {
+				request.AddCookie(cookie)
+			}
+			rotahttp.NewProxy(route, handlerConfig{StickyCookie: "s"}).ServeHTTP(w, request)
+			jar.SetCookies(site, w.Result().Cookies())
+			return w.Header().Get("Backend")
+		}
+		for _, routes := range [][2]string{{"abc", "xyz"}, {"xyz", "abc"}} {
+			for range 20 {
+				jar, _ := cookiejar.New(nil)
+				require.NoError(t, transport.Group().Update(list[1:5]))
+				first := visit(jar, routes[0]) + visit(jar, routes[1])
+				require.NoError(t, transport.Group().Update(list))
+				for range 2 {
+					require.Equal(t, first, visit(jar, routes[0])+visit(jar, routes[1]))
+				}
+			}
+		}
+	})
 }
 
 func TestRedirectIsCheckedAcrossRules(t *testing.T) {

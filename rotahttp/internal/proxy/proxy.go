@@ -101,7 +101,7 @@ func (p *proxy) forward(state *requestState, c *clientSide, sender Sender) {
 	opts := send.Options{Interim: c, ClientTimeout: c.stallLimit, FixedHeader: p.cfg.Rewrite == nil && p.cfg.ModifyResponse == nil}
 	var session sticky.Session
 	if p.cfg.Sticky != nil {
-		session = p.cfg.Sticky.SessionOf(c.request, state.client)
+		session = p.cfg.Sticky.SessionOf(c.request, out, state.client)
 		opts.Session = session.Session
 	}
 	result := sender.Send(out, opts)

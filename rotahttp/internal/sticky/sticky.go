@@ -24,12 +24,15 @@ type Group interface {
 	SessionMoves(s *upstream.Session, to string) bool
 }
 
+type backend = upstream.Member[*url.URL]
+
 // Cookies reads and sets the cookies of sticky sessions.
 type Cookies struct {
 	cookie                            http.Cookie // with no value
 	seedName, routesName, firstPrefix string
 	zone                              func() string // the proxy's own, which may change
 	group                             Group
+	only                              func(*http.Request, backend) bool // the backends that are this route's
 
 	index    atomic.Pointer[hashIndex] // written under indexing
 	indexing sync.Mutex
@@ -37,23 +40,25 @@ type Cookies struct {
 
 // A hashIndex gives the meaning of the hashes in cookies. It is immutable.
 type hashIndex struct {
-	revision       uint64
-	members, zones map[string]string // IDs by cookie value, and names by tag
-	former         []string          // the cookie values of removed members, the latest last
+	revision uint64
+	members  map[string]*backend // by cookie value
+	zones    map[string]string   // names by tag
+	former   []string            // the cookie values of removed members, the latest last
 }
 
 // maxFormer is far more than are replaced while a session lasts, in all but the largest groups.
 const maxFormer = 4096
 
-// A Session is what a request's cookies say. It is zero if they say nothing.
+// A Session is what a request's cookies say. It has no Key if they say nothing.
 type Session struct {
 	upstream.Session
-	seed seedCookie
+	seed     seedCookie
+	outbound *http.Request // for Cookies.only
 }
 
-// New takes a valid configuration with a name, and the zone of the proxy itself.
-func New(cfg Config, group Group, zone func() string) *Cookies {
-	s := &Cookies{cookie: cfg.cookie(), seedName: cfg.Name + seedSuffix, routesName: cfg.Name + routesSuffix, firstPrefix: cfg.Name + firstInfix, zone: zone, group: group}
+// New takes a valid configuration with a name, the zone of the proxy itself, and its route's Only.
+func New(cfg Config, group Group, zone func() string, only func(*http.Request, backend) bool) *Cookies {
+	s := &Cookies{cookie: cfg.cookie(), seedName: cfg.Name + seedSuffix, routesName: cfg.Name + routesSuffix, firstPrefix: cfg.Name + firstInfix, zone: zone, group: group, only: only}
 	s.index.Store(new(hashIndex))
 	return s
 }
@@ -66,13 +71,13 @@ func (s *Cookies) currentIndex() *hashIndex {
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
 	if old, revision := s.index.Load(), s.group.Revision(); old.revision != revision {
-		index := &hashIndex{revision, map[string]string{}, map[string]string{}, slices.Clone(old.former)}
+		index := &hashIndex{revision, map[string]*backend{}, map[string]string{}, slices.Clone(old.former)}
 		for _, m := range s.group.Members() {
-			index.members[cookieValue(m.ID)] = m.ID
+			index.members[cookieValue(m.ID)] = &m
 			index.zones[zoneTag(strings.ToLower(m.Zone))], index.zones[zoneTag(m.Zone)] = m.Zone, m.Zone
 		}
 		for value := range old.members {
-			if index.members[value] == "" {
+			if index.members[value] == nil {
 				index.former = append(index.former, value)
 			}
 		}
@@ -106,12 +111,17 @@ func (s *Cookies) backendsOf(r *http.Request) iter.Seq[string] {
 	}
 }
 
-// SessionOf reads the cookies of a request from the given client.
-func (s *Cookies) SessionOf(r *http.Request, client netip.Addr) (found Session) {
-	index := s.currentIndex()
+// owns reports whether a backend, which is nil if it is not listed, is this route's. One that
+// Only refuses is another route's, just like one that this proxy does not have.
+func (s *Cookies) owns(of *Session, m *backend) bool { return m != nil && s.only(of.outbound, *m) }
+
+// SessionOf reads the cookies of r, a request from the given client. The backend is to get outbound.
+func (s *Cookies) SessionOf(r, outbound *http.Request, client netip.Addr) Session {
+	index, found := s.currentIndex(), Session{outbound: outbound}
 	var named, seeded bool
 	for value := range s.backendsOf(r) {
-		if named, found.Member = true, index.members[value]; found.Member != "" {
+		if named = true; s.owns(&found, index.members[value]) {
+			found.Member = index.members[value].ID
 			break
 		}
 	}
@@ -121,7 +131,7 @@ func (s *Cookies) SessionOf(r *http.Request, client netip.Addr) (found Session) 
 		}
 	}
 	if !named {
-		return Session{}
+		return Session{outbound: outbound}
 	}
 	found.Client = rota.StringKey(client.String())
 	if !seeded { // an earlier release began it, so use what its requests are likely to share
@@ -149,11 +159,11 @@ func (s *Cookies) Due(of *Session, r *http.Request, member string, status int) b
 }
 
 // backendsAfter returns what the cookies should name once a session is on the given member.
-// A backend that this proxy has never had is kept, since it may be another route's.
+// A backend that this proxy has never had, or may not use, is kept, since it may be another route's.
 func (s *Cookies) backendsAfter(r *http.Request, of *Session, member string) (values []string) {
 	index, next := s.currentIndex(), cookieValue(member)
 	for value := range s.backendsOf(r) {
-		left := of.Member != member && value == cookieValue(of.Member) || index.members[value] == "" && slices.Contains(index.former, value)
+		left := of.Member != member && value == cookieValue(of.Member) || index.members[value] == nil && slices.Contains(index.former, value)
 		if left || slices.Contains(values, value) {
 			continue
 		}
@@ -163,7 +173,7 @@ func (s *Cookies) backendsAfter(r *http.Request, of *Session, member string) (va
 		}
 		values = append(values, value)
 	}
-	switch i := slices.IndexFunc(values, func(value string) bool { return index.members[value] != "" }); {
+	switch i := slices.IndexFunc(values, func(value string) bool { return s.owns(of, index.members[value]) }); {
 	case i < 0:
 		return append(values, next)
 	case values[i] == next:

@@ -23,8 +23,8 @@ func (twoMembers) Members() []upstream.Member[*url.URL] {
 }
 
 func TestCookiesThatAreSetNameTheMember(t *testing.T) {
-	cookies, r := New(Config{Name: "s"}, twoMembers{}, noZone), httptest.NewRequest(http.MethodGet, "/", nil)
-	session, response := cookies.SessionOf(r, netip.Addr{}), new(http.Response)
+	cookies, r := New(Config{Name: "s"}, twoMembers{}, noZone, anyBackend), httptest.NewRequest(http.MethodGet, "/", nil)
+	session, response := cookies.SessionOf(r, r, netip.Addr{}), new(http.Response)
 	require.True(t, cookies.Due(&session, r, "b", http.StatusOK))
 	cookies.Set(&session, r, "b", response, false)
 	assert.Equal(t, "private", response.Header.Get("Cache-Control"))
@@ -32,7 +32,7 @@ func TestCookiesThatAreSetNameTheMember(t *testing.T) {
 	for _, cookie := range response.Cookies() {
 		r.AddCookie(cookie)
 	}
-	session = cookies.SessionOf(r, netip.Addr{})
+	session = cookies.SessionOf(r, r, netip.Addr{})
 	assert.Equal(t, "b", session.Member)
 	assert.False(t, cookies.Due(&session, r, "b", http.StatusOK))
 	assert.False(t, cookies.Due(&session, r, "a", http.StatusTooManyRequests))
@@ -41,8 +41,10 @@ func TestCookiesThatAreSetNameTheMember(t *testing.T) {
 
 func TestSharedResponseGetsNoCookie(t *testing.T) {
 	response := &http.Response{Header: http.Header{"Cache-Control": {"max-age=60"}}}
-	New(Config{Name: "s"}, twoMembers{}, noZone).Set(new(Session), httptest.NewRequest(http.MethodGet, "/", nil), "a", response, false)
+	New(Config{Name: "s"}, twoMembers{}, noZone, anyBackend).Set(new(Session), httptest.NewRequest(http.MethodGet, "/", nil), "a", response, false)
 	assert.Equal(t, http.Header{"Cache-Control": {"max-age=60"}}, response.Header)
 }
+
+func anyBackend(*http.Request, backend) bool { return true }
 
 func noZone() string { return "" }
