@@ -1,8 +1,10 @@
 package rotahttp_test
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -281,6 +283,64 @@ func TestRetryForOutlastsARestart(t *testing.T) {
 			}
 		}
 	}
+}
+
+// A host that is restarting may drop a dial, and refuse it only later.
+func TestRetryForOutlastsDialsThatTakeLongerThanTheRouteWaits(t *testing.T) {
+	const s = time.Second
+	for name, c := range map[string]struct{ dropsFor, back, takes time.Duration }{
+		"dropped":                {dropsFor: 5 * s, back: 5 * s, takes: 5 * s},
+		"dropped, then refused":  {dropsFor: 2 * s, back: 5 * s, takes: 5 * s},
+		"dropped for too long":   {dropsFor: 20 * s, back: 20 * s, takes: 10 * s},
+		"then refused, too long": {dropsFor: 5 * s, back: 12 * s, takes: 10 * s},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var dials, arrived atomic.Int64
+				began := time.Now()
+				dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+					dials.Add(1)
+					switch now := time.Since(began); {
+					case now < c.dropsFor:
+						<-ctx.Done()
+						return nil, ctx.Err()
+					case now < c.back:
+						return nil, syscall.ECONNREFUSED
+					}
+					near, far := net.Pipe()
+					go func() {
+						defer far.Close()
+						if r, err := http.ReadRequest(bufio.NewReader(far)); err == nil {
+							arrived.Add(1)
+							_, _ = io.Copy(io.Discard, r.Body)
+							fmt.Fprint(far, "HTTP/1.1 204 No Content\r\n\r\n")
+						}
+					}()
+					return near, nil
+				}
+				transport, err := rotahttp.NewTransport([]member{{ID: "a", Value: &url.URL{Scheme: "http", Host: "a"}}}, config{Dial: dial})
+				require.NoError(t, err)
+				defer transport.Close()
+
+				_, err = fetch(transport.With(rules{RetryFor: 10 * s, ResponseTimeout: s / 50}), http.MethodPost, "http://service/", "x")
+				assert.InDelta(t, c.takes, time.Since(began), float64(s/2))
+				if c.takes == c.back {
+					assert.NoError(t, err)
+					assert.EqualValues(t, 1, arrived.Load())
+				}
+				assert.Less(t, dials.Load(), int64(70))
+			})
+		})
+	}
+}
+
+func TestRetryForDoesNotRepeatAWriteThatARouteGaveUpOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 2, config{})
+		_, err := fetch(f.With(rules{RetryFor: time.Minute, ResponseTimeout: time.Second}), http.MethodPost, "http://service/hangs", "")
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.EqualValues(t, 1, f.writes.Load())
+	})
 }
 
 // slowBody gives nothing until its request ends.

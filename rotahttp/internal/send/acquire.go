@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/upstream"
 )
 
@@ -20,8 +21,7 @@ func (c *call) acquire() (lease, error) {
 		return l, err
 	}
 	if left := c.retryTimeLeft(); left > 0 && !c.callerGone() && !expired(c.giveUpAt) {
-		group := c.settings.Group.With(upstream.Rules[*url.URL]{RetryFor: left})
-		l, err = c.waitFor(left, func(ctx context.Context) (lease, error) { return c.acquireFrom(ctx, group) })
+		l, err = c.waitFor(left, c.acquireInTimeLeft)
 	}
 	if errors.Is(err, rota.ErrNoNodes) && c.lacksTLS() {
 		err = fmt.Errorf("rotahttp: %w", errNoTLS)
@@ -47,13 +47,34 @@ func (c *call) acquireFrom(ctx context.Context, group *upstream.Group[*url.URL])
 	return group.Acquire(ctx, c.key)
 }
 
+// acquireInTimeLeft begins afresh with the group, for what is left of RetryFor.
+func (c *call) acquireInTimeLeft(ctx context.Context) (lease, error) {
+	left := max(c.retryTimeLeft(), 1) // 0 would mean all of it
+	return c.acquireFrom(ctx, c.settings.Group.With(upstream.Rules[*url.URL]{RetryFor: left}))
+}
+
+// redialPause is the group's longest pause under RetryFor.
+const redialPause = 250 * time.Millisecond
+
 // acquireNext returns the lease for the attempt after last.
 func (c *call) acquireNext(last *attempt) (lease, error) {
 	var extra time.Duration
-	if c.reached = c.reached || last.outcome != upstream.Unreachable; !c.reached {
+	if !c.race.reached {
 		extra = c.retryTimeLeft()
 	}
-	return c.waitFor(extra, func(ctx context.Context) (lease, error) { return last.lease.Retry(ctx, last.outcome) })
+	return c.waitFor(extra, func(ctx context.Context) (lease, error) {
+		l, err := last.lease.Retry(ctx, last.outcome)
+		if c.race.reached || !errors.Is(err, upstream.ErrNoRetry) || c.retryTimeLeft() == 0 {
+			return l, err
+		}
+		// A dial that a route gave up on is Canceled, so that it is no failure. The group
+		// then takes the backend for reached, and its own RetryFor has ended.
+		last.lease.Done(last.outcome)
+		if !pause.For(ctx, min(redialPause, c.retryTimeLeft())) {
+			return l, err
+		}
+		return c.acquireInTimeLeft(ctx)
+	})
 }
 
 func (c *call) retryTimeLeft() time.Duration { return max(c.settings.RetryFor-time.Since(c.began), 0) }

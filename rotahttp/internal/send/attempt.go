@@ -37,6 +37,7 @@ type attempt struct {
 	response      *http.Response
 	err           error
 	arrived       bool // the backend may have received the request
+	cutOffUnsent  bool // a route's short ResponseTimeout passed with nothing sent
 	statusFollows bool // the outcome is in a gRPC status at the body's end
 }
 
@@ -163,6 +164,7 @@ func (a *attempt) record(f facts) {
 		return
 	}
 	a.err, a.arrived = backendError{a.lease.Node().ID(), f.Err}, f.Delivery == wire.Perhaps
+	a.cutOffUnsent = f.routeTimedOut && !a.arrived
 	a.upload.close()
 	if a.outcome == upstream.Canceled && !a.leftUnanswered(f) {
 		a.lease.Exempt() // the backend owes no answer, so this is no sign of a hang

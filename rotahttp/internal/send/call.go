@@ -19,7 +19,6 @@ type call struct {
 	began    time.Time
 	giveUpAt time.Time // from Settings.Timeout; may be zero
 	needsTLS bool
-	reached  bool // an attempt has ended in something other than Unreachable
 
 	first   attempt  // here to share the call's allocation
 	current *attempt // the one that decided the latest race

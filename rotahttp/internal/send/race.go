@@ -36,6 +36,7 @@ type race struct {
 	attempts        int
 	laterTried      string // see noteTried
 	hedged, rescued bool
+	reached         bool // an attempt has ended in something other than a failure to connect
 }
 
 type raceState int
@@ -108,6 +109,7 @@ func (r *race) place(a *attempt) raceOutcome {
 	replaced := !slices.Contains(r.running, a)
 	r.running = slices.DeleteFunc(r.running, func(other *attempt) bool { return other == a })
 	a.endWatch()
+	r.reached = r.reached || a.outcome != upstream.Unreachable && !a.cutOffUnsent
 	switch {
 	case r.state != raceOpen, replaced:
 		return lost
