@@ -2,6 +2,7 @@ package rotahttp_test
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -12,9 +13,11 @@ import (
 	"net/http/httptrace"
 	"net/http/httputil"
 	"net/textproto"
+	"os"
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -206,6 +209,30 @@ func TestBodyThatCannotBeReadBlamesNoBackend(t *testing.T) {
 
 	assert.Zero(t, r.failures())
 	assert.Empty(t, r.stat(0).LastError)
+}
+
+// timingOut ends its request's context before its read fails, as an HTTP/1 server does.
+type timingOut struct{ cancel context.CancelFunc }
+
+func (b timingOut) Read([]byte) (int, error) {
+	b.cancel()
+	time.Sleep(10 * time.Millisecond)
+	return 0, os.ErrDeadlineExceeded
+}
+
+func TestReadTimeoutIs408EvenIfTheContextEndsFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		transport := simulated(t, "a", config{}, func(r *http.Request) (*http.Response, error) {
+			go echo(httptest.NewRecorder(), r)
+			return answerAfter(r, time.Hour)
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		w := httptest.NewRecorder()
+		rotahttp.NewProxy(transport, handlerConfig{Logger: slog.New(slog.DiscardHandler)}).ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodPost, "/", timingOut{cancel}))
+		assert.Equal(t, http.StatusRequestTimeout, w.Code)
+		time.Sleep(time.Second)
+	})
 }
 
 // The handler may be writing the header at that moment, and two writes to a map end the program.

@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"context"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/rota/rota/internal/base/eof"
 	"github.com/rota/rota/rotahttp/internal/loadreport"
+	"github.com/rota/rota/rotahttp/internal/wire"
 )
 
 // A clientSide is the proxy's dealings with its client, for one request. Its Read
@@ -79,8 +82,8 @@ func (c *clientSide) Read(p []byte) (int, error) {
 		c.Interim(http.StatusContinue, nil) // the server would send it too, but without c.mu
 	}
 	c.readEdges.Add(1)
+	defer c.readEdges.Add(1) // after bodyErr, for readError
 	n, err := c.request.Body.Read(p)
-	c.readEdges.Add(1)
 	switch {
 	case err == nil:
 	case !eof.Is(err):
@@ -89,6 +92,20 @@ func (c *clientSide) Read(p []byte) (int, error) {
 		c.onBodyDone()
 	}
 	return n, err
+}
+
+// readError returns why the body could not be read, or nil. An HTTP/1 server cancels the request's
+// context before a failed read returns, so it then gives that read a moment to end.
+func (c *clientSide) readError() error {
+	if c.request.ProtoMajor == 1 && errors.Is(c.request.Context().Err(), context.Canceled) {
+		for began := time.Now(); c.readEdges.Load()%2 == 1 && time.Since(began) < wire.LongPause; {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	if err := c.bodyErr.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // Close leaves the body to the server, whose own Close can block.

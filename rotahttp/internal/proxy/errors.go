@@ -49,8 +49,8 @@ func (c *clientSide) blameBody(err error) error {
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok { // the limit may be Rewrite's
 		return bodyError{tooLarge}
 	}
-	if cause := c.bodyErr.Load(); cause != nil {
-		return bodyError{*cause}
+	if cause := c.readError(); cause != nil {
+		return bodyError{cause}
 	}
 	return err
 }
