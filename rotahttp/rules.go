@@ -17,7 +17,8 @@ type Rules struct {
 	//
 	// It is called for every backend at each attempt, on any goroutine. So it must be quick, and must
 	// not change the request, read its body or call the group. Under [NewProxy] it sees the request
-	// after HandlerConfig.Rewrite.
+	// after HandlerConfig.Rewrite, and routes that allow different backends each keep their own
+	// sticky session.
 	Only func(*http.Request, upstream.Member[*url.URL]) bool
 
 	// Criticality and MaxAttempts are as in [upstream.Rules].
