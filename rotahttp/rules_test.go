@@ -384,6 +384,26 @@ func TestRoutesShortTimeoutEjectsNobody(t *testing.T) {
 	}
 }
 
+func TestRoutesShortTimeoutReplacesOnlyADeadHTTP2Connection(t *testing.T) {
+	short := rules{ResponseTimeout: 20 * time.Millisecond}
+	var dials atomic.Int64
+	r := newRig(t, members(serveAs(t, "h2c", stall)), config{Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+		dials.Add(1)
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}})
+	for range 10 {
+		_, err := fetch(r.With(short), http.MethodPost, "http://service/", "")
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+	}
+	assert.EqualValues(t, 1, dials.Load())
+
+	route := newRig(t, members(scripted(t, nil)), config{}).With(short)
+	eventually(t, func() bool {
+		status, _ := fetch(route, http.MethodPost, "http://service/", "")
+		return status == http.StatusOK
+	})
+}
+
 func TestHangIsFoundThroughARouteWithAShortTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 3, config{})

@@ -32,8 +32,8 @@ import (
 //
 // An idle connection is tested before use, and one whose framing was in doubt is not used
 // again. A silent HTTP/2 connection is replaced after a timeout on it, or 1 s after a caller
-// gave up. A dial goes on when its request gives up, for the next request. Idle connections
-// give way to new ones at half of the process's limit on open files.
+// or a route gave up. A dial goes on when its request gives up, for the next request. Idle
+// connections give way to new ones at half of the process's limit on open files.
 //
 // # Small differences from http.Transport
 //

@@ -46,7 +46,7 @@ func (a *attempt) send() {
 	c := a.call
 	f := facts{request: c.request, repeatable: c.repeatable}
 	a.exchange.Interim, a.exchange.FixedHeader = c.options.Interim, c.options.FixedHeader && c.settings.Wrapped == nil
-	a.exchange.UploadTime = c.uploadTime()
+	a.exchange.UploadTime, a.exchange.ShortTimeout = c.uploadTime(), c.shortResponseTimeout()
 	switch client, err := c.shared.clients.For(a.lease); {
 	case err != nil:
 		f.Err = err

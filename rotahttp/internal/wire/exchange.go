@@ -24,6 +24,9 @@ type Exchange struct {
 	// UploadTime is how long an upload may go on after its response has ended.
 	UploadTime time.Duration
 
+	// ShortTimeout means that the request may time out too soon to show that its connection is dead.
+	ShortTimeout bool
+
 	mu      sync.Mutex // guards the rest
 	cause   error
 	target  Aborter

@@ -82,7 +82,7 @@ func checkURL(u *url.URL) error {
 func (s *stream) fail(err error, reused, silent bool) wire.Result {
 	closed, aborted := s.conn.Err() != nil, s.ctx.Err() != nil
 	if aborted && s.conn.socket.isSettled() { // until then its dial has a timeout, and other requests wait for it
-		s.conn.socket.noteUnanswered(errors.Is(s.exchange.Cause(), os.ErrDeadlineExceeded))
+		s.conn.socket.noteUnanswered(!s.exchange.ShortTimeout && errors.Is(s.exchange.Cause(), os.ErrDeadlineExceeded))
 	}
 	refusal := s.conn.socket.refusal()
 	result := wire.Result{Err: s.end(cmp.Or(refusal, err)), Delivery: wire.Perhaps}
