@@ -21,14 +21,24 @@ func byDefinition(seeds []uint64, weights []float64, key uint64) (first int) {
 	return first
 }
 
-func check(t *testing.T, seeds []uint64, weights []float64, keys ...uint64) {
-	t.Helper()
-	for s := range bestScanner() + 1 {
-		l := newList(seeds, weights, s)
-		for _, key := range keys {
-			if got, want := l.First(key), byDefinition(seeds, weights, key); got != want {
-				t.Fatalf("scanner %d gives %d, want %d, for the key %d, seeds %v and weights %v", s, got, want, key, seeds, weights)
+// eachScanner skips a scanner that the processor lacks, so that the output shows it was not tested.
+func eachScanner(t *testing.T, test func(*testing.T, scanner)) {
+	for s, name := range []string{portable: "portable", avx2: "AVX2", avx512: "AVX-512"} {
+		t.Run(name, func(t *testing.T) {
+			if scanner(s) > bestScanner() {
+				t.Skip("this processor or build has no", name)
 			}
+			test(t, scanner(s))
+		})
+	}
+}
+
+func check(t *testing.T, s scanner, seeds []uint64, weights []float64, keys ...uint64) {
+	t.Helper()
+	l := newList(seeds, weights, s)
+	for _, key := range keys {
+		if got, want := l.First(key), byDefinition(seeds, weights, key); got != want {
+			t.Fatalf("got %d, want %d, for the key %d, seeds %v and weights %v", got, want, key, seeds, weights)
 		}
 	}
 }
@@ -49,13 +59,15 @@ func eachList(random *rand.Rand, f func(seeds []uint64, weights []float64)) {
 	}
 }
 
-func TestEveryScannerAgreesWithTheDefinition(t *testing.T) {
+func TestEveryScannerAgreesWithTheDefinition(t *testing.T) { eachScanner(t, testRandomDraws) }
+
+func testRandomDraws(t *testing.T, s scanner) {
 	random, keys := rand.New(rand.NewPCG(1, 2)), make([]uint64, 40)
 	eachList(random, func(seeds []uint64, weights []float64) {
 		for i := range keys {
 			keys[i] = random.Uint64()
 		}
-		check(t, seeds, weights, keys...)
+		check(t, s, seeds, weights, keys...)
 	})
 }
 
@@ -67,7 +79,9 @@ func seedFor(draw uint64) uint64 {
 }
 
 // By chance, two draws would share their top bits once in millions of picks.
-func TestDrawsThatAreCloseEqualOrExtreme(t *testing.T) {
+func TestDrawsThatAreCloseEqualOrExtreme(t *testing.T) { eachScanner(t, testChosenDraws) }
+
+func testChosenDraws(t *testing.T, s scanner) {
 	random := rand.New(rand.NewPCG(3, 4))
 	require.EqualValues(t, 12345, Draw(0, seedFor(12345)))
 	eachList(random, func(seeds []uint64, weights []float64) {
@@ -77,12 +91,12 @@ func TestDrawsThatAreCloseEqualOrExtreme(t *testing.T) {
 				for range 3 {
 					near[random.IntN(len(near))] = seedFor(base + random.Uint64N(spread))
 				}
-				check(t, near, weights, 0)
+				check(t, s, near, weights, 0)
 			}
 		}
 		for i := range seeds { // even these must beat the nodes that fill up the last block
 			seeds[i] = seedFor(math.MaxUint64 - random.Uint64N(1<<34))
 		}
-		check(t, seeds, weights, 0)
+		check(t, s, seeds, weights, 0)
 	})
 }
