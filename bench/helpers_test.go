@@ -30,14 +30,16 @@ func share(b *testing.B, body func(*testing.B, *testing.PB)) {
 
 func eachSize(b *testing.B, run func(b *testing.B, hosts []string)) {
 	for _, n := range []int{4, 16, 100, 1000, 10_000} {
-		b.Run(fmt.Sprint("nodes=", n), func(b *testing.B) {
-			hosts := make([]string, n)
-			for i := range hosts {
-				hosts[i] = fmt.Sprintf("10.0.%d.%d:80", i/256, i%256)
-			}
-			run(b, hosts)
-		})
+		b.Run(fmt.Sprint("nodes=", n), func(b *testing.B) { run(b, hostsOf(n)) })
 	}
+}
+
+func hostsOf(n int) []string {
+	hosts := make([]string, n)
+	for i := range hosts {
+		hosts[i] = fmt.Sprintf("10.0.%d.%d:80", i/256, i%256)
+	}
+	return hosts
 }
 
 // atomicAdd is the floor for anything that all goroutines must agree on.

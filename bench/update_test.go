@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"testing"
 
+	"github.com/buraksezer/consistent"
 	"github.com/cespare/xxhash/v2"
 	"github.com/dgryski/go-rendezvous"
 	"github.com/go-kratos/kratos/v2/selector/p2c"
@@ -41,21 +42,16 @@ func BenchmarkUpdate(b *testing.B) {
 		})
 
 		picker("Consistent", rota.NewConsistent(hosts, identity, nil))
-		ring := func(impl string, partitions int) {
-			b.Run("impl="+impl, func(b *testing.B) {
-				b.ReportAllocs()
-				for r, listed := newRing(hosts, partitions), true; b.Loop(); listed = !listed {
+		if len(hosts) <= largestRing {
+			eachRing(b, hosts, func(b *testing.B, ring *consistent.Consistent) {
+				for listed := true; b.Loop(); listed = !listed {
 					if listed {
-						r.Remove(hosts[0])
+						ring.Remove(hosts[0])
 					} else {
-						r.Add(ringMember(hosts[0]))
+						ring.Add(ringMember(hosts[0]))
 					}
 				}
 			})
-		}
-		if len(hosts) <= largestRing {
-			ring("peer:buraksezer,-as-many-partitions", asManyAsSlots)
-			ring("peer:buraksezer,-few-partitions", defaultPartitions)
 		}
 		picker("Rendezvous", rota.NewRendezvous(hosts, identity, nil))
 		// Its Remove indexes past the end of a slice, so it is rebuilt.
@@ -69,4 +65,35 @@ func BenchmarkUpdate(b *testing.B) {
 		kratos, nodes := p2c.New(), kratosNodes(hosts)
 		run("peer:kratos-p2c", func(first int) { kratos.Apply(nodes[first:]) })
 	})
+}
+
+// BenchmarkReplace swaps one of 16 nodes for another. The peer has no call for that, so it removes
+// one and adds the other.
+func BenchmarkReplace(b *testing.B) {
+	hosts := hostsOf(17)
+	lists, ends := [2][]string{hosts[:16], hosts[1:]}, [2]string{hosts[0], hosts[16]}
+	b.Run("impl=Consistent", func(b *testing.B) {
+		b.ReportAllocs()
+		for p, next := rota.NewConsistent(lists[0], identity, nil), 1; b.Loop(); next = 1 - next {
+			p.Update(lists[next])
+		}
+	})
+	eachRing(b, lists[0], func(b *testing.B, ring *consistent.Consistent) {
+		for next := 1; b.Loop(); next = 1 - next {
+			ring.Remove(ends[1-next])
+			ring.Add(ringMember(ends[next]))
+		}
+	})
+}
+
+// eachRing runs body on a ring that is as fine as Consistent's table, and on the peer's default.
+func eachRing(b *testing.B, hosts []string, body func(*testing.B, *consistent.Consistent)) {
+	run := func(impl string, partitions int) {
+		b.Run("impl="+impl, func(b *testing.B) {
+			b.ReportAllocs()
+			body(b, newRing(hosts, partitions))
+		})
+	}
+	run("peer:buraksezer,-as-many-partitions", asManyAsSlots)
+	run("peer:buraksezer,-few-partitions", defaultPartitions)
 }

@@ -65,7 +65,7 @@ func (r *results) drawHeadlines(path string) error {
 	p.NominalY(names...)
 	p.Y.Min, p.Y.Max = -0.6, float64(len(names))-0.4
 	logAxis(&p.X, func(x float64) string { return fmt.Sprint(x, "×") }, 0.5, 1, 2, 5, 10, 20, 50, 100, 200)
-	return p.Save(9*vg.Inch, 3.4*vg.Inch, path)
+	return p.Save(9*vg.Inch, 3.6*vg.Inch, path)
 }
 
 func (r *results) drawScaling(path string) error {
@@ -74,7 +74,7 @@ func (r *results) drawScaling(path string) error {
 	p.Legend.Top, p.Legend.Left, p.Legend.Padding, p.Legend.TextStyle.Font.Size = true, true, 3, 10
 	for i, s := range []struct{ topic, impl string }{
 		{"Keyed", "peer:Caddy-uri_hash"}, {"Lease", "peer:kratos-p2c"}, {"Weighted", "peer:oxy"}, {"Keyed", "peer:go-rendezvous"},
-		{"Lease", "least-loaded"}, {"Weighted", "Weighted"}, {"Keyed", "Consistent"},
+		{"Keyed", "Rendezvous"}, {"Lease", "least-loaded"}, {"Weighted", "Weighted"}, {"Keyed", "Consistent"},
 	} {
 		var points plotter.XYs
 		for _, nodes := range sizes {

@@ -13,13 +13,17 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/cpu"
 )
 
 var (
+	length = flag.Duration("benchtime", 100*time.Millisecond, "the least time for each benchmark in each round")
 	rounds = flag.Int("rounds", 7, "how often to run each benchmark; 0 reuses the last results")
-	only   = flag.String("only", "", `"faults" or "speed": run and rewrite only that part`)
+	only   = flag.String("only", "", `"faults", "speed" or "rendezvous": run and rewrite only that part`)
 	kept   = flag.String("results", "bin", "the directory for each part's results, in benchstat's format")
 )
 
@@ -30,18 +34,43 @@ type part struct {
 	publish func(*results) error
 }
 
-type pass struct{ load, program, flags string }
+type pass struct{ load, program, flags, godebug string }
+
+// A vectorSet is one of the ways in which Rendezvous can score nodes.
+type vectorSet struct {
+	name, godebug string
+	present       bool
+}
+
+// vectorSets has the best first. The conditions are those of package rendezvous.
+func vectorSets() []vectorSet {
+	avx2 := cpu.X86.HasAVX2 && cpu.X86.HasFMA
+	return []vectorSet{
+		{"AVX-512", "", avx2 && cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ},
+		{"AVX2", "cpu.avx512f=off", avx2},
+		{"portable Go", "cpu.avx512f=off,cpu.avx2=off", true},
+	}
+}
+
+func presentSets() []vectorSet {
+	return slices.DeleteFunc(vectorSets(), func(set vectorSet) bool { return !set.present })
+}
 
 func parts() []part {
-	const shared = `(RoundRobin|Weighted|Keyed|Lease|ID|Segment)/(nodes=16$|impl)`
+	const shared, usualSize = `RoundRobin|Weighted|Keyed|ID|Segment`, `/(nodes=16$|impl)`
+	var byVectors []pass
+	for _, set := range presentSets() {
+		byVectors = append(byVectors, pass{set.name, "bench", "-test.cpu=2 -test.bench=Keyed//[Rr]endezvous", set.godebug})
+	}
 	return []part{
-		{"faults", []pass{{twoCores, "bench", "-test.cpu=2 -test.bench=Faults"}}, publishFaults},
+		{"faults", []pass{{twoCores, "bench", "-test.cpu=2 -test.bench=Faults", ""}}, publishFaults},
 		{"speed", []pass{
-			{twoCores, "bench", "-test.cpu=2 -test.bench=. -test.skip=Faults|Format"},
-			{twoCores, "rotahttp", "-test.cpu=2 -test.bench=."},
-			{oneCore, "bench", "-test.cpu=1 -test.bench=" + shared},
-			{crowd, "bench", "-test.cpu=2 -goroutines=16 -test.bench=" + shared},
+			{twoCores, "bench", "-test.cpu=2 -test.bench=. -test.skip=Faults|Format", ""},
+			{twoCores, "rotahttp", "-test.cpu=2 -test.bench=.", ""},
+			{oneCore, "bench", "-test.cpu=1 -test.bench=(Lease|" + shared + ")" + usualSize, ""},
+			{crowd, "bench", "-test.cpu=2 -goroutines=16 -test.bench=(" + shared + ")" + usualSize, ""}, // Lease always has one for each core
 		}, publishSpeed},
+		{"rendezvous", byVectors, publishRendezvous},
 	}
 }
 
@@ -105,7 +134,14 @@ func publishSpeed(r *results) error {
 	return r.drawCharts("docs/img")
 }
 
-// rewrite fills the given sections of the pages, and leaves the other part's.
+func publishRendezvous(r *results) error {
+	if r.impls["Keyed"] == nil {
+		return errors.New("there are no results")
+	}
+	return rewrite(r.rendezvousSections())
+}
+
+// rewrite fills the given sections of the pages, and leaves those of the other parts.
 func rewrite(sections map[string]string) error {
 	for _, path := range []string{"docs/performance.md", "README.md"} {
 		page, err := os.ReadFile(path)
@@ -130,7 +166,7 @@ func (p part) measure(path string) error {
 	if err != nil {
 		return err
 	}
-	if err := command(os.Stderr, ".", "go", "test", "-c", "-o", dir+"/", "./bench", "./rotahttp"); err != nil {
+	if err := command(os.Stderr, ".", "", "go", "test", "-c", "-o", dir+"/", "./bench", "./rotahttp"); err != nil {
 		return err
 	}
 	out, err := os.Create(path)
@@ -139,12 +175,14 @@ func (p part) measure(path string) error {
 	}
 	defer out.Close()
 	fmt.Fprintln(out, "go:", runtime.Version())
+	fmt.Fprintln(out, "vectors:", presentSets()[0].name)
+	fmt.Fprintln(out, "benchtime:", duration(float64(*length)))
 	for round := range *rounds {
 		began := time.Now()
 		for _, pass := range p.passes {
 			fmt.Fprintln(out, "load:", pass.load)
-			flags := strings.Fields("-test.run=^$ -test.benchtime=100ms " + pass.flags)
-			if err := command(out, pass.program, filepath.Join(dir, pass.program+".test"), flags...); err != nil {
+			flags := strings.Fields(fmt.Sprintf("-test.run=^$ -test.benchtime=%v %s", *length, pass.flags))
+			if err := command(out, pass.program, pass.godebug, filepath.Join(dir, pass.program+".test"), flags...); err != nil {
 				return fmt.Errorf("%w; see %s", err, path)
 			}
 		}
@@ -153,10 +191,13 @@ func (p part) measure(path string) error {
 	return nil
 }
 
-func command(out io.Writer, dir, program string, args ...string) error {
+func command(out io.Writer, dir, godebug, program string, args ...string) error {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = dir
 	cmd.Stdout, cmd.Stderr = out, os.Stderr
 	cmd.Env = append(os.Environ(), "CI=true") // a missing server fails, rather than leaving a gap
+	if godebug != "" {
+		cmd.Env = append(cmd.Env, "GODEBUG="+godebug)
+	}
 	return cmd.Run()
 }

@@ -27,6 +27,40 @@ BenchmarkWeighted/nodes=16/impl=Weighted 1 10 ns/op
 	assert.Contains(t, page, "| Weighted | oxy | 1 core 0.50 |")
 }
 
+func TestRendezvousIsComparedWithThePeerOfItsOwnRun(t *testing.T) {
+	r, err := parse(strings.NewReader(`vectors: AVX2
+load: AVX2
+BenchmarkKeyed/nodes=16/impl=Rendezvous-2 1 10 ns/op
+BenchmarkKeyed/nodes=16/impl=Rendezvous,-with-weights-2 1 20 ns/op
+BenchmarkKeyed/nodes=16/impl=peer:go-rendezvous-2 1 30 ns/op
+load: portable Go
+BenchmarkKeyed/nodes=16/impl=Rendezvous-2 1 30 ns/op
+BenchmarkKeyed/nodes=16/impl=peer:go-rendezvous-2 1 60 ns/op
+`))
+	require.NoError(t, err)
+	page, err := fill("<!-- Rendezvous -->\n<!-- end -->", r.rendezvousSections())
+	require.NoError(t, err)
+	assert.Contains(t, page, "| Equal weights, AVX-512 | – | – | – |")
+	assert.Contains(t, page, "| Equal weights, AVX2 | – | 3 | – |")
+	assert.Contains(t, page, "| Equal weights, portable Go | – | 2 | – |")
+	assert.Contains(t, page, "| Weights 1 to 4, AVX2 | – | 1.50 | – |")
+	assert.Contains(t, page, " with AVX2, ")
+
+	kept, err := fill(page, r.sections())
+	require.NoError(t, err)
+	assert.Equal(t, page, kept)
+}
+
+func TestLeasesHaveNoCrowdAndReplacingHasRatios(t *testing.T) {
+	r, err := parse(strings.NewReader(`load: 2 cores
+BenchmarkReplace/impl=Consistent-2 1 1000 ns/op 2048 B/op
+BenchmarkReplace/impl=peer:buraksezer,-as-many-partitions-2 1 8000 ns/op 4096 B/op
+`))
+	require.NoError(t, err)
+	assert.NotContains(t, r.sections()["Lease"], crowd)
+	assert.Contains(t, r.sections()["Replace"], "| buraksezer, as many partitions | 8 µs | 4 KiB | 8 |")
+}
+
 func TestShortFaultTableLeavesOutDefaultsAndDisturbedRounds(t *testing.T) {
 	r, err := parse(strings.NewReader(`load: 2 cores
 BenchmarkFaults/fault=dies/impl=peer:nginx,-defaults-2 1 7 lost 1000 late-ns

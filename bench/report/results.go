@@ -37,9 +37,10 @@ type series struct {
 }
 
 type results struct {
-	values         map[series][]float64 // one for each round
-	impls          map[string][]string  // by topic, in the order that they ran
-	cpu, goVersion string
+	values map[series][]float64 // one for each round
+	impls  map[string][]string  // by topic, in the order that they ran
+
+	cpu, vectors, goVersion, benchtime string
 }
 
 func parse(text io.Reader) (*results, error) {
@@ -50,7 +51,8 @@ func parse(text io.Reader) (*results, error) {
 		if !ok {
 			continue
 		}
-		r.cpu, r.goVersion = result.GetConfig("cpu"), result.GetConfig("go")
+		r.cpu, r.vectors = result.GetConfig("cpu"), result.GetConfig("vectors")
+		r.goVersion, r.benchtime = result.GetConfig("go"), result.GetConfig("benchtime")
 		topic, parts := result.Name.Parts()
 		s := series{setting: setting{string(topic), result.GetConfig("load"), usualNodes}}
 		for _, part := range parts {

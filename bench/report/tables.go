@@ -17,6 +17,7 @@ var headlines = []match{
 	{"Weighted", "Weighted", "Weighted", "peer:oxy"},
 	{"Consistent hashing", "Keyed", "Consistent", "peer:buraksezer"},
 	{"Rendezvous hashing", "Keyed", "Rendezvous", "peer:go-rendezvous"},
+	{"Weighted, with health", "Lease", "weighted", "peer:kratos-p2c"},
 	{"Least loaded, with health", "Lease", "least-loaded", "peer:kratos-p2c"},
 	{"Peak EWMA, with health", "Lease", "peak-ewma", "peer:kratos-p2c"},
 	{"Shortest queue, with health", "Lease", "shortest-queue", "peer:kratos-p2c"},
@@ -26,14 +27,14 @@ var headlines = []match{
 	{"Lock handoff", "Handoff", "Lock", "peer:redsync"},
 }
 
-// sections returns the text for each marker of the pages, but for the faults.
+// sections returns the text for each marker of the pages, but for those of the other parts.
 func (r *results) sections() map[string]string {
 	sections := map[string]string{
-		"machine": fmt.Sprintf("%s, 2 cores, %s. Medians of %d rounds of at least 100 ms.\n",
-			r.cpu, r.goVersion, len(r.speedups(usual("ID"), "Next", "Next"))),
+		"machine":   r.machine(len(r.speedups(usual("ID"), "Next", "Next"))),
 		"headlines": r.headlines(),
 		"losses":    r.losses(),
 		"Update":    r.table("Update", sizeColumns("ns/op", duration)),
+		"Replace":   r.replaceTable(),
 		"Burst":     r.table("Burst", []column{{"Million IDs a second", twoCores, usualNodes, "M/s", figure}}),
 		"Transport": r.table("Transport", []column{{"Time", twoCores, usualNodes, "ns/op", duration},
 			{"Allocations", twoCores, usualNodes, "allocs/op", figure}, {"Memory", twoCores, usualNodes, "B/op", byteCount}}),
@@ -43,9 +44,10 @@ func (r *results) sections() map[string]string {
 		byLoad = append(byLoad, column{load, load, usualNodes, "ns/op", duration})
 	}
 	otherSizes := slices.DeleteFunc(sizeColumns("ns/op", duration), func(c column) bool { return c.nodes == usualNodes || c.nodes == 1000 })
-	for _, topic := range []string{"RoundRobin", "Weighted", "Keyed", "Lease"} {
+	for _, topic := range []string{"RoundRobin", "Weighted", "Keyed"} {
 		sections[topic] = r.table(topic, slices.Concat(byLoad, otherSizes))
 	}
+	sections["Lease"] = r.table("Lease", slices.DeleteFunc(slices.Concat(byLoad, otherSizes), func(c column) bool { return c.load == crowd }))
 	for _, topic := range []string{"ID", "Segment"} {
 		sections[topic] = r.table(topic, byLoad)
 	}
@@ -55,6 +57,49 @@ func (r *results) sections() map[string]string {
 	sections["Proxy"] = r.table("Proxy", []column{{"CPU time for a small GET", twoCores, usualNodes, "ns/op", duration}})
 	sections["Proxy-workloads"] = r.proxyTable()
 	return sections
+}
+
+func (r *results) machine(rounds int) string {
+	return fmt.Sprintf("%s with %s, 2 cores, %s. Medians of %d rounds of at least %s.\n", r.cpu, r.vectors, r.goVersion, rounds, r.benchtime)
+}
+
+// rendezvousSections compares Rendezvous with the peer's result from the same process. In these
+// results, a load is the name of a vectorSet.
+func (r *results) rendezvousSections() map[string]string {
+	const peer = "peer:go-rendezvous"
+	rows, rounds := [][]string{{""}}, 0
+	for _, c := range sizeColumns("", nil) {
+		rows[0] = append(rows[0], c.title)
+	}
+	for _, ours := range []struct{ impl, weights string }{{"Rendezvous", "Equal weights"}, {"Rendezvous,-with-weights", "Weights 1 to 4"}} {
+		for _, set := range vectorSets() {
+			row := []string{ours.weights + ", " + set.name}
+			for _, nodes := range sizes {
+				ratios := r.speedups(setting{"Keyed", set.name, nodes}, ours.impl, peer)
+				row, rounds = append(row, medianCell(ratios, figure)), max(rounds, len(ratios))
+			}
+			rows = append(rows, row)
+		}
+	}
+	return map[string]string{"Rendezvous": markdown(rows) + "\n" + r.machine(rounds)}
+}
+
+func (r *results) replaceTable() string {
+	rows, s := [][]string{{"", "Time", "Memory allocated", "Consistent is this many times as fast"}}, usual("Replace")
+	for _, impl := range r.impls[s.topic] {
+		rows = append(rows, []string{
+			rowTitle(impl), medianCell(r.values[series{s, impl, "ns/op"}], duration),
+			medianCell(r.values[series{s, impl, "B/op"}], byteCount), medianCell(r.speedups(s, "Consistent", impl), figure),
+		})
+	}
+	return markdown(rows)
+}
+
+func medianCell(values []float64, format func(float64) string) string {
+	if value, ok := median(values); ok {
+		return format(value)
+	}
+	return "–"
 }
 
 type column struct {
@@ -79,11 +124,7 @@ func (r *results) table(topic string, columns []column) string {
 	for _, impl := range r.impls[topic] {
 		row := []string{rowTitle(impl)}
 		for _, c := range columns {
-			cell := "–"
-			if value, ok := r.median(setting{topic, c.load, c.nodes}, impl, c.unit); ok {
-				cell = c.format(value)
-			}
-			row = append(row, cell)
+			row = append(row, medianCell(r.values[series{setting{topic, c.load, c.nodes}, impl, c.unit}], c.format))
 		}
 		rows = append(rows, row)
 	}
@@ -201,14 +242,14 @@ func byteCount(bytes float64) string { return scaled(bytes, 1024, "B", "KiB", "M
 
 var marked = regexp.MustCompile(`(?s)<!-- ([\w-]+) -->\n.*?<!-- end -->`)
 
-// fill replaces what stands between each marker and its end. A marker that is the other
+// fill replaces what stands between each marker and its end. A marker that is another
 // part's stays as it is.
 func fill(page string, sections map[string]string) (filled string, err error) {
 	var none results
 	filled = marked.ReplaceAllStringFunc(page, func(old string) string {
 		name := marked.FindStringSubmatch(old)[1]
 		if sections[name] == "" {
-			if none.sections()[name] == "" && none.faultSections()[name] == "" {
+			if none.sections()[name] == "" && none.faultSections()[name] == "" && none.rendezvousSections()[name] == "" {
 				err = fmt.Errorf("the page asks for an unknown section, %q", name)
 			}
 			return old
