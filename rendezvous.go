@@ -9,7 +9,7 @@ import (
 // Rendezvous keeps keys on their nodes as [Consistent] does, with no table. Each key
 // ranks all nodes, and goes to its first. So an Update takes microseconds and the spread
 // is exact, but a pick takes time in proportion to the number of nodes. It scores
-// eight at a time on amd64 with AVX-512, and four with AVX2. It suits lists of up to some
+// several at a time on amd64 with AVX-512 or AVX2. It suits lists of up to some
 // hundreds, and many of them. It does not put a key where Consistent does.
 //
 // Make one with [NewRendezvous].

@@ -34,7 +34,7 @@ type block struct {
 	seeds [8]uint64
 	// A rough value is a positive float64, so that the processor's minimum of floats orders them.
 	// Its low bits are replaced by the node's index, which is in the tag. With equal weights the
-	// tag has the exponent too.
+	// tag has the exponent too. drawsAVX2 reads only a tag's low half.
 	tags [8]uint64
 	// scales are half of the weights' inverses.
 	scales [8]float64
@@ -47,13 +47,17 @@ const (
 	indexMask = 1<<indexBits - 1
 
 	one = 0x3ff << 52 // the bits of 1.0
-	// The last block is filled up with nodes whose values are far above any other.
-	fillerTag = 0x7f0 << 52
+	// The last block is filled up with nodes whose values are far above any other, as a float64
+	// and as a uint32.
+	fillerTag = 0x7f0<<52 | math.MaxUint32
 
 	// With fewer nodes of equal weight, the plain code is done before a vector scan has begun.
 	leastScanned = 7
 	// With more nodes, the plain code takes so few logarithms that it beats the portable scan.
 	mostScannedPortably = 250
+	// drawsAVX2 has 32 bits for both the draw and the index. At this length that leaves four picks
+	// in ten undecided, and with more nodes it would only delay the plain code.
+	mostDrawsWithAVX2 = 1 << 16
 )
 
 // New returns a list of at least one node, in order of ID. It keeps the slices.
@@ -64,7 +68,7 @@ func newList(seeds []uint64, weights []float64, s scanner) List {
 	if slices.Min(weights) != slices.Max(weights) {
 		l.weights = weights
 	}
-	if n := len(seeds); n > indexMask || s == portable && n > mostScannedPortably || l.weights == nil && (s == portable || n < leastScanned) {
+	if !l.scanPays() {
 		return l
 	}
 	l.blocks = make([]block, (len(seeds)+7)/8)
@@ -76,10 +80,21 @@ func newList(seeds []uint64, weights []float64, s scanner) List {
 		case isNode:
 			b.seeds[i%8], b.tags[i%8], b.scales[i%8] = seeds[i], tag, 0.5/weights[i]
 		default:
-			b.tags[i%8] = fillerTag | tag
+			b.tags[i%8] = fillerTag
 		}
 	}
 	return l
+}
+
+func (l *List) scanPays() bool {
+	switch n, equal := len(l.seeds), l.weights == nil; {
+	case l.scanner == portable:
+		return !equal && n <= mostScannedPortably
+	case equal && (n < leastScanned || l.scanner == avx2 && n > mostDrawsWithAVX2):
+		return false
+	default:
+		return n <= indexMask
+	}
 }
 
 // First returns the index of the key's first node.
@@ -88,8 +103,8 @@ func (l *List) First(key uint64) int {
 	case l.weights != nil:
 		return l.firstByScore(key)
 	case l.blocks != nil:
-		if first, second := scanDraws(l.scanner, l.blocks, key); first^second > indexMask {
-			return int(first & indexMask)
+		if first, decided := scanDraws(l.scanner, l.blocks, key); decided {
+			return first
 		}
 	}
 	return leastDraw(l.seeds, key)

@@ -71,6 +71,32 @@ func testRandomDraws(t *testing.T, s scanner) {
 	})
 }
 
+func TestLongListsLeaveFewBitsForTheDraw(t *testing.T) {
+	eachScanner(t, func(t *testing.T, s scanner) {
+		random := rand.New(rand.NewPCG(5, 6))
+		for _, n := range []int{mostDrawsWithAVX2 - 1, mostDrawsWithAVX2, mostDrawsWithAVX2 + 1} {
+			seeds := make([]uint64, n)
+			for i := range seeds {
+				seeds[i] = random.Uint64()
+			}
+			check(t, s, seeds, slices.Repeat([]float64{1}, n), 1, 2, 3, 4, 5, 6, 7, 8)
+		}
+	})
+}
+
+// A scan that never decided would give the right nodes too, but slowly.
+func TestVectorScansDecideUsualPicks(t *testing.T) {
+	eachScanner(t, func(t *testing.T, s scanner) {
+		random := rand.New(rand.NewPCG(7, 8))
+		eachList(random, func(seeds []uint64, weights []float64) {
+			if l := newList(seeds, weights, s); l.weights == nil && l.blocks != nil {
+				_, decided := scanDraws(s, l.blocks, random.Uint64())
+				require.True(t, decided, "with %d nodes", len(seeds))
+			}
+		})
+	})
+}
+
 // seedFor returns the seed that has the given draw for the key 0, by undoing each step of the hash.
 func seedFor(draw uint64) uint64 {
 	n := (draw ^ draw>>31 ^ draw>>62) * 0x319642b2d24d8ec3
@@ -86,7 +112,7 @@ func testChosenDraws(t *testing.T, s scanner) {
 	require.EqualValues(t, 12345, Draw(0, seedFor(12345)))
 	eachList(random, func(seeds []uint64, weights []float64) {
 		for _, base := range []uint64{0, 1 << 33, random.Uint64() >> 14} {
-			for _, spread := range []uint64{1, 1 << 11, 1 << 33, 1 << 35} {
+			for _, spread := range []uint64{1, 1 << 11, 1 << 33, 1 << 35, 1 << 39, 1 << 43} {
 				near := slices.Clone(seeds)
 				for range 3 {
 					near[random.IntN(len(near))] = seedFor(base + random.Uint64N(spread))

@@ -2,7 +2,11 @@
 
 package rendezvous
 
-import "golang.org/x/sys/cpu"
+import (
+	"math/bits"
+
+	"golang.org/x/sys/cpu"
+)
 
 // bestScanner follows GODEBUG too, as in cpu.avx512f=off.
 func bestScanner() scanner {
@@ -16,12 +20,15 @@ func bestScanner() scanner {
 	}
 }
 
-// scanDraws returns the two least rough values of nodes with equal weights.
-func scanDraws(s scanner, blocks []block, key uint64) (first, second uint64) {
+// scanDraws returns the first of nodes with equal weights, if the rough values can decide.
+func scanDraws(s scanner, blocks []block, key uint64) (index int, decided bool) {
 	if s == avx512 {
-		return drawsAVX512(blocks, key)
+		first, second := drawsAVX512(blocks, key)
+		return int(first & indexMask), first^second > indexMask
 	}
-	return drawsAVX2(blocks, key)
+	indexes := uint32(1)<<bits.Len(uint(8*len(blocks)-1)) - 1
+	first, second := drawsAVX2(blocks, key, indexes)
+	return int(first & indexes), first^second > indexes
 }
 
 // scanScores returns the two least rough values of nodes with weights.
@@ -45,7 +52,7 @@ func drawsAVX512(blocks []block, key uint64) (first, second uint64)
 func scoresAVX512(blocks []block, key uint64) (first, second uint64)
 
 //go:noescape
-func drawsAVX2(blocks []block, key uint64) (first, second uint64)
+func drawsAVX2(blocks []block, key uint64, indexes uint32) (first, second uint32)
 
 //go:noescape
 func scoresAVX2(blocks []block, key uint64) (first, second uint64)

@@ -6,6 +6,7 @@
 // Each scan keeps the least and second least rough value of each lane in registers 0 and 1.
 // Register 2 has the value in hand, and 3 and 4 are scratch. SI is the block, and CX counts.
 //
+//	 5      zero, for AVX2
 //	 6, 7   the two multipliers with their halves swapped, for AVX2
 //	 8      the key
 //	 9      SplitMix64's increment
@@ -117,18 +118,12 @@ loop:
 	RET
 
 // AVX2 multiplies only 32 bits by 32. A product's low 64 bits are those of the two low halves,
-// with the two products of a low and a high half added to its top. MULTIPLY_256 leaves rubbish
-// in the low half of the result, unless CLEAR has removed it from the sum.
-#define MULTIPLY_256(by, bySwapped, CLEAR) \
-	VPMULLD  bySwapped, Y2, Y3; \
-	VPMULUDQ by, Y2, Y2;        \
-	VPSHUFD  $0xb1, Y3, Y4;     \
-	VPADDD   Y4, Y3, Y3;        \
-	CLEAR;                      \
-	VPADDD   Y3, Y2, Y2
-
-#define LOW_HALF VPBLENDD $0x55, Y5, Y3, Y3
-#define NOTHING
+// with the two products of a low and a high half added to its top. The low half of each lane
+// of Y3 is then rubbish.
+#define CROSS_PRODUCTS(x, bySwapped) \
+	VPMULLD bySwapped, x, Y3; \
+	VPSHUFD $0xb1, Y3, Y4;    \
+	VPADDD  Y4, Y3, Y3
 
 #define BEGIN_256 \
 	BEGIN(Y0, Y1, Y8, Y9, Y10, Y11, Y12); \
@@ -136,42 +131,32 @@ loop:
 	VPSHUFD $0xb1, Y10, Y6; \
 	VPSHUFD $0xb1, Y11, Y7
 
-// DRAW_256 is the top 31 bits of a draw, in their place in a float64, for four nodes.
-#define DRAW_256(at) \
-	VPXOR  (block_seeds+at)(SI), Y8, Y2; \
-	VPADDQ Y9, Y2, Y2;                   \
-	VPSRLQ $30, Y2, Y3;                  \
-	VPXOR  Y3, Y2, Y2;                   \
-	MULTIPLY_256(Y10, Y6, LOW_HALF);     \
-	VPSRLQ $27, Y2, Y3;                  \
-	VPXOR  Y3, Y2, Y2;                   \
-	MULTIPLY_256(Y11, Y7, NOTHING);      \
-	VPSRLQ $12, Y2, Y2;                  \
-	VPAND  Y12, Y2, Y2
-
-#define KEEP_256(at) \
-	VPOR (block_tags+at)(SI), Y2, Y2; \
-	KEEP(Y2, Y0, Y1, Y3)
-
-// func drawsAVX2(blocks []block, key uint64) (first, second uint64)
-TEXT ·drawsAVX2(SB), NOSPLIT, $0-48
-	BEGIN_256
-
-loop:
-	DRAW_256(0)
-	KEEP_256(0)
-	DRAW_256(32)
-	KEEP_256(32)
-	NEXT_BLOCK
-	END_256
-	RET
+// MIX_256 is mix.HashTop(key^seed) up to its last multiplication, for four nodes.
+#define MIX_256(at, x) \
+	VPXOR    (block_seeds+at)(SI), Y8, x; \
+	VPADDQ   Y9, x, x;                    \
+	VPSRLQ   $30, x, Y3;                  \
+	VPXOR    Y3, x, x;                    \
+	CROSS_PRODUCTS(x, Y6);                \
+	VPMULUDQ Y10, x, x;                   \
+	VPBLENDD $0x55, Y5, Y3, Y3;           \
+	VPADDD   Y3, x, x;                    \
+	VPSRLQ   $27, x, Y3;                  \
+	VPXOR    Y3, x, x
 
 #define SCORE_256(at) \
-	DRAW_256(at);                               \
-	VPOR        Y13, Y2, Y2;                    \
-	VFMSUB213PD Y13, Y2, Y2;                    \
+	MIX_256(at, Y2);                           \
+	CROSS_PRODUCTS(Y2, Y7);                    \
+	VPMULUDQ    Y11, Y2, Y2;                   \
+	VPADDD      Y3, Y2, Y2;                    \
+	VPSRLQ      $12, Y2, Y2;                   \
+	VPAND       Y12, Y2, Y2;                   \
+	VPOR        Y13, Y2, Y2;                   \
+	VFMSUB213PD Y13, Y2, Y2;                   \
 	VMULPD      (block_scales+at)(SI), Y2, Y2; \
-	VPAND       Y14, Y2, Y2
+	VPAND       Y14, Y2, Y2;                   \
+	VPOR        (block_tags+at)(SI), Y2, Y2;   \
+	KEEP(Y2, Y0, Y1, Y3)
 
 // func scoresAVX2(blocks []block, key uint64) (first, second uint64)
 TEXT ·scoresAVX2(SB), NOSPLIT, $0-48
@@ -180,9 +165,60 @@ TEXT ·scoresAVX2(SB), NOSPLIT, $0-48
 
 loop:
 	SCORE_256(0)
-	KEEP_256(0)
 	SCORE_256(32)
-	KEEP_256(32)
 	NEXT_BLOCK
 	END_256
+	RET
+
+// drawsAVX2 needs only the top half of each draw. So from the last multiplication on it has all eight
+// nodes in one register, and its rough values are uint32s. Register 12 has the bits of the index.
+
+#define LOW_HALVES $0x88
+#define HIGH_HALVES $0xdd
+
+#define KEEP_UINT32 \
+	VPMAXUD Y2, Y0, Y3; \
+	VPMINUD Y2, Y0, Y0; \
+	VPMINUD Y3, Y1, Y1
+
+#define FOLD_UINT32(SHUFFLE, order) \
+	SHUFFLE order, Y0, Y2; \
+	SHUFFLE order, Y1, Y3; \
+	VPMINUD Y3, Y1, Y1;    \
+	KEEP_UINT32
+
+// func drawsAVX2(blocks []block, key uint64, indexes uint32) (first, second uint32)
+TEXT ·drawsAVX2(SB), NOSPLIT, $0-48
+	BEGIN_256
+	VBROADCASTSS indexes+32(FP), Y12
+	VPCMPEQD     Y0, Y0, Y0
+	VPCMPEQD     Y1, Y1, Y1
+	VPSHUFD      $0x00, Y11, Y11 // the multiplier's low half in every lane
+	VPSHUFD      $0x00, Y7, Y7   // and its high half
+
+loop:
+	MIX_256(0, Y13)
+	MIX_256(32, Y14)
+	VSHUFPS  LOW_HALVES, Y14, Y13, Y3
+	VSHUFPS  HIGH_HALVES, Y14, Y13, Y4
+	VPMULUDQ Y11, Y13, Y13
+	VPMULUDQ Y11, Y14, Y14
+	VPMULLD  Y7, Y3, Y3
+	VPMULLD  Y11, Y4, Y4
+	VSHUFPS  HIGH_HALVES, Y14, Y13, Y2
+	VPADDD   Y4, Y3, Y3
+	VPADDD   Y3, Y2, Y2
+	VPANDN   Y2, Y12, Y2
+	VMOVUPS  block_tags(SI), Y3
+	VSHUFPS  LOW_HALVES, (block_tags+32)(SI), Y3, Y3
+	VPOR     Y3, Y2, Y2
+	KEEP_UINT32
+	NEXT_BLOCK
+
+	FOLD_UINT32(VPERMQ, $0x4e)
+	FOLD_UINT32(VPSHUFD, $0x4e)
+	FOLD_UINT32(VPSHUFD, $0xb1)
+	VMOVSS X0, first+40(FP)
+	VMOVSS X1, second+44(FP)
+	VZEROUPPER
 	RET
