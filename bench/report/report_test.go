@@ -61,6 +61,15 @@ BenchmarkReplace/impl=peer:buraksezer,-as-many-partitions-2 1 8000 ns/op 4096 B/
 	assert.Contains(t, r.sections()["Replace"], "| buraksezer, as many partitions | 8 µs | 4 KiB | 8 |")
 }
 
+func TestBenchmarkWithNoImplGetsNoRow(t *testing.T) {
+	r, err := parse(strings.NewReader(`load: 2 cores
+BenchmarkProxy/impl=NewProxy-2 1 50000 ns/op
+BenchmarkProxy/sticky=true-2 1 6000 ns/op
+`))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"NewProxy"}, r.impls["Proxy"])
+}
+
 func TestShortFaultTableLeavesOutDefaultsAndDisturbedRounds(t *testing.T) {
 	r, err := parse(strings.NewReader(`load: 2 cores
 BenchmarkFaults/fault=dies/impl=peer:nginx,-defaults-2 1 7 lost 1000 late-ns

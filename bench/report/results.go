@@ -65,6 +65,9 @@ func parse(text io.Reader) (*results, error) {
 				s.nodes, _ = strconv.Atoi(value)
 			}
 		}
+		if s.impl == "" { // it compares nothing, and may share its name with a topic, as rotahttp's Proxy does
+			continue
+		}
 		if !slices.Contains(r.impls[s.topic], s.impl) {
 			r.impls[s.topic] = append(r.impls[s.topic], s.impl)
 		}
