@@ -40,9 +40,10 @@ func leasing[L any](b *testing.B, impl string, begin func() L, end func(L)) {
 				open := make([][burst]L, max(openLeases/burst/cores, 1))
 				due := time.Now()
 				for turn := 0; turn < len(open)+1+b.N/burst/cores; turn++ {
-					for due = due.Add(answerTime / time.Duration(len(open))); time.Until(due) > 0; { // a sleep is too coarse
-					}
 					leases, began := &open[turn%len(open)], time.Now()
+					for began.Before(due) { // a sleep is too coarse
+						began = time.Now()
+					}
 					for i := range leases {
 						if turn >= len(open) {
 							end(leases[i])
@@ -53,7 +54,7 @@ func leasing[L any](b *testing.B, impl string, begin func() L, end func(L)) {
 						spent.Add(int64(time.Since(began)))
 						count.Add(burst)
 					}
-					due = began
+					due = began.Add(answerTime / time.Duration(len(open)))
 				}
 				for _, leases := range open {
 					for _, l := range leases {
