@@ -4,6 +4,7 @@ import (
 	"math"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -67,5 +68,75 @@ func TestSlowMemberThatSendsNoReportLosesItsShare(t *testing.T) {
 		g.reported(map[string]int{"A": 3, "B": 3}, "")
 		g.streams("C", 5)
 		assert.Zero(t, g.reported(map[string]int{"A": 3, "B": 3}, "")["C"])
+	})
+}
+
+// steadily sends requests that each take a second, at a rate that keeps so many open on each
+// member. It calls report as each is answered, and returns A's share as a part of an equal one.
+func (r rig) steadily(each, seconds int, report func(l lease)) float64 {
+	var open []lease
+	rate, toA := each*len(r.Stats()), 0
+	for range seconds * rate {
+		time.Sleep(time.Second / time.Duration(rate))
+		if len(open) == rate {
+			report(open[0])
+			open[0].Done(upstream.Success)
+			open = open[1:]
+		}
+		l := r.acquire(rota.NoKey)
+		if open = append(open, l); l.Value() == "A" {
+			toA++
+		}
+	}
+	for _, l := range open {
+		l.Done(upstream.Success)
+	}
+	return float64(toA) / float64(each*seconds)
+}
+
+// withOthersOnA reports as members do when only A has requests of other callers.
+func withOthersOnA(others int) func(lease) {
+	return func(l lease) { l.Report(l.Node().InFlight() + map[string]int{"A": others}[l.Value()]) }
+}
+
+func TestMemberWithTenTimesTheWorkIsAvoidedUntilItIsIdle(t *testing.T) {
+	for _, names := range []string{"AB", "ABCDEFGH"} {
+		for _, each := range []int{1, 10, 100} {
+			synctest.Test(t, func(t *testing.T) {
+				g := open(t, members(names), config{Policy: upstream.ShortestQueue})
+				g.steadily(each, 10, withOthersOnA(10*each))
+				busy := g.steadily(each, 40, withOthersOnA(10*each))
+				g.steadily(each, 15, withOthersOnA(0))
+				idle := g.steadily(each, 20, withOthersOnA(0))
+				assert.Less(t, busy, 0.25, "%s, %d each", names, each)
+				assert.InDelta(t, 1, idle, 0.2, "%s, %d each", names, each)
+			})
+		}
+	}
+}
+
+func TestOneFalseReportCostsLittle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("ABC"), config{Policy: upstream.ShortestQueue})
+		g.steadily(10, 5, withOthersOnA(0))
+		g.Report("A", 1_000_000)
+		assert.InDelta(t, 1, g.steadily(10, 3, withOthersOnA(0)), 0.15)
+	})
+}
+
+func TestFailureDoesNotHideABusyMember(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{Policy: upstream.ShortestQueue})
+		held := g.streams("A", 1)
+		for range 5 {
+			g.Report("A", 100)
+			g.Report("B", 0)
+		}
+		held[0].Done(upstream.Failure)
+		for range 10 {
+			l := g.acquire(rota.NoKey)
+			assert.Equal(t, "B", l.Value())
+			l.Responded()
+		}
 	})
 }

@@ -102,7 +102,7 @@ func (p *shortestQueue) Pick(rota.Key) (*member.Node, error) {
 // Hear records a member's own count of its requests in flight.
 func (r *Router) Hear(n *member.Node, inFlight int) {
 	if r.config().Policy.UsesReports && inFlight >= 0 {
-		r.reports.Hear(&n.Report, max(inFlight-n.Meter.InFlight(), 0), n.Meter.Latency())
+		r.reports.Hear(&n.Report, max(inFlight-n.Meter.InFlight(), 0), n.Meter)
 	}
 }
 
