@@ -26,7 +26,8 @@ const (
 	PeakEWMA    Policy = "peak-ewma"    // lowest recent peak latency × leases per weight, of two
 
 	// ShortestQueue takes the member with the fewest requests per weight, of up to 20. It counts
-	// those of other callers too, if members report them; see [Lease.Report].
+	// those of other callers too, if members report them; see [Lease.Report] and
+	// [Lease.ReportUtilization].
 	ShortestQueue Policy = "shortest-queue"
 
 	custom Policy = "custom" // Config.NewPicker

@@ -41,7 +41,8 @@ func (g *Group[T]) ReportAlive(id string) {
 
 // Report passes on the member's own count of its requests in flight, from all callers and
 // with this one. Call it when the count arrives; the lease may have ended. Only
-// [ShortestQueue] uses it. A count that is negative, or far from the others, does no harm.
+// [ShortestQueue] uses it. A negative count is ignored, and one far above the others is
+// believed only as the member repeats it.
 func (l Lease[T]) Report(inFlight int) {
 	if l.slot != nil {
 		l.slot.group.router.Hear(l.listing.Node, inFlight)
@@ -52,5 +53,37 @@ func (l Lease[T]) Report(inFlight int) {
 func (g *Group[T]) Report(id string, inFlight int) {
 	if n := g.roster.Find(id); n != nil {
 		g.router.Hear(n, inFlight)
+	}
+}
+
+// ReportWaiting is [Lease.Report] for a count of only the requests in the member's queue.
+// The member's leases are added to it.
+func (l Lease[T]) ReportWaiting(waiting int) {
+	if l.slot != nil {
+		l.slot.group.router.HearOthers(l.listing.Node, waiting)
+	}
+}
+
+// ReportWaiting is [Lease.ReportWaiting] for a count from a check or a poll.
+func (g *Group[T]) ReportWaiting(id string, waiting int) {
+	if n := g.roster.Find(id); n != nil {
+		g.router.HearOthers(n, waiting)
+	}
+}
+
+// ReportUtilization is [Lease.Report] for the part of its capacity that the member uses, where
+// 1 is all of it. [ShortestQueue] then divides each member's weight by its utilization, within
+// a factor of four of the mean. A group goes by counts or by utilization, whichever came last,
+// so report only one of them.
+func (l Lease[T]) ReportUtilization(utilization float64) {
+	if l.slot != nil {
+		l.slot.group.router.HearUtilization(l.listing.Node, utilization)
+	}
+}
+
+// ReportUtilization is [Lease.ReportUtilization] for a figure from a check or a poll.
+func (g *Group[T]) ReportUtilization(id string, utilization float64) {
+	if n := g.roster.Find(id); n != nil {
+		g.router.HearUtilization(n, utilization)
 	}
 }

@@ -140,3 +140,84 @@ func TestFailureDoesNotHideABusyMember(t *testing.T) {
 		}
 	})
 }
+
+func TestLeasesAreNotSubtractedFromAQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{Policy: upstream.ShortestQueue})
+		g.streams("A", 10)
+		g.streams("B", 11)
+		g.ReportWaiting("A", 3)
+		g.ReportWaiting("B", 0)
+		g.ReportWaiting("unknown", 0)
+		lease{}.ReportWaiting(0)
+		assert.Equal(t, "B", g.acquire(rota.NoKey).Value())
+	})
+}
+
+func TestUtilizationDividesTheWeight(t *testing.T) {
+	for name, c := range map[string]struct {
+		a, b   float64
+		weight int     // of A
+		want   float64 // A's part of the work
+	}{
+		"A is twice as busy":     {0.75, 0.35, 1, 1.0 / 3},
+		"A is also heavier":      {0.75, 0.35, 2, 1.0 / 2},
+		"both are nearly idle":   {0.03, 0.01, 1, 3.0 / 7},
+		"in percent":             {80, 40, 1, 1.0 / 3},
+		"A reports nonsense":     {math.NaN(), 0.5, 1, 1.0 / 2},
+		"A reports far too much": {math.Inf(1), 0.5, 1, 1.0 / 9},
+	} {
+		for each, delta := range map[int]float64{1: 0.1, 50: 0.04} { // leases are whole, so one each is coarse
+			synctest.Test(t, func(t *testing.T) {
+				list := members("AB")
+				list[0].Weight, list[1].Weight = c.weight, 1
+				g := open(t, list, config{Policy: upstream.ShortestQueue})
+				got := g.steadily(each, 2000/each, func(l lease) { l.ReportUtilization(map[string]float64{"A": c.a, "B": c.b}[l.Value()]) }) / 2
+				assert.InDelta(t, c.want, got, delta, "%s, %d each", name, each)
+			})
+		}
+	}
+}
+
+// Each member reports its utilization of the second before. A also has work of another caller.
+func TestLateUtilizationsMakeNoSwings(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{Policy: upstream.ShortestQueue})
+		used := map[string]float64{"A": 0.9, "B": 0.1}
+		for second := range 20 {
+			next := map[string]float64{"A": 0.4}
+			for range 4000 {
+				l := g.acquire(rota.NoKey)
+				l.ReportUtilization(used[l.Value()])
+				l.Done(upstream.Success)
+				next[l.Value()] += 0.8 / 4000
+			}
+			if used = next; second >= 10 {
+				assert.InDelta(t, 0.73, used["A"], 0.05, "an even split would make it 0.8")
+			}
+		}
+	})
+}
+
+func TestIdleMemberThatFailsDoesNotGainByItsUtilization(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("ABC"), config{Policy: upstream.ShortestQueue, Ejection: noEjection})
+		for range 3000 {
+			l := g.acquire(rota.NoKey)
+			l.ReportUtilization(map[string]float64{"B": 0.5, "C": 0.5}[l.Value()])
+			l.Done(map[string]upstream.Outcome{"A": upstream.Failure}[l.Value()])
+		}
+		assert.Less(t, int(g.Stats()[0].Picks), 900)
+	})
+}
+
+func TestGroupFollowsTheKindOfReportThatCameLast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{Policy: upstream.ShortestQueue})
+		g.ReportUtilization("unknown", 1)
+		lease{}.ReportUtilization(1)
+		g.ReportUtilization("A", 0)
+		g.ReportUtilization("B", 1)
+		assert.Less(t, g.reported(map[string]int{"A": 20, "B": 1}, "")["A"], 500)
+	})
+}

@@ -7,9 +7,9 @@ import (
 	"github.com/rota/rota/internal/base/cacheline"
 )
 
-// A Report is what one member last said that it holds for other callers.
+// A Report is what one member last said that it holds for other callers, or of its utilization.
 type Report struct {
-	// word has the count as a float32, and above it the group's picks at that time.
+	// word has the figure as a float32, and above it the group's picks at that time.
 	word atomic.Uint64
 	ever atomic.Bool
 }

@@ -53,6 +53,7 @@ type Node struct {
 	WarmingSince load.Stamp // when slow start began, or 0
 	Sessions     KeptSessions
 	Counts       Counts
+	Utilization  load.Report
 
 	Connecting      atomic.Bool // see upstream.Group.SetConnection
 	PassedCheck     atomic.Bool

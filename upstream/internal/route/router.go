@@ -38,6 +38,7 @@ type Router struct {
 	backupTriedAt   load.Stamp // see tryBackupTier
 	zonesMeasuredAt load.Stamp // see spillIfSlow
 	reports         load.Reports
+	utilizations    load.Utilizations
 	answeredKeys    answeredKeys
 
 	// mu is held while the view is rebuilt. That can take long, so requests never

@@ -62,6 +62,9 @@ func (p *shortestQueue) Pick(rota.Key) (*member.Node, error) {
 	if count == 0 {
 		return nil, rota.ErrNoNodes
 	}
+	if r.utilizations.InUse() {
+		return p.byUtilization(l.candidates), nil
+	}
 	start, rest := bits.Mul64(rand.Uint64(), uint64(count))
 	i, weight := int(start), float32(1)
 	if l.weights != nil {
@@ -101,14 +104,26 @@ func (p *shortestQueue) Pick(rota.Key) (*member.Node, error) {
 
 // Hear records a member's own count of its requests in flight.
 func (r *Router) Hear(n *member.Node, inFlight int) {
-	if r.config().Policy.UsesReports && inFlight >= 0 {
-		r.reports.Hear(&n.Report, max(inFlight-n.Meter.InFlight(), 0), n.Meter)
+	if inFlight >= 0 {
+		r.HearOthers(n, max(inFlight-n.Meter.InFlight(), 0))
+	}
+}
+
+// HearOthers records how many requests a member has, to be added to its leases here.
+func (r *Router) HearOthers(n *member.Node, others int) {
+	if r.config().Policy.UsesReports && others >= 0 {
+		r.utilizations.Stop()
+		r.reports.Hear(&n.Report, others, n.Meter)
 	}
 }
 
 // AssumeBusy makes a member look busy after an attempt that it failed or left unanswered.
 func (r *Router) AssumeBusy(n *member.Node) {
-	if r.config().Policy.UsesReports {
+	switch {
+	case !r.config().Policy.UsesReports:
+	case r.utilizations.InUse():
+		r.utilizations.AssumeBusy(&n.Utilization)
+	default:
 		r.reports.AssumeBusy(&n.Report)
 	}
 }
