@@ -2,8 +2,10 @@ package rotagrpc_test
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"log"
+	"math"
 	"net"
 	"net/url"
 	"strings"
@@ -115,7 +117,7 @@ func TestAnotherMetricIsRead(t *testing.T) {
 	cfg := shortestQueue()
 	cfg.LoadMetric = "requests_in_queues" // as long as our own name
 	waiting := func(count int) behaviour {
-		return sending(strings.Replace(string(orca.Message(count)), string(orca.InFlight), cfg.LoadMetric, 1))
+		return sending(strings.Replace(string(orca.Message(count)), orca.InFlight, cfg.LoadMetric, 1))
 	}
 	servers := serve(t, waiting(20), waiting(0))
 	assert.Less(t, balanced(t, cfg, servers).hitsOn(t, servers[0]), 30)
@@ -123,6 +125,17 @@ func TestAnotherMetricIsRead(t *testing.T) {
 	cfg.Group.Policy = upstream.LeastLoaded
 	_, err := rotagrpc.New(cfg)
 	assert.ErrorContains(t, err, `needs the policy "shortest-queue"`)
+}
+
+func TestUtilizationIsRead(t *testing.T) {
+	cfg := shortestQueue()
+	cfg.LoadMetric = "cpu_utilization"
+	using := func(cpu float64) behaviour {
+		const cpuTag = 1<<3 | 1
+		return sending(string(binary.LittleEndian.AppendUint64([]byte{cpuTag}, math.Float64bits(cpu))))
+	}
+	servers := serve(t, using(0.95), using(0.05))
+	assert.Less(t, balanced(t, cfg, servers).hitsOn(t, servers[0]), 30)
 }
 
 func TestBadReportsDoNoHarm(t *testing.T) {

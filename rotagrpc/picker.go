@@ -105,14 +105,8 @@ func (c *call) tryAcquire(g *group, key rota.Key) (lease, error) {
 
 // readLoad must come before the lease ends, since the server has counted this call.
 func (s *settings) readLoad(l lease, trailer metadata.MD) {
-	if s.metric == "" {
-		return
-	}
-	for _, message := range trailer[orca.MetadataKey] {
-		if count, ok := s.metric.FromMessage([]byte(message)); ok {
-			l.Report(count)
-			return
-		}
+	if s.loads != nil {
+		orca.ToLease(s.loads.FromMessages(trailer[orca.MetadataKey]), l)
 	}
 }
 

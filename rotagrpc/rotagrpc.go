@@ -49,8 +49,9 @@ type Config struct {
 	// give an interceptor that adds the key's metadata before these options.
 	Key func(ctx context.Context, method string) rota.Key
 
-	// LoadMetric names the ORCA named metric that the policy ShortestQueue reads from each
-	// call's trailer, in place of the one that [ReportLoad] sends. It must count calls.
+	// LoadMetric names the ORCA metric that the policy ShortestQueue reads from each call's
+	// trailer, in place of the one that [ReportLoad] sends: cpu_utilization, mem_utilization,
+	// application_utilization, utilization.NAME, or a named metric that is a count of calls or a fraction.
 	LoadMetric string
 
 	// Outcome says what a call's error means for its server. Nil means [OutcomeOf].
@@ -60,8 +61,8 @@ type Config struct {
 	// Give it here, because grpc.WithDefaultServiceConfig would replace the balancer.
 	ServiceConfig string
 
-	// Logger is told when the resolver fails, and of weights or a Key that the policy
-	// cannot use. Nil means slog.Default().
+	// Logger is told when the resolver fails, of weights or a Key that the policy cannot
+	// use, and if no server reports LoadMetric. Nil means slog.Default().
 	Logger *slog.Logger
 }
 
@@ -104,7 +105,7 @@ func (b *Balancer) Close() error { return b.settings.shared.Close() }
 type settings struct {
 	Config
 	serviceConfig string
-	metric        orca.Metric // "" unless the policy reads load reports
+	loads         *orca.Reader // nil unless the policy reads load reports
 	err           error
 
 	memberLimits atomic.Bool // some server has had a MaxInFlight of its own
@@ -133,7 +134,7 @@ func newSettings(cfg Config) *settings {
 		s.err, fields = fmt.Errorf("rotagrpc: ServiceConfig must be a JSON object: %w", cmp.Or(err, errNull)), map[string]json.RawMessage{}
 	}
 	var err error
-	if s.metric, err = orca.MetricFor(cfg.Group.Policy, cfg.LoadMetric); err != nil {
+	if s.loads, err = orca.NewReader(cfg.Group.Policy, cfg.LoadMetric, cfg.Logger); err != nil {
 		s.err = fmt.Errorf("rotagrpc: %w", err)
 	}
 	fields["loadBalancingConfig"] = json.RawMessage(`[{"` + Name + `":{}}]`)

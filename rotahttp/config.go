@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -49,10 +50,14 @@ type Config struct {
 	// the first 64 KiB of the body. A nil error passes, and any other is shown to operators.
 	HealthResponse func(r *http.Response, body []byte) error
 
-	// LoadMetric names the ORCA named metric that the policy ShortestQueue reads, in place
-	// of the one that [ReportLoad] sends. It must count requests, as vLLM's
-	// num_requests_waiting does. Each request then asks for a report, as vLLM needs.
+	// LoadMetric names the ORCA metric that the policy ShortestQueue reads, in place of the
+	// one that [ReportLoad] sends: cpu_utilization, mem_utilization, application_utilization,
+	// utilization.NAME, or a named metric that is a count of requests or a fraction, such as
+	// vLLM's num_requests_waiting. Each request then asks for a report, as vLLM needs.
 	LoadMetric string
+
+	// Logger is told once if no backend reports LoadMetric. Nil means slog.Default().
+	Logger *slog.Logger
 
 	// Failed reports whether a response counts against its backend. One that does
 	// not is retried only if Retry says so. It must not read the body. Nil means any 5xx but

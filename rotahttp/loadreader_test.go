@@ -3,7 +3,9 @@ package rotahttp_test
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +17,7 @@ import (
 	"github.com/rota/rota/upstream"
 )
 
-const formatField = "Endpoint-Load-Metrics-Format"
+const formatField, jsonLoadField = "Endpoint-Load-Metrics-Format", "Endpoint-Load-Metrics-Json"
 
 func shortestQueue() config { return config{Group: groupConfig{Policy: upstream.ShortestQueue}} }
 
@@ -111,20 +113,22 @@ func TestProxyPassesReportsOnOnlyUnderOtherPolicies(t *testing.T) {
 	b := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set(loadField, loadText(1))
 		w.Header().Set(binaryLoadField, "GAE")
+		w.Header().Set(jsonLoadField, "JSON {}")
 		w.WriteHeader(http.StatusEarlyHints)
 		w.Header().Set("Trailer", loadField+", Checksum")
 		fmt.Fprint(w, "x")
 		w.Header().Set("Checksum", "1")
 		w.Header().Set(http.TrailerPrefix+binaryLoadField, "GAE") // one that was not announced
+		w.Header().Set(http.TrailerPrefix+jsonLoadField, "JSON {}")
 	})
 	// Each field is in the 103, the header and the trailer, and one is announced.
-	for policy, want := range map[upstream.Policy]int{upstream.ShortestQueue: 0, upstream.LeastLoaded: 7} {
+	for policy, want := range map[upstream.Policy]int{upstream.ShortestQueue: 0, upstream.LeastLoaded: 10} {
 		client := newRig(t, members(b), config{Group: groupConfig{Policy: policy}}).dial("GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n")
 		text, err := io.ReadAll(client.in)
 		require.NoError(t, err)
 		assert.Contains(t, string(text), "103 Early Hints")
 		assert.Contains(t, string(text), "Checksum: 1")
-		assert.Equal(t, want, strings.Count(string(text), ": TEXT")+strings.Count(string(text), ": GAE")+
+		assert.Equal(t, want, strings.Count(string(text), ": TEXT")+strings.Count(string(text), ": GAE")+strings.Count(string(text), ": JSON")+
 			strings.Count(string(text), "Trailer: "+loadField), "%s", text)
 	}
 }
@@ -156,6 +160,50 @@ func TestAnotherMetricIsAskedForAndRead(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "[TEXT]", readAll(t, response).text)
 	assert.Empty(t, request.Header)
+}
+
+func TestEachKindOfMetricMovesWorkWhileStreamsAreOpen(t *testing.T) {
+	const engines = "TEXT named_metrics.num_requests_waiting=0.0, named_metrics.num_requests_waiting="
+	for _, c := range []struct{ metric, field, busy, free string }{
+		{"num_requests_waiting", loadField, engines + "8.0", engines + "0.0"},
+		{"kv_cache_usage_perc", loadField, "TEXT named_metrics.kv_cache_usage_perc=0.45", "TEXT named_metrics.kv_cache_usage_perc=0.01"},
+		{"cpu_utilization", jsonLoadField, `JSON {"cpu_utilization": 0.95}`, `JSON {"cpu_utilization": 0.05}`},
+	} {
+		backendWith := func(report string) *backend {
+			return serve(t, func(w http.ResponseWriter, r *http.Request) {
+				if r.URL.Path != "/hold" { // vLLM's streams have no report
+					w.Header().Set(c.field, report)
+				}
+				holding(w, r)
+			})
+		}
+		cfg := shortestQueue()
+		cfg.LoadMetric = c.metric
+		r := newRig(t, members(backendWith(c.busy), backendWith(c.free)), cfg)
+		for range 20 {
+			open(t, r, "http://service/hold")
+		}
+		assert.Less(t, r.picksOfFirst("GET")-10, avoided, c.metric)
+	}
+}
+
+func TestMetricThatNoBackendSendsIsLogged(t *testing.T) {
+	var log strings.Builder
+	cfg := shortestQueue()
+	cfg.LoadMetric, cfg.Logger = "num_waiting", slog.New(slog.NewTextHandler(&log, nil))
+	client := http.Client{Transport: newRig(t, members(modelServer(t, 0)), cfg)}
+	for range 200 {
+		response, err := client.Get("http://service/")
+		require.NoError(t, err)
+		readAll(t, response)
+	}
+	assert.Contains(t, log.String(), "metric=named_metrics.num_waiting")
+}
+
+func TestReportLoadLeavesAReportInTheJSONField(t *testing.T) {
+	w := httptest.NewRecorder()
+	reporting(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set(jsonLoadField, "JSON {}") })(w, nil)
+	assert.Empty(t, w.Header().Get(loadField))
 }
 
 func TestLoadMetricNeedsItsPolicy(t *testing.T) {

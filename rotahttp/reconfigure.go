@@ -13,7 +13,7 @@ import (
 // has changed, or Base is set. Each then closes when it has no request. Functions cannot be compared, so
 // another Dial closes no connection, and is used for the next ones.
 func (t *Transport) Reconfigure(cfg Config) error {
-	loads, err := loadreport.NewReader(cfg.Group.Policy, cfg.LoadMetric)
+	loads, err := loadreport.NewReader(cfg.Group.Policy, cfg.LoadMetric, cfg.Logger)
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func (w *loadWriter) begin() {
 		return
 	}
 	w.begun = true
-	if header := w.Header(); header[orca.Header] == nil && header[orca.BinaryHeader] == nil {
+	if header := w.Header(); !orca.HasReport(header) {
 		header[orca.Header] = []string{orca.Text(int(w.inFlight.Load()))}
 	}
 }

@@ -65,7 +65,7 @@ type core struct {
 // NewTransport returns a transport for the given backends, which may be none.
 // Each value is a URL as [Backends] makes them. Close the transport when done.
 func NewTransport(backends []upstream.Member[*url.URL], cfg Config) (*Transport, error) {
-	loads, err := loadreport.NewReader(cfg.Group.Policy, cfg.LoadMetric)
+	loads, err := loadreport.NewReader(cfg.Group.Policy, cfg.LoadMetric, cfg.Logger)
 	if err != nil {
 		return nil, err
 	}

@@ -79,7 +79,7 @@ func (f *proxyFlags) clientFlags(flags *flag.FlagSet) {
 func (f *proxyFlags) balancingFlags(flags *flag.FlagSet) {
 	group := &f.cfg.Transport.Group
 	flags.Func("policy", "`name` of the policy: "+policyNames()+" (default weighted, or consistent with --key)", setPolicy(&group.Policy))
-	flags.StringVar(&f.cfg.Transport.LoadMetric, "load-metric", "", "`name` of the ORCA named metric that shortest-queue reads from backends (default requests_in_flight)")
+	flags.StringVar(&f.cfg.Transport.LoadMetric, "load-metric", "", "`name` of the ORCA metric that shortest-queue reads, such as cpu_utilization (default requests_in_flight)")
 	flags.Func("key", "affinity `key`: header:NAME, cookie:NAME, query:NAME, path or client", setKey(&f.cfg.Transport))
 	flags.Func("zone", "`name` of the proxy's own zone, in which work stays as far as its backends can carry it", func(name string) error {
 		group.Zone = strings.ToLower(name) // as in the backends file

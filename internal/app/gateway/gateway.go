@@ -44,6 +44,7 @@ func Run(ctx context.Context, cfg Config) error {
 	defer spaceOutCollections()()
 	cfg.Handler.Logger, cfg.Transport.Dial = cfg.Log, dialBackend
 	cfg.Handler.RawTarget = true // nothing here allows or refuses a request by its URL
+	cfg.Transport.Logger = cfg.Log
 	cfg.Transport.Group.OnEvent = upstream.LogEvents(cfg.Log)
 	proxy, err := net.Listen("tcp", cfg.Listen)
 	if err != nil {

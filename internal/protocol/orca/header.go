@@ -12,33 +12,49 @@ import (
 const (
 	Header       = "Endpoint-Load-Metrics"        // "TEXT ", "JSON " or "BIN ", and a report
 	BinaryHeader = "Endpoint-Load-Metrics-Bin"    // a report as after "BIN "
+	JSONHeader   = "Endpoint-Load-Metrics-Json"   // a report as after "JSON ", with that prefix or without
 	FormatHeader = "Endpoint-Load-Metrics-Format" // in a request; vLLM sends no report without it
 )
 
-// textPrefix comes before the name of a named metric in the TEXT form.
-const textPrefix = "named_metrics."
+// IsField reports whether a field, named in its canonical form, holds a report.
+func IsField(name string) bool { return name == Header || name == BinaryHeader || name == JSONHeader }
+
+// HasReport reports whether any of the fields holds a report.
+func HasReport(fields http.Header) bool {
+	return fields[Header] != nil || fields[BinaryHeader] != nil || fields[JSONHeader] != nil
+}
+
+// Drop removes every report from the fields.
+func Drop(fields http.Header) {
+	delete(fields, Header)
+	delete(fields, BinaryHeader)
+	delete(fields, JSONHeader)
+}
 
 // Text returns a value for [Header] that has only [InFlight].
 func Text(inFlight int) string {
-	return "TEXT " + textPrefix + string(InFlight) + "=" + strconv.Itoa(inFlight)
+	return "TEXT " + namedMetrics + "." + InFlight + "=" + strconv.Itoa(inFlight)
 }
 
-// FromHeader finds the metric in a response's header or trailer. As in Envoy, the binary
+// fromHeader takes the first field that has the metric. As in Envoy, the binary
 // field comes first. Only the first value of each field is read.
-func (m Metric) FromHeader(fields http.Header) (count int, ok bool) {
-	if count, ok = m.fromBase64(firstReport(fields[BinaryHeader])); ok {
-		return count, true
+func (m metric) fromHeader(fields http.Header) values {
+	v := m.fromBase64(firstReport(fields[BinaryHeader]))
+	if v.count > 0 {
+		return v
 	}
 	switch form, report, _ := strings.Cut(firstReport(fields[Header]), " "); form {
 	case "TEXT":
-		return m.fromText(report)
+		v = m.fromText(report)
 	case "JSON":
-		return m.fromJSON(report)
+		v = m.fromJSON(report)
 	case "BIN":
-		return m.fromBase64(report)
-	default:
-		return 0, false
+		v = m.fromBase64(report)
 	}
+	if v.count > 0 {
+		return v
+	}
+	return m.fromJSON(strings.TrimPrefix(firstReport(fields[JSONHeader]), "JSON "))
 }
 
 func firstReport(values []string) string {
@@ -49,43 +65,55 @@ func firstReport(values []string) string {
 }
 
 // fromText does not judge the other pairs, so that a name added to ORCA later does no harm.
-func (m Metric) fromText(report string) (count int, ok bool) {
+func (m metric) fromText(report string) (v values) {
 	for pair := range strings.SplitSeq(report, ",") {
 		at := strings.LastIndexAny(pair, "=:") // the last, since a name may have a colon
 		if at < 0 {
 			continue
 		}
-		if name, named := strings.CutPrefix(strings.TrimSpace(pair[:at]), textPrefix); named && name == string(m) {
-			return parseCount(strings.TrimSpace(pair[at+1:]))
+		if name, key, _ := strings.Cut(strings.TrimSpace(pair[:at]), "."); name == m.name && key == m.key {
+			if v = v.withText(strings.TrimSpace(pair[at+1:])); v.count == 0 {
+				break
+			}
 		}
 	}
-	return 0, false
+	return v
 }
 
 // fromJSON follows protobuf's JSON, where a field has two spellings and a number may be quoted.
-func (m Metric) fromJSON(report string) (count int, ok bool) {
-	var fields struct {
-		Snake map[Metric]json.RawMessage `json:"named_metrics"`
-		Camel map[Metric]json.RawMessage `json:"namedMetrics"`
+func (m metric) fromJSON(report string) values {
+	if report == "" {
+		return values{}
 	}
-	if json.Unmarshal([]byte(report), &fields) != nil {
-		return 0, false
+	value := lookUp([]byte(report), m.name, m.camelName)
+	if m.key != "" {
+		value = lookUp(value, m.key)
 	}
-	value, found := fields.Snake[m]
-	if !found {
-		value = fields.Camel[m]
+	return values{}.withText(strings.Trim(string(value), `"`))
+}
+
+// lookUp returns the value of the first of the names that a JSON object has, or nil.
+func lookUp(object []byte, names ...string) []byte {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(object, &members) != nil {
+		return nil
 	}
-	return parseCount(strings.Trim(string(value), `"`))
+	for _, name := range names {
+		if value, found := members[name]; found {
+			return value
+		}
+	}
+	return nil
 }
 
 // fromBase64 takes a report with padding or without. grpc-go leaves it out.
-func (m Metric) fromBase64(report string) (count int, ok bool) {
+func (m metric) fromBase64(report string) values {
 	if report == "" {
-		return 0, false
+		return values{}
 	}
 	message, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(report, "="))
 	if err != nil {
-		return 0, false
+		return values{}
 	}
-	return m.FromMessage(message)
+	return m.fromMessage(message)
 }

@@ -18,9 +18,9 @@ const (
 	bytesType   = 2
 	fixed32Type = 5
 
-	namedMetricTag = 8<<3 | bytesType   // one entry of the map named_metrics, which has:
-	nameTag        = 1<<3 | bytesType   // a string
-	valueTag       = 2<<3 | fixed64Type // and a double
+	namedMetricTag = namedMetricsNumber<<3 | bytesType // one entry of the map named_metrics, which has:
+	nameTag        = 1<<3 | bytesType                  // a string
+	valueTag       = 2<<3 | fixed64Type                // and a double
 )
 
 // Message returns a message that has only [InFlight].
@@ -31,32 +31,33 @@ func Message(inFlight int) []byte {
 	return binary.LittleEndian.AppendUint64(message, math.Float64bits(float64(inFlight)))
 }
 
-// FromMessage finds the metric in a message that is whole. As in any protobuf map, the last
-// entry for a name counts.
-func (m Metric) FromMessage(message []byte) (count int, ok bool) {
+// fromMessage finds the metric in a message that is whole. As always in protobuf, the last value
+// counts. A writer leaves out a field that is 0, but as in Envoy that is taken as no report:
+// a server that never sets the field must not look idle.
+func (m metric) fromMessage(message []byte) (v values) {
 	if len(message) > maxReportBytes {
-		return 0, false
+		return values{}
 	}
 	for len(message) > 0 {
-		f, whole := cutField(&message)
-		if !whole {
-			return 0, false
-		}
-		if f.tag != namedMetricTag {
-			continue
-		}
-		name, value, whole := readEntry(f.data)
-		if !whole {
-			return 0, false
-		}
-		if string(name) == string(m) {
-			count, ok = toCount(value)
+		switch f, whole := cutField(&message); {
+		case !whole:
+			return values{}
+		case m.key == "" && f.tag == m.number<<3|fixed64Type:
+			v = values{}.with(f.double())
+		case m.key != "" && f.tag == m.number<<3|bytesType:
+			name, value, whole := readEntry(f.data)
+			if !whole {
+				return values{}
+			}
+			if string(name) == m.key {
+				v = values{}.with(value)
+			}
 		}
 	}
-	return count, ok
+	return v
 }
 
-// readEntry reads an entry of named_metrics. A writer may leave out a value of 0.
+// readEntry reads an entry of a map. A writer may leave out a value of 0.
 func readEntry(entry []byte) (name []byte, value float64, whole bool) {
 	for len(entry) > 0 {
 		switch f, whole := cutField(&entry); {
@@ -65,7 +66,7 @@ func readEntry(entry []byte) (name []byte, value float64, whole bool) {
 		case f.tag == nameTag:
 			name = f.data
 		case f.tag == valueTag:
-			value = math.Float64frombits(binary.LittleEndian.Uint64(f.data))
+			value = f.double()
 		case f.tag>>3 == valueTag>>3: // a value of another type must not pass for 0
 			return nil, 0, false
 		}
@@ -73,13 +74,15 @@ func readEntry(entry []byte) (name []byte, value float64, whole bool) {
 	return name, value, true
 }
 
-type field struct {
+type wireField struct {
 	tag  uint64
 	data []byte // nil for a varint
 }
 
+func (f wireField) double() float64 { return math.Float64frombits(binary.LittleEndian.Uint64(f.data)) }
+
 // cutField takes the first field off a message.
-func cutField(message *[]byte) (f field, whole bool) {
+func cutField(message *[]byte) (f wireField, whole bool) {
 	if f.tag, whole = cutVarint(message); !whole {
 		return f, false
 	}

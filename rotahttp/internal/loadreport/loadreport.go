@@ -4,6 +4,7 @@ package loadreport
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net/http"
 	"net/url"
@@ -17,8 +18,8 @@ import (
 // A Reader takes the backends' load reports to the group. It is nil, and does nothing,
 // under a policy that has no use for them.
 type Reader struct {
-	metric orca.Metric
-	asks   bool // each request asks for a report
+	reports *orca.Reader
+	asks    bool // each request asks for a report
 
 	// A group begins its checks before upstream.New has returned it.
 	group    *upstream.Group[*url.URL]
@@ -26,15 +27,16 @@ type Reader struct {
 }
 
 // NewReader takes the group's policy, and the name of the metric if the user has given one.
-func NewReader(policy upstream.Policy, name string) (*Reader, error) {
-	metric, err := orca.MetricFor(policy, name)
+// log is told if no backend reports that metric.
+func NewReader(policy upstream.Policy, name string, log *slog.Logger) (*Reader, error) {
+	reports, err := orca.NewReader(policy, name, log)
 	if err != nil {
 		return nil, fmt.Errorf("rotahttp: %w", err)
 	}
-	if metric == "" {
+	if reports == nil {
 		return nil, nil
 	}
-	return &Reader{metric: metric, asks: name != "", hasGroup: make(chan struct{})}, nil
+	return &Reader{reports: reports, asks: name != "", hasGroup: make(chan struct{})}, nil
 }
 
 // SetGroup must be called once. ReadCheck waits for it.
@@ -66,11 +68,8 @@ func withLoadFormat(header http.Header) http.Header {
 // Read takes the report from a response's header or trailer. Call it before the lease
 // ends, since the backend has counted this request.
 func (r *Reader) Read(l upstream.Lease[*url.URL], fields http.Header) {
-	if r == nil {
-		return
-	}
-	if count, ok := r.metric.FromHeader(fields); ok {
-		l.Report(count)
+	if r != nil {
+		orca.ToLease(r.reports.FromHeader(fields), l)
 	}
 }
 
@@ -79,25 +78,18 @@ func (r *Reader) ReadCheck(ctx context.Context, response *http.Response) {
 	if r == nil {
 		return
 	}
-	count, ok := r.metric.FromHeader(response.Trailer)
-	if !ok {
-		count, ok = r.metric.FromHeader(response.Header)
+	load := r.reports.FromHeader(response.Trailer)
+	if !load.Found() {
+		load = r.reports.FromHeader(response.Header)
 	}
-	if !ok {
-		return
+	if load.Found() {
+		<-r.hasGroup
+		orca.ToGroup(load, r.group, checked.ID(ctx))
 	}
-	if r.metric == orca.InFlight {
-		count = max(count-1, 0) // the check itself
-	}
-	<-r.hasGroup
-	r.group.Report(checked.ID(ctx), count)
 }
 
 // IsField reports whether a field, named in its canonical form, holds a report.
-func IsField(name string) bool { return name == orca.Header || name == orca.BinaryHeader }
+func IsField(name string) bool { return orca.IsField(name) }
 
 // Drop is for the proxy, whose client would take a backend's report for the proxy's.
-func Drop(fields http.Header) {
-	delete(fields, orca.Header)
-	delete(fields, orca.BinaryHeader)
-}
+func Drop(fields http.Header) { orca.Drop(fields) }

@@ -12,7 +12,7 @@ import (
 )
 
 func TestAskLeavesTheCallersHeaderAlone(t *testing.T) {
-	reader, err := NewReader(upstream.ShortestQueue, "waiting")
+	reader, err := NewReader(upstream.ShortestQueue, "waiting", nil)
 	require.NoError(t, err)
 	callers := http.Header{"Accept": {"*/*"}}
 	out := &http.Request{Header: callers}
@@ -22,7 +22,7 @@ func TestAskLeavesTheCallersHeaderAlone(t *testing.T) {
 }
 
 func TestPolicyThatUsesNoReportsAsksForNone(t *testing.T) {
-	reader, err := NewReader(upstream.Config[any]{}.Policy, "")
+	reader, err := NewReader(upstream.Config[any]{}.Policy, "", nil)
 	require.NoError(t, err)
 	out := new(http.Request)
 	reader.Ask(out)
