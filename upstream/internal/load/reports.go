@@ -32,7 +32,7 @@ type Reports struct {
 	_     cacheline.Pad
 	picks atomic.Uint32
 	// means has two moving averages over recent reports, each a float32: of their counts, and
-	// above it of the leases here that waited for the same member's answer.
+	// above it of the other leases that waited for the same member's answer.
 	means   atomic.Uint64
 	latency Stamp // of the members that made them
 	_       cacheline.Pad
@@ -67,7 +67,8 @@ func (g *Reports) Hear(r *Report, others int, m *Meter) {
 	if count > limit {
 		count = min(count, max(limit, believedRatio*(r.value()+1)))
 	}
-	g.storeMeans(moveMean(mean, min(count, limit)), moveMean(waiting, float32(m.Waiting())))
+	besides := max(m.Waiting()-1, 0) // the lease that brought the report
+	g.storeMeans(moveMean(mean, min(count, limit)), moveMean(waiting, float32(besides)))
 	g.set(r, count)
 	r.markHeard()
 }
