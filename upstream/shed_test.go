@@ -197,6 +197,21 @@ func TestShedServesCriticalWork(t *testing.T) {
 	}
 }
 
+func TestShedLimitsCriticalWorkIfTheMembersShrinkBelowIt(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		g, s := open(t, members("ABCD"), config{Shed: true}), newQueueingServers()
+		request := everyNth(2, s.caller(g.With(upstream.Rules[string]{Criticality: 1}), noKey), s.caller(g.group, noKey))
+		offer(0.8*fourServers, 20*time.Second, request)
+		require.NoError(t, g.Update(members("A")))
+		var later tally
+		time.AfterFunc(30*time.Second, func() { offer(0.8*fourServers, 30*time.Second, later.of(request)) })
+		offer(0.8*fourServers, 30*time.Second, request)
+		time.Sleep(time.Minute)
+		assert.Greater(t, later.share(), 0.2, "there is room for 0.31")
+	})
+}
+
 func TestShedSparesWorkForIdleMembers(t *testing.T) {
 	t.Parallel()
 	only := func(g rig, ids ...string) *group {

@@ -20,6 +20,9 @@ type limit struct {
 	timeout time.Duration // 0 until an attempt is lost
 	backlog float64       // in attempts
 	places  float64
+	// netLosses is the recent losses less the answers. Unlike the backlog, it does not assume that
+	// the members still work at their usual rate.
+	netLosses float64
 
 	on bool
 	// held is for a limit that had to start again after it had stopped as useless. The members have
@@ -28,7 +31,7 @@ type limit struct {
 
 	retest retest
 
-	drainedAt, backlogAt, startedAt, testedAt, quickAt, lastOnAt, refusedAt, uselessAt time.Duration
+	drainedAt, backlogAt, losingAt, startedAt, testedAt, quickAt, lastOnAt, refusedAt, uselessAt time.Duration
 }
 
 // Times, in timeouts.
@@ -119,6 +122,7 @@ func (l *limit) answered(took time.Duration, r reading) {
 		drained = 12 * x // unless such answers have proved to be no queue
 	}
 	l.changeBacklog(-drained, r)
+	l.netLosses = max(l.netLosses-1, 0)
 	floor, slow := l.floor(r.usual), l.slowFrom(r.usual)
 	if r.latency < slow*3/4 {
 		l.quickAt = r.now
@@ -142,10 +146,18 @@ func (l *limit) lost(took time.Duration, r reading) bool {
 		l.changeBacklog(0, r)
 		return false
 	}
+	if l.netLosses++; l.netLosses > l.manyLosses(r.usual) {
+		l.netLosses, l.losingAt = l.manyLosses(r.usual), r.now
+	}
 	if l.changeBacklog(1, r); l.on && !l.retesting(took, r.now) {
 		l.steer(-1, r)
 	}
 	return true
+}
+
+// manyLosses is more than chance or a burst explains.
+func (l *limit) manyLosses(u usual) float64 {
+	return chanceLosses + burstLosses*u.rate*l.timeout.Seconds()
 }
 
 // changeBacklog also starts the limit.
@@ -157,7 +169,7 @@ func (l *limit) changeBacklog(by float64, r reading) {
 		drained *= drainWhileOff
 	}
 	l.backlog, l.drainedAt = max(max(l.backlog-drained, 0)+by, 0), r.now
-	if l.backlog <= chanceLosses+burstLosses*r.rate*l.timeout.Seconds() {
+	if l.backlog <= l.manyLosses(r.usual) {
 		return
 	}
 	if l.backlogAt = r.now; !l.on {

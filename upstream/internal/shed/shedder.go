@@ -95,10 +95,10 @@ func (s *Shedder) Admits(criticality int) bool {
 }
 
 // passes needs s.mu. Few attempts are answered while the backlog drains, and some gateways get
-// little of the room after that. So the usual rate stands in, unless a lasting backlog disproves it.
+// little of the room after that. So the usual rate stands in, unless lasting losses disprove it.
 func (s *Shedder) passes(level int, now time.Duration) bool {
 	answers, l := s.levels.answers, &s.limit
-	if l.since(l.startedAt, l.backlogAt) < memory {
+	if !l.held && l.since(l.startedAt, l.losingAt) < memory {
 		answers = max(answers, 1+s.usual.rate*l.timeout.Seconds()*memory*-math.Expm1(-l.since(l.startedAt, now)/memory))
 	}
 	return s.levels.passes(level, answers)
