@@ -109,6 +109,13 @@ func (l *limit) update(now time.Duration) bool {
 	return l.on
 }
 
+// expire ends a backlog that nothing drains, as when its members get no more work.
+func (l *limit) expire(now time.Duration) {
+	if l.since(l.drainedAt, now) > memory && !l.update(now) {
+		l.backlog = 0
+	}
+}
+
 func (l *limit) hasRoom(open int, u usual) bool {
 	return float64(open) < l.places || l.retest.places == 0 && float64(open) < l.floor(u)
 }

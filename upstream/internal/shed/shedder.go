@@ -166,6 +166,7 @@ func (s *Shedder) Answered(m *load.Meter, took, now time.Duration) {
 	}
 	s.mu.Lock()
 	defer s.unlock()
+	s.limit.expire(now)
 	if s.learn(now); s.limit.idle() {
 		return
 	}
