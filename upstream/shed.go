@@ -1,12 +1,15 @@
 package upstream
 
-import "github.com/rota/rota/upstream/internal/member"
+import (
+	"github.com/rota/rota/upstream/internal/load"
+	"github.com/rota/rota/upstream/internal/member"
+)
 
 // admitsUnderLimit decides about new work while the shedder is limiting. It may set r.First.
 func (g *core) admitsUnderLimit(r *request) bool {
 	criticality := g.limitsOf(r.rules).criticality
 	// Refused work should take no turn, or the rotation would be left to chance.
-	if !g.shedder.MaySpare(len(g.gate.Rooms())) {
+	if !g.shedder.MaySpare(len(g.gate.Rooms()), g.meters) {
 		return g.shedder.Admits(criticality)
 	}
 	spared := func(n *member.Node) bool { return g.shedder.Spares(n.Meter) }
@@ -29,6 +32,14 @@ func (g *core) refuse() error {
 	g.shedder.Refused()
 	g.monitor.Overloaded()
 	return ErrShed
+}
+
+func (g *core) meters(yield func(*load.Meter) bool) {
+	for _, room := range g.gate.Rooms() {
+		if !yield(room.Meter) {
+			return
+		}
+	}
 }
 
 func (g *core) totals() (waiting int, answers int64) {

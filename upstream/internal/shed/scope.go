@@ -1,6 +1,7 @@
 package shed
 
 import (
+	"iter"
 	"time"
 
 	"github.com/rota/rota/upstream/internal/load"
@@ -16,6 +17,7 @@ type scope struct {
 	sum, squares int    // of the members' losses
 	queued       int    // members
 	latest       *signs // of the member that showed the latest loss or queue
+	prunedAt     time.Duration
 }
 
 // signs are what one member has shown of the overload.
@@ -67,12 +69,32 @@ func (s *scope) answered(m *load.Meter, took time.Duration, l *limit, r reading)
 		}
 		of.queued, of.shownAt, s.latest = true, r.now, of
 	case s.latest != nil && l.since(of.shownAt, s.latest.shownAt) > memory && s.latest.queued && of.gap > forgottenBelow*s.latest.gap:
-		if of.queued {
-			s.queued--
-		}
-		s.sum, s.squares = s.sum-of.losses, s.squares-of.losses*of.losses
-		of.queued, of.losses = false, 0
+		s.forget(of)
 	}
+}
+
+func (s *scope) forget(of *signs) {
+	if of.queued {
+		s.queued--
+	}
+	s.sum, s.squares = s.sum-of.losses, s.squares-of.losses*of.losses
+	of.queued, of.losses = false, 0
+}
+
+// prune drops the members that have left the group, or their queues would count as those of the rest.
+func (s *scope) prune(listed iter.Seq[*load.Meter], now time.Duration) {
+	kept := make(map[*load.Meter]*signs, len(s.members))
+	for m := range listed {
+		if of := s.members[m]; of != nil {
+			kept[m] = of
+		}
+	}
+	for m, of := range s.members {
+		if kept[m] == nil {
+			s.forget(of)
+		}
+	}
+	s.members, s.prunedAt = kept, now
 }
 
 // spares compares a member with the one on which the average loss happened.

@@ -1,6 +1,7 @@
 package shed
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -109,4 +110,19 @@ func TestAnswersTakeNoLockOnceAFloodedMemberGetsNoWork(t *testing.T) {
 		assert.False(t, s.Limiting())
 		assert.False(t, s.Alert())
 	})
+}
+
+func TestQueuesOfMembersThatHaveLeftDoNotCount(t *testing.T) {
+	var clock load.Clock
+	clock.Start()
+	s := New(&clock, nil)
+	s.limit.timeout = second
+	flooded, gone, idle := new(load.Meter), new(load.Meter), new(load.Meter)
+	for range sparedBelow {
+		s.scope.lost(flooded, second)
+		s.scope.answered(flooded, second, &s.limit, reading{now: second})
+		s.scope.answered(gone, second, &s.limit, reading{now: second})
+	}
+	assert.True(t, s.MaySpare(2, slices.Values([]*load.Meter{flooded, idle})))
+	assert.Len(t, s.scope.members, 1)
 }

@@ -3,6 +3,7 @@
 package shed
 
 import (
+	"iter"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -120,9 +121,12 @@ func (s *Shedder) Spares(m *load.Meter) bool {
 }
 
 // MaySpare is false if Spares is false for all of a group's members.
-func (s *Shedder) MaySpare(members int) bool {
+func (s *Shedder) MaySpare(members int, meters iter.Seq[*load.Meter]) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if now := s.clock.Now(); s.limit.since(s.scope.prunedAt, now) >= 1 {
+		s.scope.prune(meters, now)
+	}
 	return s.scope.maySpare(members)
 }
 
