@@ -87,7 +87,7 @@ func (f *proxyFlags) balancingFlags(flags *flag.FlagSet) {
 	})
 	countFlag(flags, &group.MaxInFlight, "max-in-flight", "requests at once on each backend that has no max-in-flight=N in the backends file; more wait (default no limit)")
 	countFlag(flags, &group.MaxQueue, "max-queue", "requests that may wait for a backend with room; more get a 503 (default no limit)")
-	flags.BoolVar(&group.Shed, "shed", false, "while the backends are so overloaded that clients give up, answer some requests with a 503 at once")
+	flags.BoolVar(&group.Shed, "shed", false, "while the backends are so overloaded that requests time out or clients give up, answer some requests with a 503 at once")
 	durationFlag(flags, &group.SlowStart, "slow-start", 0, "over which a new or returning backend reaches its full share")
 }
 

@@ -136,13 +136,19 @@ func (l *limit) answered(took time.Duration, r reading) {
 	}
 	switch {
 	case !l.on, l.retesting(took, r.now):
-	case took > max(slow, r.latency) && l.places <= floor && l.since(l.quickAt, r.now) > memory:
-		l.steer(-1, r) // a queue would be shrinking; this says as much as a loss, and comes sooner
+	case took > max(slow, r.latency) && l.places <= floor && l.shouldBeQuick(r.now):
+		l.steer(-1, r) // this says as much as a loss, and comes sooner
 	case took > slow && x > nearlyLost && r.protects:
 		l.steer(-min(max(l.places-floor, 0), 1), r)
 	default:
 		l.steer(0.8*x*(lateAnswer-x)+x/4/max(l.places, floor), r)
 	}
+}
+
+// shouldBeQuick reports whether a backlog has just drained, and no quick answers have followed as
+// they do after a queue. Later the limits of other gateways have grown, and may keep answers slow.
+func (l *limit) shouldBeQuick(now time.Duration) bool {
+	return l.since(l.backlogAt, now) < 3*drainTime && l.since(l.quickAt, now) > memory
 }
 
 // lost reports whether the loss is a sign of overload.
