@@ -232,13 +232,14 @@ func (q *Queue) serveLocked() {
 	for q.chooseLanes(recheck); len(q.serving) > 0; {
 		l := q.serving[0]
 		w := l.waiters[0]
-		if !w.late && q.lateness.tooLate(w, now) {
+		switch {
+		case !w.late && q.lateness.tooLate(w, now):
 			q.makeLate(w)
-		} else if w.Place() {
+		case w.Place():
 			q.finish(w)
-		} else if w.MoveTo != nil || recheck && l != &q.anyMember {
+		case w.MoveTo != nil || recheck && l != &q.anyMember:
 			q.passed = append(q.passed, heap.Pop(&l.waiters).(*Waiter))
-		} else {
+		default:
 			heap.Pop(&q.serving)
 			continue
 		}
