@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"time"
 
+	"github.com/rota/rota/rotasql/internal/pools"
 	"github.com/rota/rota/upstream"
 )
 
@@ -152,7 +153,7 @@ func (b *binding) endTx(end func(*sql.Tx) error) error {
 	abandoned := b.txContext.Err() != nil
 	err := b.use(b.txContext, func(*binding) error { return end(tx) })
 	if b.broken = false; abandoned && b.openRows == 0 { // the member's pool would do this too, but we may give the connection back first
-		discardIf(b.conn, cannotReset)
+		pools.DiscardUnlessResettable(b.conn)
 	}
 	return err
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/base/attempts"
 	"github.com/rota/rota/internal/base/exhausted"
+	"github.com/rota/rota/rotasql/internal/pools"
+	"github.com/rota/rota/rotasql/internal/sqlerr"
 	"github.com/rota/rota/upstream"
 )
 
@@ -75,11 +77,11 @@ func (s *session) try(ctx context.Context, op operation) (r result) {
 		switch conn := b.conn; {
 		case conn == nil:
 		case !returned:
-			go discard(conn) // after a panic in a query, database/sql never lets it return
+			go pools.Discard(conn) // after a panic in a query, database/sql never lets it return
 		case r.Outcome != upstream.Success && s.isHeld():
 			// The statement may have left a role or a lock. The session lets go of the
 			// connection now, so its caller could not discard it later.
-			discard(conn)
+			pools.Discard(conn)
 			b.closeConn()
 		case r.Again:
 			b.closeConn()
@@ -114,7 +116,7 @@ func (s *session) send(ctx context.Context, op operation) result {
 			return failed(ctx, upstream.Failure, err, movable)
 		}
 		if b.closeConn(); tries == badConnTries-1 {
-			discardIdle(ctx, pool)
+			pools.DiscardIdle(ctx, pool)
 		}
 	}
 }
@@ -141,7 +143,7 @@ func (b *binding) judge(ctx context.Context, op operation, err error) result {
 	switch {
 	case r.Outcome == upstream.Unreachable:
 		r.Outcome = upstream.Failure
-	case r.Outcome == upstream.Success && b.cfg.ReadOnly && err != nil && sqlState(err) == serializationFailure:
+	case r.Outcome == upstream.Success && b.cfg.ReadOnly && err != nil && sqlerr.State(err) == serializationFailure:
 		r.Outcome = upstream.Busy // a conflict with recovery, whatever language the server speaks
 	}
 	r.Again = op.harmless && (r.Outcome == upstream.Failure || r.Outcome == upstream.Busy)

@@ -4,11 +4,11 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"strings"
 
+	"github.com/rota/rota/rotasql/internal/sqlerr"
 	"github.com/rota/rota/upstream"
 )
 
@@ -24,10 +24,10 @@ func OutcomeOf(err error) upstream.Outcome {
 	if err == nil {
 		return upstream.Success
 	}
-	if state := sqlState(err); state != "" {
+	if state := sqlerr.State(err); state != "" {
 		return postgresOutcome(state, err)
 	}
-	if number := mysqlNumber(err); number != 0 {
+	if number := sqlerr.Number(err); number != 0 {
 		return mysqlOutcome(number)
 	}
 	op, _ := errors.AsType[*net.OpError](err)
@@ -41,7 +41,7 @@ func OutcomeOf(err error) upstream.Outcome {
 	case op != nil, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, net.ErrClosed):
 		return upstream.Failure
 	}
-	switch innermost(err).Error() { // drivers' own words for a broken connection
+	switch sqlerr.Innermost(err).Error() { // drivers' own words for a broken connection
 	case "invalid connection", "conn closed":
 		return upstream.Failure
 	default:
@@ -54,25 +54,13 @@ func isDial(err error) bool {
 	return ok && op.Op == "dial"
 }
 
-// sqlState returns the code of an error from pgx or lib/pq, or "".
-func sqlState(err error) string {
-	coded, ok := errors.AsType[interface {
-		error
-		SQLState() string
-	}](err)
-	if !ok {
-		return ""
-	}
-	return coded.SQLState()
-}
-
 // A serialization failure has this code, and so has a conflict with recovery.
 const serializationFailure = "40001"
 
 // endsSession reports whether PostgreSQL has closed the connection because the caller left a
 // transaction idle, or open, for too long.
 func endsSession(err error) bool {
-	state := sqlState(err)
+	state := sqlerr.State(err)
 	return state == "25P03" || state == "25P04"
 }
 
@@ -95,12 +83,6 @@ func postgresOutcome(state string, err error) upstream.Outcome {
 	return upstream.Success
 }
 
-// mysqlNumber reads "Error 1053 (08S01): ...". The driver's error has no method for it.
-func mysqlNumber(err error) (number int) {
-	_, _ = fmt.Sscanf(innermost(err).Error(), "Error %d", &number)
-	return number
-}
-
 func mysqlOutcome(number int) upstream.Outcome {
 	switch number {
 	case 1040, 1203, 1129, 1135, 3032: // too many connections, also for the user; host blocked; no thread; offline
@@ -112,11 +94,4 @@ func mysqlOutcome(number int) upstream.Outcome {
 	default:
 		return upstream.Success
 	}
-}
-
-func innermost(err error) error {
-	for next := err; next != nil; next = errors.Unwrap(err) {
-		err = next
-	}
-	return err
 }

@@ -6,6 +6,8 @@ import (
 	"database/sql/driver"
 	"runtime"
 	"strings"
+
+	"github.com/rota/rota/rotasql/internal/pools"
 )
 
 // A session is what the returned database takes for a connection. Its first statement binds
@@ -52,7 +54,7 @@ func (*session) ResetSession(context.Context) error { return nil }
 // connection away. The real one must go too, or the next caller gets its role and its locks.
 func (s *session) Close() error {
 	if b := s.bound; b != nil && b.conn != nil {
-		discard(b.conn)
+		pools.Discard(b.conn)
 	}
 	s.unbind()
 	return nil

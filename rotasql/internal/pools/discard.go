@@ -1,4 +1,5 @@
-package rotasql
+// Package pools does to a *sql.DB what database/sql has no call for.
+package pools
 
 import (
 	"context"
@@ -6,8 +7,8 @@ import (
 	"database/sql/driver"
 )
 
-// discard closes a member's connection, where Close would give it back to the pool.
-func discard(conn *sql.Conn) { discardIf(conn, func(any) bool { return true }) }
+// Discard closes a member's connection, where Close would give it back to the pool.
+func Discard(conn *sql.Conn) { discardIf(conn, func(any) bool { return true }) }
 
 func discardIf(conn *sql.Conn, unwanted func(driverConn any) bool) {
 	// When a transaction's context ends, database/sql may close conn on a goroutine of its own.
@@ -21,7 +22,9 @@ func discardIf(conn *sql.Conn, unwanted func(driverConn any) bool) {
 	})
 }
 
-// cannotReset is database/sql's rule for closing the connection of a transaction whose context has ended.
+// DiscardUnlessResettable is database/sql's rule for the connection of a transaction whose context has ended.
+func DiscardUnlessResettable(conn *sql.Conn) { discardIf(conn, cannotReset) }
+
 func cannotReset(driverConn any) bool {
 	_, can := driverConn.(interface {
 		driver.SessionResetter
@@ -30,14 +33,14 @@ func cannotReset(driverConn any) bool {
 	return !can
 }
 
-// discardIdle makes a pool's next connection a new one, or one that has just been used.
+// DiscardIdle makes a pool's next connection a new one, or one that has just been used.
 // database/sql makes its last try on a new connection, and has no other way to ask for one.
-func discardIdle(ctx context.Context, pool *sql.DB) {
+func DiscardIdle(ctx context.Context, pool *sql.DB) {
 	for left := pool.Stats().Idle; left > 0; left = min(left-1, pool.Stats().Idle) {
 		conn, err := pool.Conn(ctx)
 		if err != nil {
 			return
 		}
-		discard(conn)
+		Discard(conn)
 	}
 }
