@@ -106,6 +106,17 @@ func (l Lease[T]) Expect() {
 	})
 }
 
+// NextRequest says that more has been sent on a lease that has responded, such as a transaction's
+// next statement. An answer is then due again until the next Responded, so a hang is found.
+func (l Lease[T]) NextRequest() {
+	l.edit(func(a *attempt.State) {
+		if g, n := l.slot.group, l.listing.Node; a.Phase == attempt.Answered {
+			a.Phase = attempt.Awaiting
+			g.monitor.Sent(n, a, g.clock.Now())
+		}
+	})
+}
+
 // SetError says why the attempt failed. If the lease then ends in Failure, Unreachable or
 // Busy, err's text becomes the member's [Stats.LastError]. So call it before Done or Retry.
 // [Group.Do] and [Group.Hold] call it for you.

@@ -1,6 +1,11 @@
 package upstream
 
-import "errors"
+import (
+	"errors"
+	"time"
+
+	"github.com/rota/rota/upstream/internal/member"
+)
 
 // This file takes what a caller has learned about a member by other means than an outcome.
 
@@ -36,6 +41,15 @@ func (g *Group[T]) SetConnection(id string, err error) {
 func (g *Group[T]) ReportAlive(id string) {
 	if n := g.roster.Find(id); n != nil {
 		g.monitor.Alive(n)
+	}
+}
+
+// ReportRole sets a member's [Stats.Role] and [Stats.Lag], which are only shown. An error that is
+// not nil becomes its [Stats.LastError]. An unknown ID is ignored.
+func (g *Group[T]) ReportRole(id, role string, lag time.Duration, err error) {
+	if n := g.roster.Find(id); n != nil {
+		n.Role.Store(&member.Role{Name: role, Lag: lag})
+		n.SetLastError(err)
 	}
 }
 

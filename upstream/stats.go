@@ -41,6 +41,11 @@ type Stats struct {
 	// "backup" or "other-zone" if it gets only the work that others cannot take.
 	Idle string
 
+	// Role and Lag are from [Group.ReportRole]. In a SQL cluster, Role is "primary", "replica",
+	// "second-primary" or "unknown". Lag is how far it is behind the primary, or negative if that is unknown.
+	Role string
+	Lag  time.Duration
+
 	// LastCheck is "passed" or "failed", for its latest active check, or "" if it has had none.
 	// State does not show that while the member drains.
 	LastCheck string
@@ -88,6 +93,9 @@ func statsOf(n *member.Node, standby route.Standby) Stats {
 		State: State(status.State), Reason: redact.Text(n.Reason(status)), InFlight: n.Meter.InFlight(), Latency: n.Meter.Latency(),
 		Picks: n.Meter.Entered() - notPicks, Failures: counts.Failures.Load(), Busy: counts.Busy.Load(),
 		Abandoned: counts.Abandoned.Load(), Ejections: counts.Ejections.Load(),
+	}
+	if role := n.Role.Load(); role != nil {
+		s.Role, s.Lag = role.Name, role.Lag
 	}
 	s.Limit, s.LimitReason = n.Room.Limit()
 	s.LastError, s.LastErrorAt = n.LastError()

@@ -95,6 +95,13 @@ func OfGroup() []Family[Group] {
 			}
 			return []string{s.Idle}
 		}),
+		memberInfo("member_role", "1, with its role in a SQL cluster.", []string{"role"}, func(s upstream.Stats) []string {
+			if s.Role == "" {
+				return nil
+			}
+			return []string{s.Role}
+		}),
+		family("member_lag_seconds", Gauge, "How far it is behind its SQL cluster's primary, or +Inf if that is unknown.", []string{"member"}, lags),
 
 		One("group_members", Gauge, "Members in its list.", func(g Group) float64 { return float64(g.listed) }),
 		One("group_retries_total", Counter, "Attempts made after a failed one.", func(g Group) float64 { return float64(g.totals.Retries) }),
@@ -162,4 +169,16 @@ func limitOf(s upstream.Stats) float64 {
 		return math.Inf(1)
 	}
 	return float64(s.Limit)
+}
+
+func lags(g Group, add Add) {
+	for _, m := range g.members {
+		switch {
+		case m.Role == "":
+		case m.Lag < 0:
+			add(math.Inf(1), m.ID)
+		default:
+			add(m.Lag.Seconds(), m.ID)
+		}
+	}
 }

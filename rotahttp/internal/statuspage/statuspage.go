@@ -160,6 +160,8 @@ type backendStatus struct {
 	Name         string         `json:"name"`
 	Zone         string         `json:"zone"`
 	Idle         string         `json:"idle"`
+	Role         string         `json:"role,omitempty"`
+	LagSeconds   *float64       `json:"lag_seconds,omitempty"` // nil if it is unknown
 	LastCheck    string         `json:"last_check"`
 	LastError    string         `json:"last_error"`
 	LastErrorAt  time.Time      `json:"last_error_at,omitzero"`
@@ -219,7 +221,10 @@ func (s *shares) report(read func() []upstream.Stats) statusReport {
 			ID: ids.Show(m.ID), State: m.State, Reason: m.Reason, Weight: m.Weight, Priority: m.Priority,
 			SharePercent: 100 * recent(m) / max(total, 1), InFlight: m.InFlight, LatencyMS: m.Latency.Seconds() * 1000,
 			Picks: m.Picks, Failures: m.Failures, Busy: m.Busy, Abandoned: m.Abandoned, Ejections: m.Ejections, LimitReason: m.LimitReason,
-			Name: m.Name, Zone: m.Zone, Idle: m.Idle, LastCheck: m.LastCheck, LastError: m.LastError, LastErrorAt: m.LastErrorAt,
+			Name: m.Name, Zone: m.Zone, Idle: m.Idle, Role: m.Role, LastCheck: m.LastCheck, LastError: m.LastError, LastErrorAt: m.LastErrorAt,
+		}
+		if m.Role != "" && m.Lag >= 0 {
+			report.Backends[i].LagSeconds = new(m.Lag.Round(time.Millisecond).Seconds())
 		}
 		if m.LimitReason != "" {
 			report.Backends[i].Limit = new(m.Limit)

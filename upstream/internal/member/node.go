@@ -5,6 +5,7 @@ package member
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/upstream/internal/admission"
@@ -31,6 +32,12 @@ type Listing struct {
 // Drains reports whether the member drains, for any reason.
 func (l *Listing) Drains() bool { return l.Held || l.Draining || l.NotReady }
 
+// A Role is the part that a member plays in replication.
+type Role struct {
+	Name string
+	Lag  time.Duration
+}
+
 // A Filter says which members may get some work.
 type Filter interface{ Allows(*Listing) bool }
 
@@ -55,7 +62,8 @@ type Node struct {
 	Counts       Counts
 	Utilization  load.Report
 
-	Connecting      atomic.Bool // see upstream.Group.SetConnection
+	Role            atomic.Pointer[Role] // may be nil
+	Connecting      atomic.Bool          // see upstream.Group.SetConnection
 	PassedCheck     atomic.Bool
 	FailedLastCheck atomic.Bool
 
