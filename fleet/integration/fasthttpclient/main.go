@@ -11,6 +11,7 @@ import (
 	"log"
 	"net"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -34,8 +35,9 @@ func main() {
 func run(ctx context.Context, path string, addresses []string, out io.Writer) error {
 	var members []upstream.Member[*fasthttp.HostClient]
 	for _, address := range addresses {
-		// One attempt only: fasthttp's own retries would go to the same server.
-		client := &fasthttp.HostClient{Addr: address, MaxIdemponentCallAttempts: 1}
+		// One attempt only: fasthttp's own retries would go to the same server. Idle connections
+		// close before most servers close them, since a write that meets a closed one cannot be repeated.
+		client := &fasthttp.HostClient{Addr: address, MaxIdemponentCallAttempts: 1, MaxIdleConnDuration: 2 * time.Second}
 		defer client.CloseIdleConnections()
 		members = append(members, upstream.Member[*fasthttp.HostClient]{ID: address, Value: client})
 	}
@@ -66,9 +68,14 @@ func send(ctx context.Context, group *upstream.Group[*fasthttp.HostClient], meth
 		defer cancel()
 		deadline, _ := attempt.Deadline()
 		request.SetRequestURI("http://" + client.Addr + path)
-		sendErr := client.DoDeadline(request, response, deadline)
-		outcome, err := judge(response, sendErr)
 		reads := request.Header.IsGet() || request.Header.IsHead()
+		sendErr := client.DoDeadline(request, response, deadline)
+		if wasClosed(sendErr) { // perhaps while it was idle, and then so are the others
+			if client.CloseIdleConnections(); reads {
+				sendErr = client.DoDeadline(request, response, deadline)
+			}
+		}
+		outcome, err := judge(response, sendErr)
 		refused := sendErr == nil && response.StatusCode() == fasthttp.StatusServiceUnavailable
 		if outcome == upstream.Failure && !reads && !refused {
 			// Even a PUT or DELETE is not sent again: the first copy could run late, and undo a later write.
@@ -80,6 +87,10 @@ func send(ctx context.Context, group *upstream.Group[*fasthttp.HostClient], meth
 		lease.Done(upstream.Success)
 	}
 	return err
+}
+
+func wasClosed(err error) bool {
+	return errors.Is(err, fasthttp.ErrConnectionClosed) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 func judge(response *fasthttp.Response, err error) (upstream.Outcome, error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -62,4 +63,16 @@ func TestAWriteThatMayHaveArrivedIsNotSentAgain(t *testing.T) {
 			require.NoError(t, group.Close())
 		}
 	}
+}
+
+func TestReadsSurviveClosedIdleConnections(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+		conn.Close()
+	}))
+	defer server.Close()
+	var out strings.Builder
+	require.NoError(t, run(t.Context(), "/", []string{server.Listener.Addr().String()}, &out))
+	assert.Equal(t, strings.Repeat("200 ok\n", 4), out.String())
 }

@@ -10,6 +10,7 @@ import (
 	"log"
 	"net"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -50,7 +51,22 @@ func run(ctx context.Context, key string, addresses []string) error {
 
 // newClient turns off go-redis's retries, which would go to the same server.
 func newClient(address string) *redis.Client {
-	return redis.NewClient(&redis.Options{Addr: address, MaxRetries: -1, DialerRetries: 1, ContextTimeoutEnabled: true})
+	return redis.NewClient(&redis.Options{Addr: address, MaxRetries: -1, DialerRetries: 1, ContextTimeoutEnabled: true, OnConnect: hasSynced})
+}
+
+var errNotSynced = errors.New("the replica has not synced since it started")
+
+// neverLinked matches a link that has been down since 1970, which is how Redis 6 says it.
+var neverLinked = regexp.MustCompile(`master_link_down_since_seconds:(-1|\d{10})`)
+
+// hasSynced refuses a new or restarted replica, which would report every key as missing. It runs on
+// each new connection, because a replica can restart between two checks.
+func hasSynced(ctx context.Context, conn *redis.Conn) error {
+	info, err := conn.Info(ctx, "replication").Result()
+	if neverLinked.MatchString(info) {
+		return errNotSynced
+	}
+	return err
 }
 
 func newGroup(primary *redis.Client, replicas ...*redis.Client) (*upstream.Group[*redis.Client], error) {
@@ -83,7 +99,7 @@ func outcomeOf(err error) upstream.Outcome {
 	var network *net.OpError
 	var answer redis.Error
 	switch {
-	case errors.As(err, &network) && network.Op == "dial":
+	case errors.Is(err, errNotSynced), errors.As(err, &network) && network.Op == "dial":
 		return upstream.Unreachable
 	case errors.Is(err, redis.ErrPoolTimeout), redis.IsMaxClientsError(err), redis.HasErrorPrefix(err, "BUSY "):
 		return upstream.Busy

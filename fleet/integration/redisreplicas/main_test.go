@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -52,4 +53,24 @@ func TestReadsGoToTheReplicaWhileItWorks(t *testing.T) {
 	for range 20 {
 		read()
 	}
+}
+
+func TestReplicaThatHasNotSyncedGetsNoReads(t *testing.T) {
+	server := testserver.Redis(t, "--repl-diskless-sync", "yes", "--repl-diskless-sync-delay", "600")
+	primary, empty := newClient(server.Addr), newClient(testserver.Redis(t, "--replicaof", "127.0.0.1", strconv.Itoa(server.Port)).Addr)
+	defer primary.Close()
+	defer empty.Close()
+	require.NoError(t, primary.Set(t.Context(), "name", "rota", 0).Err())
+	group, err := newGroup(primary, empty)
+	require.NoError(t, err)
+	defer group.Close()
+
+	value, err := get(t.Context(), group, "name")
+	require.NoError(t, err)
+	assert.Equal(t, "rota", value)
+
+	server.Kill()
+	_, err = get(t.Context(), group, "name")
+	require.Error(t, err)
+	assert.NotErrorIs(t, err, redis.Nil, "not even as a last resort")
 }
