@@ -7,20 +7,27 @@ import (
 	"database/sql/driver"
 	"time"
 
+	"github.com/rota/rota/internal/base/attempts"
 	"github.com/rota/rota/rotasql/internal/pools"
 	"github.com/rota/rota/upstream"
 )
 
 // A binding is a session's hold on one member, and usually on one of its connections.
 type binding struct {
-	*connector
-	lease    lease
-	pinger   *pinger
+	*member
+	lease  lease
+	cancel context.CancelFunc // ends the context of its first statement, which rows or a transaction may still use
+
+	route     *route // nil unless the database is a cluster
+	onReplica bool
+	readOnly  bool // its caller has said so, for its first statement or its transaction
+
 	outcome  upstream.Outcome // the worst so far
 	spoiled  bool             // the caller may have cost it its connection, as by ending a context
 	openRows int
 	usedAt   time.Time // when its last statement returned
 
+	abandoned     bool // its caller has given up on a statement, and none has worked since
 	broken        bool // its driver has returned ErrBadConn, and not because of open rows
 	prepareFailed bool // so the last prepared statement was not sent
 
@@ -53,9 +60,18 @@ func (b *binding) runner() runner {
 const longIdle = time.Second
 
 // use runs a statement after the binding's first, and notes its result.
-func (b *binding) use(ctx context.Context, run func(*binding) error) error {
-	wasIdle := time.Since(b.usedAt) >= longIdle
-	err := run(b)
+func (b *binding) use(ctx context.Context, run func(context.Context, *binding) error) error {
+	wasIdle, due := time.Since(b.usedAt) >= longIdle, ctx.Err() == nil && !b.abandoned
+	if due {
+		b.sent(ctx)
+		b.lease.NextRequest()
+	}
+	err := run(ctx, b)
+	// What follows on a connection that the driver has closed is no answer either.
+	if b.abandoned = err != nil && (b.abandoned || due && attempts.Ended(ctx) != nil); !b.abandoned && (due || err == nil) {
+		b.answered()
+		b.lease.Responded()
+	}
 	b.usedAt, b.spoiled = time.Now(), b.spoiled || wasIdle && err != nil
 	return b.note(ctx, err)
 }
@@ -93,10 +109,34 @@ func (b *binding) statement(ctx context.Context, s *stmt) (*sql.Stmt, error) {
 	if prepared := b.stmts[s]; prepared != nil {
 		return prepared, nil
 	}
-	if onPool := s.query.preparedOn(b.lease.Value()); onPool != nil && b.tx != nil {
+	if !s.ofDatabase || b.tx == nil {
+		return b.prepare(ctx, s)
+	}
+	if onPool := s.query.claim(b.lease); onPool != nil {
 		return b.keep(s, b.tx.StmtContext(ctx, onPool)), nil // this connection may have it already
 	}
-	return b.prepare(ctx, s)
+	prepared, err := b.prepare(ctx, s)
+	if err == nil {
+		b.prepareForLater(ctx, s.query)
+	}
+	return prepared, err
+}
+
+// prepareForLater prepares a query on the member's pool, which then remembers the connections that
+// have it. That takes a connection of its own, which a transaction must not wait for.
+func (b *binding) prepareForLater(ctx context.Context, q *preparedQuery) {
+	if q.preparing.Swap(true) {
+		return
+	}
+	m, l, values := b.member, b.lease, context.WithoutCancel(ctx)
+	m.prepared.use(q.text)
+	done := func() { q.preparing.Store(false); m.prepared.release(q) }
+	if !m.background.run(func() {
+		defer done()
+		m.call(values, func(ctx context.Context) { _, _ = q.prepareOn(ctx, l) }) // the next transaction tries again
+	}) {
+		done()
+	}
 }
 
 func (b *binding) keep(s *stmt, prepared *sql.Stmt) *sql.Stmt {
@@ -132,16 +172,30 @@ func (b *binding) closeConn() {
 	}
 }
 
+// release gives back all but the lease.
+func (b *binding) release() {
+	b.closeConn()
+	b.cancel()
+}
+
 func (b *binding) begin(ctx context.Context, opts driver.TxOptions) error {
 	tx, err := b.conn.BeginTx(ctx, &sql.TxOptions{Isolation: sql.IsolationLevel(opts.Isolation), ReadOnly: opts.ReadOnly})
 	if err == nil {
 		b.tx, b.txContext, b.outer, b.stmts = tx, ctx, b.stmts, nil
+		b.readOnly = b.cfg.ReadOnly || opts.ReadOnly
 	}
 	return err
 }
 
 // Commit and Rollback implement [driver.Tx].
-func (b *binding) Commit() error   { return b.endTx((*sql.Tx).Commit) }
+func (b *binding) Commit() error {
+	if err := b.mayGoOn(context.Background()); err != nil && b.tx != nil && !b.readOnly {
+		_ = b.Rollback()
+		return err
+	}
+	return b.endTx((*sql.Tx).Commit)
+}
+
 func (b *binding) Rollback() error { return b.endTx((*sql.Tx).Rollback) }
 
 func (b *binding) endTx(end func(*sql.Tx) error) error {
@@ -151,8 +205,8 @@ func (b *binding) endTx(end func(*sql.Tx) error) error {
 	}
 	b.tx, b.stmts, b.outer = nil, b.outer, nil // its statements close with it
 	abandoned := b.txContext.Err() != nil
-	err := b.use(b.txContext, func(*binding) error { return end(tx) })
-	if b.broken = false; abandoned && b.openRows == 0 { // the member's pool would do this too, but we may give the connection back first
+	err := b.use(b.txContext, func(context.Context, *binding) error { return end(tx) })
+	if b.broken, b.readOnly = false, b.cfg.ReadOnly || b.onReplica; abandoned && b.openRows == 0 { // the member's pool would do this too, but we may give the connection back first
 		pools.DiscardUnlessResettable(b.conn)
 	}
 	return err

@@ -18,9 +18,10 @@ import (
 
 // An operation is one call of the driver.
 type operation struct {
-	run func(*binding) error
+	run func(context.Context, *binding) error
 
-	harmless bool // running it twice changes nothing
+	readOnly bool // its caller says that it only reads
+	harmless bool // running it twice changes nothing, as for all that is readOnly
 	anyConn  bool // it needs no connection of its own, since the member's pool can run it
 }
 
@@ -35,43 +36,104 @@ type result = attempts.Result[upstream.Outcome]
 // do runs an operation on the session's binding, or else chooses a member for it.
 func (s *session) do(ctx context.Context, op operation) error {
 	if b := s.bound; b != nil {
+		if err := b.mayGoOn(ctx); err != nil {
+			return err
+		}
 		b.spoiled = b.spoiled || b.openRows > 0 // most drivers call the connection bad for that
 		err := b.use(ctx, op.run)
 		b.broken = b.broken || b.openRows == 0 && errors.Is(err, driver.ErrBadConn)
 		return err
 	}
-	key := rota.NoKey
-	if s.cfg.Key != nil {
-		key = s.cfg.Key(ctx)
-	}
-	l, err := s.group.Acquire(ctx, key)
+	l, route, err := s.acquire(ctx)
 	if err != nil {
 		return hideBadConn(err)
 	}
 	b := &s.binding
+	op.harmless = op.harmless || op.readOnly
 	last := attempts.Run(ctx, &l, upstream.Canceled, func() result {
-		*b = binding{connector: s.connector, lease: l, pinger: s.pingers.of(l.Node())}
-		return s.try(ctx, op)
+		for {
+			*b = binding{member: s.members.Get(l.Node()), lease: l, route: route, readOnly: op.readOnly}
+			r, rescue := s.attempt(ctx, op)
+			if rescue.Node() == nil {
+				return r
+			}
+			l.Done(upstream.Canceled)
+			l = rescue
+		}
 	})
 	if last.Outcome != upstream.Success || last.Again {
-		b.closeConn()
+		b.release()
 		l.Done(last.Outcome)
 		if s.held { // database/sql repeats nothing on a *sql.Conn
 			return last.Err
 		}
 		return hideBadConn(last.Err)
 	}
-	b.pinger.answered()
+	b.answered()
 	l.Responded()
 	b.usedAt = time.Now()
 	s.bound = b // also after a wrong query, which may have changed the connection's state
 	return last.Err
 }
 
-// try makes one attempt. If it asks for another, it has given back its connection.
+// acquire returns a nil route unless the database is a cluster.
+func (s *session) acquire(ctx context.Context) (l lease, r *route, err error) {
+	if s.roles == nil {
+		key := rota.NoKey
+		if s.cfg.Key != nil {
+			key = s.cfg.Key(ctx)
+		}
+		l, err = s.group.Acquire(ctx, key)
+		return l, nil, err
+	}
+	r = s.roles.primary
+	if asOf, marked := markOf(ctx); marked && s.takenForReading() {
+		r = s.roles.newRoute(true, asOf)
+	}
+	if err = s.roles.await(ctx, r); err == nil {
+		l, err = r.group.Acquire(ctx, rota.NoKey)
+	}
+	return l, r, err
+}
+
+// attempt runs an operation on the binding's member. Until that may have changed something, a rescue
+// can take over: its lease is then returned. If another attempt follows, this one holds nothing more.
+func (s *session) attempt(ctx context.Context, op operation) (r result, rescue lease) {
+	b := &s.binding
+	b.sent(ctx)
+	var term context.Context
+	term, b.onReplica = b.route.term(b.lease.Value())
+	watched, in := newInterrupt(ctx, term, b.lease, b.route)
+	b.cancel = in.cancel
+	defer in.end() // after a panic
+
+	var err error
+	switch b.conn, err = b.connect(watched, b.lease.Value()); {
+	case err != nil:
+		r = b.noConnection(watched, err, true)
+	case term.Err() != nil:
+		in.fire(lease{})
+	case op.harmless:
+		r = s.try(watched, op)
+	default:
+		if _, fired := in.end(); !fired {
+			r = s.try(ctx, op)
+		}
+	}
+	rescue, fired := in.end()
+	if fired {
+		r = failed(ctx, upstream.Unreachable, errRoleChanged, true)
+	}
+	if r.Again {
+		b.route.widen()
+		b.release()
+	}
+	return r, rescue
+}
+
+// try runs an operation on the binding's connection.
 func (s *session) try(ctx context.Context, op operation) (r result) {
 	b := &s.binding
-	b.pinger.sent()
 	returned := false
 	defer func() {
 		switch conn := b.conn; {
@@ -82,8 +144,6 @@ func (s *session) try(ctx context.Context, op operation) (r result) {
 			// The statement may have left a role or a lock. The session lets go of the
 			// connection now, so its caller could not discard it later.
 			pools.Discard(conn)
-			b.closeConn()
-		case r.Again:
 			b.closeConn()
 		}
 	}()
@@ -96,20 +156,18 @@ func (s *session) send(ctx context.Context, op operation) result {
 	b, pool := &s.binding, s.binding.lease.Value()
 	movable := true // no try so far can have changed anything
 	for tries := 1; ; tries++ {
-		var err error
-		if b.conn, err = pool.Conn(ctx); err != nil {
-			return b.noConnection(ctx, err, movable)
-		}
 		if op.anyConn { // it was taken because the pool's error would not say whether it could connect
 			b.closeConn()
 		}
-		err = op.run(b)
+		err := op.run(ctx, b)
 		movable = movable && (op.harmless || b.prepareFailed)
 		switch {
 		case err == nil:
 			return result{}
 		case op.anyConn && isDial(err) && b.outcomeOf(ctx, err) == upstream.Unreachable:
 			return b.noConnection(ctx, err, movable) // the pool may have tried its old connections first
+		case sqlerr.PoolerHasNoServer(err) && b.outcomeOf(ctx, err) == upstream.Unreachable:
+			return b.noConnection(ctx, err, movable || tries == 1 && !op.anyConn)
 		case !errors.Is(err, driver.ErrBadConn):
 			return b.judge(ctx, op, err)
 		case op.anyConn, tries == badConnTries, !movable && s.isHeld(): // with anyConn, the pool has made the tries
@@ -117,6 +175,9 @@ func (s *session) send(ctx context.Context, op operation) result {
 		}
 		if b.closeConn(); tries == badConnTries-1 {
 			pools.DiscardIdle(ctx, pool)
+		}
+		if b.conn, err = b.connect(ctx, pool); err != nil {
+			return b.noConnection(ctx, err, movable)
 		}
 	}
 }
@@ -143,21 +204,23 @@ func (b *binding) judge(ctx context.Context, op operation, err error) result {
 	switch {
 	case r.Outcome == upstream.Unreachable:
 		r.Outcome = upstream.Failure
-	case r.Outcome == upstream.Success && b.cfg.ReadOnly && err != nil && sqlerr.State(err) == serializationFailure:
+	case r.Outcome == upstream.Success && b.readOnly && err != nil && sqlerr.State(err) == serializationFailure:
 		r.Outcome = upstream.Busy // a conflict with recovery, whatever language the server speaks
 	}
 	r.Again = op.harmless && (r.Outcome == upstream.Failure || r.Outcome == upstream.Busy)
 	return r
 }
 
-func (c *connector) outcomeOf(ctx context.Context, err error) upstream.Outcome {
+func (b *binding) outcomeOf(ctx context.Context, err error) upstream.Outcome {
 	switch {
 	case err == nil:
 		return upstream.Success
 	case attempts.Ended(ctx) != nil:
 		return upstream.Canceled
+	case b.readOnly && sqlerr.ReadOnly(err): // the caller's mistake
+		return upstream.Success
 	default:
-		return c.cfg.Outcome(err)
+		return b.cfg.Outcome(err)
 	}
 }
 

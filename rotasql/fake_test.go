@@ -32,13 +32,18 @@ type server struct {
 	// Each of these is the error at one step, or nil.
 	connect, send, firstRow, secondRow, rollback error
 
-	onRun      func()
-	hung       bool
-	closeTakes time.Duration // for a prepared statement
-	runs       atomic.Int64
-	prepares   atomic.Int64
-	closes     atomic.Int64 // of connections
-	restarts   atomic.Int64 // each makes the earlier connections stale
+	onRun          func()
+	onPing         func(context.Context)
+	hung           bool
+	frozen         atomic.Bool // as hung, but it can end
+	ignoresContext bool        // as lib/pq does
+	standby        atomic.Bool
+	offset         atomic.Int64  // in its log
+	closeTakes     time.Duration // for a prepared statement
+	runs           atomic.Int64
+	prepares       atomic.Int64
+	closes         atomic.Int64 // of connections
+	restarts       atomic.Int64 // each makes the earlier connections stale
 }
 
 func (s *server) Driver() driver.Driver { return nil }
@@ -62,20 +67,35 @@ func (c conn) wait(ctx context.Context, query string) error {
 	if c.hung {
 		takes = time.Hour
 	}
-	if !pause.For(ctx, takes+time.Millisecond) {
-		return ctx.Err()
+	if c.ignoresContext {
+		ctx = context.WithoutCancel(ctx)
+	}
+	for takes += time.Millisecond; takes > 0 || c.frozen.Load(); takes = 0 {
+		if !pause.For(ctx, cmp.Or(takes, 10*time.Millisecond)) {
+			return ctx.Err()
+		}
 	}
 	return c.send
 }
 
-func (c conn) Close() error                   { c.closes.Add(1); return nil }
-func (c conn) Commit() error                  { return nil }
-func (c conn) Rollback() error                { return c.rollback }
-func (c conn) Ping(ctx context.Context) error { return c.wait(ctx, "") }
+func (c conn) Close() error    { c.closes.Add(1); return nil }
+func (c conn) Commit() error   { return nil }
+func (c conn) Rollback() error { return c.rollback }
+
+func (c conn) Ping(ctx context.Context) error {
+	if c.onPing != nil {
+		c.onPing(ctx)
+	}
+	return c.wait(ctx, "")
+}
 
 func (c conn) BeginTx(context.Context, driver.TxOptions) (driver.Tx, error) { return c, nil }
 
 func (c conn) QueryContext(ctx context.Context, query string, _ []driver.NamedValue) (driver.Rows, error) {
+	if strings.Contains(query, "pg_is_in_recovery") { // a cluster's check
+		offset := c.offset.Load()
+		return &oneRow{values: []driver.Value{c.standby.Load(), false, offset, int64(1), int64(1), offset}}, c.wait(ctx, "")
+	}
 	if c.runs.Add(1); c.onRun != nil {
 		c.onRun()
 	}
@@ -127,6 +147,15 @@ func (r *rows) Next(dest []driver.Value) error {
 	return r.firstRow
 }
 
+type oneRow struct{ values []driver.Value }
+
+func (r *oneRow) Columns() []string { return make([]string, len(r.values)) }
+func (*oneRow) Close() error        { return nil }
+func (r *oneRow) Next(dest []driver.Value) error {
+	copy(dest, r.values)
+	return nil
+}
+
 type stateError string
 
 func (e stateError) Error() string    { return "SQLSTATE " + string(e) }
@@ -134,7 +163,17 @@ func (e stateError) SQLState() string { return string(e) }
 
 // open makes each server the backup of the one before, if they are ranked.
 func open(t *testing.T, cfg rotasql.Config, ranked bool, servers ...*server) (*sql.DB, *upstream.Group[*sql.DB]) {
-	var members []upstream.Member[*sql.DB]
+	g, err := upstream.New(membersOf(t, ranked, servers), upstream.Config[*sql.DB]{})
+	require.NoError(t, err)
+	db := rotasql.OpenDB(g, cfg)
+	t.Cleanup(func() {
+		assert.Zero(t, inFlight(g))
+		assert.NoError(t, errors.Join(db.Close(), g.Close()))
+	})
+	return db, g
+}
+
+func membersOf(t *testing.T, ranked bool, servers []*server) (members []upstream.Member[*sql.DB]) {
 	for i, s := range servers {
 		if name := string(rune('a' + i)); s.name != name { // an earlier database may be pinging it
 			s.name = name
@@ -149,14 +188,7 @@ func open(t *testing.T, cfg rotasql.Config, ranked bool, servers ...*server) (*s
 			assert.NoError(t, m.Value.Close())
 		})
 	}
-	g, err := upstream.New(members, upstream.Config[*sql.DB]{})
-	require.NoError(t, err)
-	db := rotasql.OpenDB(g, cfg)
-	t.Cleanup(func() {
-		assert.Zero(t, inFlight(g))
-		assert.NoError(t, errors.Join(db.Close(), g.Close()))
-	})
-	return db, g
+	return members
 }
 
 func inFlight(g *upstream.Group[*sql.DB]) (total int) {
@@ -181,3 +213,9 @@ func names(r *sql.Rows, err error) (all string, _ error) {
 	}
 	return all, r.Err()
 }
+
+// A poolerError is PgBouncer's, as pgx gives it.
+type poolerError string
+
+func (e poolerError) Error() string  { return "FATAL: " + string(e) + " (SQLSTATE 08P01)" }
+func (poolerError) SQLState() string { return "08P01" }

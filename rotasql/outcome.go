@@ -15,14 +15,21 @@ import (
 // OutcomeOf tells a server's trouble from a statement's, for PostgreSQL and MySQL. It also
 // reads the errors of pgx without database/sql.
 //
-//   - Unreachable: there was no connection, or the server is starting or full.
-//   - Failure: the connection broke, or the server is shutting down or short of disk or memory.
+//   - Unreachable: there was no connection, the server is starting or full, or PgBouncer has no server.
+//   - Failure: the connection broke, or the server is shutting down, read-only, or short of disk or memory.
 //   - Busy: a PostgreSQL replica ended the query for a conflict with recovery.
 //   - Canceled: a context has ended.
 //   - Success: no error, or any other, such as a wrong query or a broken constraint.
 func OutcomeOf(err error) upstream.Outcome {
-	if err == nil {
+	switch {
+	case err == nil:
 		return upstream.Success
+	case errors.Is(err, context.Canceled):
+		return upstream.Canceled
+	case sqlerr.ConnectFailed(err), sqlerr.PoolerHasNoServer(err):
+		return upstream.Unreachable
+	case sqlerr.ReadOnly(err):
+		return upstream.Failure
 	}
 	if state := sqlerr.State(err); state != "" {
 		return postgresOutcome(state, err)
@@ -32,8 +39,6 @@ func OutcomeOf(err error) upstream.Outcome {
 	}
 	op, _ := errors.AsType[*net.OpError](err)
 	switch {
-	case errors.Is(err, context.Canceled):
-		return upstream.Canceled
 	case isDial(err), errors.Is(err, driver.ErrBadConn):
 		return upstream.Unreachable
 	case op == nil && errors.Is(err, context.DeadlineExceeded):
@@ -75,6 +80,10 @@ func postgresOutcome(state string, err error) upstream.Outcome {
 		"57P01", "57P02", "57P04", "57P05", // shutdown, crash, database dropped, idle session ended
 		"58000", "58030", "XX001", "XX002": // system, I/O, corrupt data or index
 		return upstream.Failure
+	case "08P01": // PgBouncer's server has died, perhaps after it had run the statement
+		if sqlerr.Fatal(err) {
+			return upstream.Failure
+		}
 	case serializationFailure, "40P01": // the second is a deadlock
 		if strings.Contains(err.Error(), "conflict with recovery") {
 			return upstream.Busy

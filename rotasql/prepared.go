@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rota/rota/upstream"
 )
@@ -16,8 +17,9 @@ type preparedQueries struct {
 }
 
 type preparedQuery struct {
-	text  string
-	users int // guarded by preparedQueries.mu
+	text      string
+	users     int         // guarded by preparedQueries.mu
+	preparing atomic.Bool // see prepareForLater
 
 	mu       sync.Mutex
 	byMember map[*sql.DB]memberStmt // guarded by mu
@@ -68,15 +70,8 @@ func (q *preparedQuery) closeIf(unwanted func(*sql.DB, memberStmt) bool) {
 	}
 }
 
-// preparedOn returns nil if the member does not have the statement yet.
-func (q *preparedQuery) preparedOn(db *sql.DB) *sql.Stmt {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.byMember[db].Stmt
-}
-
-// claim is preparedOn for a lease. A pool can pass from one node to the next, as with a new
-// Instance, and its statement must then not be closed for the old node's removal.
+// claim returns nil if the member does not have the statement yet. A pool can pass from one node to
+// the next, as with a new Instance, and its statement must then not be closed for the old node's removal.
 func (q *preparedQuery) claim(l lease) *sql.Stmt {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -1,6 +1,6 @@
-// Package rotasql spreads SQL statements over a group of *sql.DB pools, such as a
-// database's replicas. The result is a *sql.DB too, so sqlx, GORM and the like can use it.
-// It imports no driver.
+// Package rotasql spreads SQL statements over several *sql.DB pools. The result is a *sql.DB too,
+// so sqlx, GORM and the like can use it. [OpenCluster] is for a primary with its replicas, and
+// [OpenDB] for servers that are all alike. It imports no driver.
 package rotasql
 
 import (
@@ -8,8 +8,10 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"sync"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/protocol/pernode"
 	"github.com/rota/rota/upstream"
 )
 
@@ -35,21 +37,26 @@ type Config struct {
 // later statements are never moved. An idle connection is no load. If Raw returns
 // [driver.ErrBadConn], the member's connection is closed.
 //
-// When statements wait on a member that answers nothing, it is pinged on another connection.
-// If it answers, they are only slow. Otherwise the group finds it to hang, and those
-// statements end with their contexts. Give each member room for that ping, with a
-// SetMaxOpenConns above the group's MaxInFlight or with none.
+// When statements wait on a member that answers nothing, it is pinged on another connection, with
+// the values of a statement's context. If it answers, they are only slow. Otherwise the group finds
+// it to hang. Statements that may run again then move, and the others end with their contexts. Both
+// need a driver that ends a statement with its context, which lib/pq does not. Give each member room
+// for that ping, with a SetMaxOpenConns above the group's MaxInFlight or with none.
 //
 // Set limits on connections on the members: those of the returned database are not real.
 // Raise their SetMaxIdleConns from the default of 2, or they redial under load.
-// Its Driver, and the Raw of its connections, are not the members' either. Closing it leaves
-// g and the members open.
-func OpenDB(g *upstream.Group[*sql.DB], cfg Config) *sql.DB {
+// Its Driver, and the Raw of its connections, are not the members' either: see [Raw]. Closing it
+// leaves g and the members open.
+func OpenDB(g *upstream.Group[*sql.DB], cfg Config) *sql.DB { return open(g, cfg, nil) }
+
+func open(g *upstream.Group[*sql.DB], cfg Config, rs *roles) *sql.DB {
 	if cfg.Outcome == nil {
 		cfg.Outcome = OutcomeOf
 	}
-	c := &connector{group: g, cfg: cfg}
-	c.pingers.start(g)
+	c := &connector{group: g, cfg: cfg, roles: rs}
+	c.background.start()
+	c.members.Open = c.newMember
+	c.members.Close = func(*member) {}
 	db := sql.OpenDB(c)
 	db.SetMaxIdleConns(maxIdleSessions)
 	return db
@@ -62,13 +69,17 @@ type lease = upstream.Lease[*sql.DB]
 
 // A connector has what the sessions of one database share.
 type connector struct {
-	group    *upstream.Group[*sql.DB]
-	cfg      Config
-	pingers  pingers
-	prepared preparedQueries
+	group      *upstream.Group[*sql.DB]
+	cfg        Config
+	roles      *roles // nil unless it is a cluster
+	members    pernode.Map[*sql.DB, *member]
+	background background
+	prepared   preparedQueries
 }
 
-func (c *connector) Connect(context.Context) (driver.Conn, error) { return &session{connector: c}, nil }
+func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
+	return &session{connector: c, takenWith: ctx}, nil
+}
 
 func (c *connector) Driver() driver.Driver { return c }
 
@@ -79,6 +90,35 @@ func (*connector) Open(string) (driver.Conn, error) {
 
 // Close is called by the database's own Close.
 func (c *connector) Close() error {
-	c.pingers.stop()
+	c.background.stop()
 	return nil
+}
+
+// background owns a database's goroutines.
+type background struct {
+	ctx    context.Context // ends with the database
+	cancel context.CancelFunc
+
+	mu      sync.Mutex // orders running.Go with stop
+	running sync.WaitGroup
+}
+
+func (b *background) start() { b.ctx, b.cancel = context.WithCancel(context.Background()) }
+
+// run reports whether it has started f. It does not once the database is closed.
+func (b *background) run(f func()) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.ctx.Err() != nil {
+		return false
+	}
+	b.running.Go(f)
+	return true
+}
+
+func (b *background) stop() {
+	b.mu.Lock()
+	b.cancel()
+	b.mu.Unlock()
+	b.running.Wait()
 }

@@ -235,9 +235,9 @@ func TestDialThatEndsAtTheCallersDeadlineBlamesNobody(t *testing.T) {
 
 func TestOutcomeOf(t *testing.T) {
 	for want, errs := range map[upstream.Outcome][]error{
-		upstream.Success:     {nil, sql.ErrNoRows, stateError("23505"), stateError("57014"), stateError("08P01"), stateError("40001"), errors.New("Error 1062 (23000): Duplicate entry"), errors.New("Error 1213 (40001): Deadlock")},
-		upstream.Failure:     {io.EOF, stateError("57P01"), errors.New("invalid connection"), fmt.Errorf("query: %w", errors.New("Error 1053 (08S01): Server shutdown"))},
-		upstream.Unreachable: {driver.ErrBadConn, stateError("53300"), errors.New("Error 1040: Too many connections"), &net.OpError{Op: "dial", Err: context.DeadlineExceeded}},
+		upstream.Success:     {nil, sql.ErrNoRows, stateError("23505"), stateError("57014"), stateError("08P01"), stateError("40001"), errors.New("Error 1062 (23000): Duplicate entry"), errors.New("Error 1213 (40001): Deadlock"), errors.New("Error 1290 (HY000): running with the --secure-file-priv option")},
+		upstream.Failure:     {io.EOF, stateError("57P01"), errors.New("invalid connection"), fmt.Errorf("query: %w", errors.New("Error 1053 (08S01): Server shutdown")), stateError("25006"), errors.New("Error 1290 (HY000): running with the --read-only option"), poolerError("server conn crashed?")},
+		upstream.Unreachable: {driver.ErrBadConn, stateError("53300"), errors.New("Error 1040: Too many connections"), &net.OpError{Op: "dial", Err: context.DeadlineExceeded}, poolerError("query_wait_timeout"), &net.DNSError{}, fmt.Errorf("failed to connect to `user=app`: %w", stateError("28P01"))},
 		upstream.Busy:        {fmt.Errorf("canceling statement due to conflict with recovery: %w", stateError("40001"))},
 		upstream.Canceled:    {context.Canceled, fmt.Errorf("timeout: %w", context.DeadlineExceeded)},
 	} {

@@ -21,6 +21,7 @@ type rows struct {
 
 	cells   []cell
 	targets []any // the cells, for Scan
+	filled  bool  // they have the current row
 
 	ahead, hasAhead bool // the source's Next has been called for the next row, and what it said
 }
@@ -68,16 +69,33 @@ func (r *rows) readAhead() error {
 
 func (r *rows) Columns() []string { return r.names }
 
-func (r *rows) Next(dest []driver.Value) error {
+// NextRow is part of Go 1.27's driver.RowsColumnScanner.
+func (r *rows) NextRow() error {
 	more := r.hasAhead
 	if !r.ahead {
 		more = r.source.Next()
 	}
-	if r.ahead = false; !more {
+	if r.ahead, r.filled = false, false; !more {
 		return r.end()
 	}
-	if err := r.source.Scan(r.targets...); err != nil {
-		return r.binding.note(r.ctx, err)
+	return nil
+}
+
+// fill reads the current row into the cells, once.
+func (r *rows) fill() (err error) {
+	if !r.filled {
+		err = r.binding.note(r.ctx, r.source.Scan(r.targets...))
+		r.filled = err == nil
+	}
+	return err
+}
+
+func (r *rows) Next(dest []driver.Value) error {
+	if err := r.NextRow(); err != nil {
+		return err
+	}
+	if err := r.fill(); err != nil {
+		return err
 	}
 	for i := range dest {
 		dest[i] = r.cells[i].value

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rota/rota/rotasql/internal/pools"
+	"github.com/rota/rota/upstream"
 )
 
 // A session is what the returned database takes for a connection. Its first statement binds
@@ -16,39 +17,66 @@ import (
 // database/sql never uses it on two goroutines at once.
 type session struct {
 	*connector
-	bound   *binding // nil, or the next field
-	binding binding
-	uses    int  // how often it has gone back to the pool
-	held    bool // it is known to serve a *sql.Conn
+	bound     *binding // nil, or the next field
+	binding   binding
+	takenWith context.Context // when it left the pool; nil if database/sql has not said
+	held      bool            // it is known to serve a *sql.Conn
 }
 
-// isHeld reports whether the session serves a *sql.Conn. database/sql makes the same calls to
-// a driver either way, so only the call stack can tell. Reading it is too slow for every statement.
+// isHeld reports whether the session serves a *sql.Conn.
 func (s *session) isHeld() bool {
-	var callers [24]uintptr // twice the longest way from a method of *sql.Conn to here
+	s.held = s.held || strings.HasPrefix(calledMethod(), "(*Conn).")
+	return s.held
+}
+
+// calledMethod returns the method of database/sql that the user has called, as in "(*Conn).ExecContext".
+// Different ones make the same calls to a driver, so only the call stack can tell. Reading it is too
+// slow for every statement.
+func calledMethod() (method string) {
+	var callers [32]uintptr // twice the longest way from such a method to here
 	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
-	for entered, more := false, true; more && !s.held; {
+	for more := true; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
-		name, inSQL := strings.CutPrefix(frame.Function, "database/sql.")
-		if entered && !inSQL { // the rest is the caller's own
+		if name, inSQL := strings.CutPrefix(frame.Function, "database/sql."); inSQL {
+			method = name
+		} else if method != "" { // the rest is the caller's own
 			break
 		}
-		entered, s.held = inSQL, inSQL && strings.HasPrefix(name, "(*Conn).")
 	}
-	return s.held
+	return method
+}
+
+// takenForReading is false for a *sql.Conn that was taken with no mark, and so may write later.
+func (s *session) takenForReading() bool {
+	if s.takenWith == nil {
+		return false
+	}
+	_, marked := markOf(s.takenWith)
+	return marked
+}
+
+// readsOnly reports whether the caller says so of some work.
+func (s *session) readsOnly(ctx context.Context) bool {
+	if s.roles == nil {
+		return s.cfg.ReadOnly
+	}
+	_, marked := markOf(ctx)
+	return marked
 }
 
 // IsValid is how database/sql says that the session is going back to the pool.
 func (s *session) IsValid() bool {
 	s.unbind()
-	s.uses++
-	s.held = false
+	s.held, s.takenWith = false, nil
 	return true
 }
 
-// ResetSession lets database/sql keep a session whose transaction's context has ended.
-func (*session) ResetSession(context.Context) error { return nil }
+// ResetSession also lets database/sql keep a session whose transaction's context has ended.
+func (s *session) ResetSession(ctx context.Context) error {
+	s.takenWith = ctx
+	return nil
+}
 
 // Close finds the session still bound only if database/sql has skipped IsValid, to throw the
 // connection away. The real one must go too, or the next caller gets its role and its locks.
@@ -63,7 +91,9 @@ func (s *session) Close() error {
 func (s *session) unbind() {
 	if b := s.bound; b != nil {
 		s.bound = nil
-		b.closeConn()
+		if b.release(); b.abandoned && b.outcome == upstream.Success {
+			b.outcome = upstream.Canceled
+		}
 		b.lease.Done(b.outcome)
 		*b = binding{}
 	}
@@ -83,7 +113,7 @@ func argsOf(values []driver.NamedValue) []any {
 }
 
 func (s *session) ExecContext(ctx context.Context, query string, values []driver.NamedValue) (result driver.Result, err error) {
-	err = s.do(ctx, operation{harmless: s.cfg.ReadOnly, run: func(b *binding) (err error) {
+	err = s.do(ctx, operation{readOnly: s.readsOnly(ctx), run: func(ctx context.Context, b *binding) (err error) {
 		result, err = b.runner().ExecContext(ctx, query, argsOf(values)...)
 		return err
 	}})
@@ -91,17 +121,20 @@ func (s *session) ExecContext(ctx context.Context, query string, values []driver
 }
 
 func (s *session) QueryContext(ctx context.Context, query string, values []driver.NamedValue) (driver.Rows, error) {
-	return s.query(ctx, false, func(b *binding) (*sql.Rows, error) { return b.runner().QueryContext(ctx, query, argsOf(values)...) })
+	return s.query(ctx, false, func(ctx context.Context, b *binding) (*sql.Rows, error) {
+		return b.runner().QueryContext(ctx, query, argsOf(values)...)
+	})
 }
 
 // query reads the first row ahead if the query could still go to another member. Some
 // drivers report a query's failure only there.
-func (s *session) query(ctx context.Context, anyConn bool, start func(*binding) (*sql.Rows, error)) (driver.Rows, error) {
+func (s *session) query(ctx context.Context, anyConn bool, start func(context.Context, *binding) (*sql.Rows, error)) (driver.Rows, error) {
 	var r *rows
-	readAhead := s.cfg.ReadOnly && s.bound == nil
-	err := s.do(ctx, operation{harmless: s.cfg.ReadOnly, anyConn: anyConn, run: func(b *binding) error {
+	readOnly := s.readsOnly(ctx)
+	readAhead := readOnly && s.bound == nil
+	err := s.do(ctx, operation{readOnly: readOnly, anyConn: anyConn, run: func(attempt context.Context, b *binding) error {
 		r = nil
-		source, err := start(b)
+		source, err := start(attempt, b)
 		if err != nil {
 			return err
 		}
@@ -117,13 +150,15 @@ func (s *session) query(ctx context.Context, anyConn bool, start func(*binding) 
 }
 
 func (s *session) Ping(ctx context.Context) error {
-	return s.do(ctx, operation{harmless: true, run: func(b *binding) error { return b.conn.PingContext(ctx) }})
+	return s.do(ctx, operation{harmless: true, run: func(ctx context.Context, b *binding) error { return b.conn.PingContext(ctx) }})
 }
 
 func (s *session) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	if err := s.do(ctx, operation{harmless: true, run: func(b *binding) error { return b.begin(ctx, opts) }}); err != nil {
+	opts.ReadOnly = opts.ReadOnly || s.roles != nil && s.readsOnly(ctx) // its statements may have no mark
+	if err := s.do(ctx, operation{harmless: true, run: func(ctx context.Context, b *binding) error { return b.begin(ctx, opts) }}); err != nil {
 		return nil, err
 	}
+	s.bound.txContext = ctx // which ends a moment before the attempt's
 	return s.bound, nil
 }
 

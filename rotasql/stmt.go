@@ -5,30 +5,33 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"strings"
 )
 
 // A stmt is a prepared statement of one session. It is prepared again wherever it runs.
 type stmt struct {
 	session *session
 	query   *preparedQuery
-	madeIn  int // the session's uses
+	// ofDatabase is for a statement from DB.Prepare. The member's pool can run it, and knows which
+	// connections have it prepared already.
+	ofDatabase bool
 }
 
 // PrepareContext leaves an unbound session so, because its statement is still to choose a member.
 func (s *session) PrepareContext(ctx context.Context, text string) (driver.Stmt, error) {
-	st := &stmt{s, s.prepared.use(text), s.uses}
-	if s.bound == nil && !s.cfg.ReadOnly {
-		s.isHeld() // a *sql.Conn cannot be seen later, when its *sql.Stmt calls
-	}
+	method := calledMethod()
+	ofConn := strings.HasPrefix(method, "(*Conn).")
+	s.held = s.held || ofConn // that cannot be seen later, when its *sql.Stmt calls
+	st := &stmt{s, s.prepared.use(text), !ofConn && !strings.HasPrefix(method, "(*Tx).Prepare")}
 	var err error
 	switch {
 	case s.bound != nil:
-		err = s.bound.use(ctx, func(b *binding) error {
-			_, err := b.prepare(ctx, st)
+		err = s.bound.use(ctx, func(ctx context.Context, b *binding) error {
+			_, err := b.statement(ctx, st)
 			return err
 		})
 	case !st.query.preparedAnywhere(): // a wrong query must fail here
-		err = s.do(ctx, operation{harmless: true, anyConn: true, run: func(b *binding) error {
+		err = s.do(ctx, operation{harmless: true, anyConn: true, run: func(ctx context.Context, b *binding) error {
 			_, err := st.query.prepareOn(ctx, b.lease)
 			return err
 		}})
@@ -41,10 +44,8 @@ func (s *session) PrepareContext(ctx context.Context, text string) (driver.Stmt,
 	return st, nil
 }
 
-// alone reports whether the statement is all that the session is used for this time. One
-// that has been in the pool with its session belongs to the database, and not to a *sql.Conn.
-// The member's pool can then run it, on a connection that has it prepared already.
-func (st *stmt) alone() bool { return st.session.bound == nil && st.madeIn != st.session.uses }
+// alone reports whether the statement is all that the session is used for this time.
+func (st *stmt) alone() bool { return st.session.bound == nil && st.ofDatabase }
 
 func (st *stmt) on(ctx context.Context, b *binding) (prepared *sql.Stmt, err error) {
 	switch {
@@ -61,7 +62,7 @@ func (st *stmt) on(ctx context.Context, b *binding) (prepared *sql.Stmt, err err
 
 func (st *stmt) ExecContext(ctx context.Context, values []driver.NamedValue) (result driver.Result, err error) {
 	s := st.session
-	err = s.do(ctx, operation{harmless: s.cfg.ReadOnly, anyConn: st.alone(), run: func(b *binding) error {
+	err = s.do(ctx, operation{readOnly: s.readsOnly(ctx), anyConn: st.alone(), run: func(ctx context.Context, b *binding) error {
 		prepared, err := st.on(ctx, b)
 		if err == nil {
 			result, err = prepared.ExecContext(ctx, argsOf(values)...)
@@ -72,7 +73,7 @@ func (st *stmt) ExecContext(ctx context.Context, values []driver.NamedValue) (re
 }
 
 func (st *stmt) QueryContext(ctx context.Context, values []driver.NamedValue) (driver.Rows, error) {
-	return st.session.query(ctx, st.alone(), func(b *binding) (*sql.Rows, error) {
+	return st.session.query(ctx, st.alone(), func(ctx context.Context, b *binding) (*sql.Rows, error) {
 		prepared, err := st.on(ctx, b)
 		if err != nil {
 			return nil, err

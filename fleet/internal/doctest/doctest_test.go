@@ -90,7 +90,7 @@ func TestReadmesProgramSurvivesItsDeadBackend(t *testing.T) {
 func TestReadmesDatabaseProgramReportsAServerThatIsAway(t *testing.T) {
 	program := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(pages(t)["../../../README.md"], 2)[1][1]
 	program = strings.Replace(program, "os.Args[1:]", `[]string{"host=" + os.TempDir() + "/none"}`, 1)
-	assert.Equal(t, 4, strings.Count(goOn(t, program, "run"), "0 failed to connect"))
+	assert.Equal(t, 2, strings.Count(goOn(t, program, "run"), `"db0": failed to connect`))
 }
 
 // An excerpt is from the program that the page links to next.

@@ -37,8 +37,23 @@ func PostgresReplica(t testing.TB, primary *Server, settings ...string) *Server 
 	return s
 }
 
-// Promote makes a PostgreSQL replica a primary, and returns once it takes writes.
-func (s *Server) Promote() { s.Exec("SELECT pg_promote()") }
+// Promote makes a replica a primary, and returns once it takes writes.
+func (s *Server) Promote() {
+	if s.driver == "mysql" {
+		s.Exec("STOP REPLICA", "RESET REPLICA ALL", "SET GLOBAL read_only = OFF")
+	} else {
+		s.Exec("SELECT pg_promote()")
+	}
+}
+
+// Follow makes a MariaDB server, or a PostgreSQL replica, replicate from another.
+func (s *Server) Follow(primary *Server) {
+	if s.driver == "mysql" {
+		s.Exec("STOP REPLICA", fmt.Sprintf("CHANGE MASTER TO MASTER_HOST='127.0.0.1', MASTER_PORT=%d, MASTER_USER='root', MASTER_USE_GTID=current_pos", primary.Port), "START REPLICA")
+	} else {
+		s.Exec("ALTER SYSTEM SET primary_conninfo = '"+primary.URL+"'", "ALTER SYSTEM SET wal_retrieve_retry_interval = '50ms'", "SELECT pg_reload_conf()")
+	}
+}
 
 func newPostgres(t testing.TB) *Server {
 	postgres := postgresProgram(t, "postgres")
@@ -66,8 +81,8 @@ func MariaDB(t testing.TB) *Server { return startMariaDB(t) }
 func MariaDBWithReplicas(t testing.TB, n int) (primary *Server, replicas []*Server) {
 	primary = startMariaDB(t, "--server-id=1", "--log-bin=binlog")
 	for i := range n {
-		replica := startMariaDB(t, fmt.Sprint("--server-id=", 2+i), "--relay-log=relay")
-		replica.Exec(fmt.Sprintf("CHANGE MASTER TO MASTER_HOST='127.0.0.1', MASTER_PORT=%d, MASTER_USER='root', MASTER_USE_GTID=slave_pos", primary.Port), "START SLAVE")
+		replica := startMariaDB(t, fmt.Sprint("--server-id=", 2+i), "--relay-log=relay", "--log-bin=binlog", "--log-slave-updates")
+		replica.Follow(primary)
 		replicas = append(replicas, replica)
 	}
 	return primary, replicas

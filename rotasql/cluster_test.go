@@ -1,0 +1,197 @@
+package rotasql_test
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/internal/protocol/metrics"
+	"github.com/rota/rota/rotahttp"
+	"github.com/rota/rota/rotasql"
+	"github.com/rota/rota/upstream"
+)
+
+// A cluster has the primary a and the replica b.
+type cluster struct {
+	*rotasql.Cluster
+	t    *testing.T
+	a, b *server
+}
+
+func withCluster(t *testing.T, test func(*testing.T, cluster)) {
+	synctest.Test(t, func(t *testing.T) {
+		c := cluster{t: t, a: new(server), b: new(server)}
+		c.b.standby.Store(true)
+		var err error
+		c.Cluster, err = rotasql.OpenCluster(membersOf(t, false, []*server{c.a, c.b}), rotasql.ClusterConfig{Dialect: rotasql.Postgres})
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, c.Close()) })
+		time.Sleep(time.Second)
+		test(t, c)
+	})
+}
+
+type querier interface {
+	QueryContext(context.Context, string, ...any) (*sql.Rows, error)
+}
+
+// who returns the server that answers, or the error.
+func who(ctx context.Context, q querier) string {
+	name, err := names(q.QueryContext(ctx, ""))
+	if err != nil {
+		return err.Error()
+	}
+	return name
+}
+
+func (c cluster) secondOld() context.Context {
+	return rotasql.FreshAsOf(c.t.Context(), time.Now().Add(-time.Second/2))
+}
+
+func TestOnlyMarkedWorkUsesAFreshReplica(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		db, old := c.DB(), c.secondOld()
+		assert.Equal(t, []string{"a", "b", "a"}, []string{who(t.Context(), db), who(old, db), who(rotasql.FreshAsOf(old, time.Now()), db)})
+		for ctx, want := range map[context.Context]string{t.Context(): "a", old: "b"} {
+			tx, err := db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+			require.NoError(t, err)
+			assert.Equal(t, want, who(t.Context(), tx))
+			require.NoError(t, tx.Commit())
+
+			conn, err := db.Conn(ctx)
+			require.NoError(t, err)
+			assert.Equal(t, want, who(old, conn))
+			assert.Regexp(t, map[string]string{"a": "^a$", "b": "not marked"}[want], who(t.Context(), conn))
+			require.NoError(t, conn.Close())
+		}
+
+		c.a.offset.Add(100)
+		time.Sleep(3 * time.Second)
+		assert.Equal(t, []string{"b", "a"}, []string{who(old, db), who(c.secondOld(), db)})
+
+		page := httptest.NewRecorder()
+		rotahttp.StatusHandler(c.Group()).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
+		assert.Regexp(t, `primary<(?s:.*)replica, [23][.\d]* s behind`, page.Body.String())
+		var series []string
+		for _, f := range metrics.OfGroup() {
+			f.Samples(metrics.Read(c.Group()), func(value float64, labels ...string) {
+				series = append(series, fmt.Sprintf("%s%v %.0f", f.Name, labels, value))
+			})
+		}
+		assert.Subset(t, series, []string{"rota_member_role[a primary] 1", "rota_member_lag_seconds[b] 3"})
+	})
+}
+
+func TestMarkedReadsGoToThePrimaryWhenTheReplicaCannotServe(t *testing.T) {
+	for name, spoil := range map[string]func(cluster){
+		"fails":  func(c cluster) { c.b.firstRow = stateError("53200") },
+		"hangs":  func(c cluster) { c.b.frozen.Store(true) },
+		"drains": func(c cluster) { require.NoError(t, c.Group().Drain("b")) },
+		"leaves": func(c cluster) { require.NoError(t, c.Group().Update(c.Group().Members()[:1])) },
+	} {
+		withCluster(t, func(t *testing.T, c cluster) {
+			spoil(c)
+			assert.Zero(t, steadily(t, 300, func(ctx context.Context) error {
+				_, err := names(c.DB().QueryContext(rotasql.FreshAsOf(ctx, time.Time{}), ""))
+				return err
+			}), name)
+		})
+	}
+}
+
+func TestALoneReadLeavesAReplicaThatHangs(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		c.b.frozen.Store(true)
+		began := time.Now()
+		assert.Equal(t, "a", who(c.secondOld(), c.DB()))
+		assert.Less(t, time.Since(began), 2*time.Second)
+	})
+}
+
+func TestWritesBesideAPrimaryThatHangsRunOnce(t *testing.T) {
+	for _, promoted := range []bool{true, false} {
+		withCluster(t, func(t *testing.T, c cluster) {
+			c.Group().Members()[0].Value.SetMaxOpenConns(4)
+			c.a.frozen.Store(true)
+			time.AfterFunc(2*time.Second, func() { c.b.standby.Store(!promoted) })
+			time.AfterFunc(3*time.Second, func() { c.a.frozen.Store(promoted) })
+			lost := steadily(t, 400, func(ctx context.Context) error {
+				_, err := c.DB().ExecContext(ctx, "")
+				return err
+			})
+			assert.LessOrEqual(t, lost, map[bool]int{true: 4}[promoted], "only those that had a connection to the old primary")
+			assert.EqualValues(t, 400, c.a.runs.Load()+c.b.runs.Load())
+		})
+	}
+}
+
+func TestFullPoolsMakeNoReplicaLate(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		c.Group().Members()[0].Value.SetMaxOpenConns(3)
+		time.Sleep(time.Second)
+		var work sync.WaitGroup
+		for range 6 {
+			work.Go(func() {
+				_, err := c.DB().Exec("15s")
+				assert.NoError(t, err)
+			})
+		}
+		for range 30 {
+			time.Sleep(time.Second)
+			assert.Equal(t, "b", who(c.secondOld(), c.DB()))
+		}
+		work.Wait()
+	})
+}
+
+func TestWaitForAPrimaryEndsWithTheReasons(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		c.a.standby.Store(true)
+		time.Sleep(time.Second)
+		began := time.Now()
+		err := c.DB().Ping()
+		require.ErrorIs(t, err, rota.ErrNoNodes)
+		require.ErrorContains(t, err, `"a": it is a standby`)
+		assert.Equal(t, 30*time.Second, time.Since(began))
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		require.ErrorIs(t, c.DB().PingContext(ctx), context.DeadlineExceeded)
+
+		time.AfterFunc(time.Second, func() { assert.NoError(t, c.Close()) })
+		require.ErrorIs(t, c.DB().Ping(), upstream.ErrClosed)
+	})
+}
+
+func TestOpenClusterNamesWhatIsWrong(t *testing.T) {
+	_, err := rotasql.OpenCluster(nil, rotasql.ClusterConfig{})
+	require.ErrorContains(t, err, "Dialect")
+	_, err = rotasql.OpenCluster([]upstream.Member[*sql.DB]{{ID: "a"}}, rotasql.ClusterConfig{Dialect: rotasql.MySQL})
+	require.ErrorContains(t, err, `"a" has no *sql.DB`)
+}
+
+func ExampleOpenCluster() {
+	primary, replica := &server{name: "the primary"}, &server{name: "a replica"} // stand-ins for a driver
+	replica.standby.Store(true)
+	servers := []upstream.Member[*sql.DB]{{ID: "a", Value: sql.OpenDB(primary)}, {ID: "b", Value: sql.OpenDB(replica)}}
+	defer servers[0].Value.Close()
+	defer servers[1].Value.Close()
+	cluster, _ := rotasql.OpenCluster(servers, rotasql.ClusterConfig{Dialect: rotasql.Postgres})
+	defer cluster.Close()
+
+	fmt.Println(who(context.Background(), cluster.DB()))
+	fmt.Println(who(rotasql.FreshAsOf(context.Background(), time.Time{}), cluster.DB()))
+	// Output:
+	// the primary
+	// a replica
+}

@@ -1,0 +1,184 @@
+package replication
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/internal/base/redact"
+	"github.com/rota/rota/upstream"
+)
+
+// Config sets up a [Watch].
+type Config struct {
+	Dialect  Dialect
+	Interval time.Duration
+	// Outcome tells a server that is down from one that is full or refuses the question.
+	Outcome func(error) upstream.Outcome
+}
+
+// A Watch checks each member of a group, and keeps a [View] of them.
+type Watch struct {
+	cfg        Config
+	group      *upstream.Group[*sql.DB]
+	view       atomic.Pointer[View]
+	cancel     context.CancelFunc
+	goroutines sync.WaitGroup
+
+	mu       sync.Mutex // guards the rest, and orders the views
+	topology topology
+	stops    map[*server]context.CancelFunc
+	healthy  map[string]bool
+}
+
+// Start does not wait for any server.
+func Start(group *upstream.Group[*sql.DB], cfg Config) *Watch {
+	w := &Watch{cfg: cfg, group: group, stops: map[*server]context.CancelFunc{}}
+	var ctx context.Context
+	ctx, w.cancel = context.WithCancel(context.Background())
+	w.view.Store(&View{Term: Ended(), endTerm: func() {}, Changed: make(chan struct{})})
+	w.followGroup(ctx)
+	w.goroutines.Go(func() {
+		for pause.For(ctx, min(cfg.Interval, followEvery)) {
+			w.followGroup(ctx)
+		}
+	})
+	return w
+}
+
+// A change of the group's list or health shows in the view within this time.
+const followEvery = 100 * time.Millisecond
+
+// View returns the latest.
+func (w *Watch) View() *View { return w.view.Load() }
+
+// Stop ends the checks, and leaves a view in which no server gets new work.
+func (w *Watch) Stop() {
+	w.cancel()
+	w.goroutines.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	last := w.view.Load()
+	w.view.Store(&View{Primary: last.Primary, Term: Ended(), Why: upstream.ErrClosed, Hopeless: true, Changed: make(chan struct{})})
+	close(last.Changed)
+}
+
+func (w *Watch) followGroup(ctx context.Context) {
+	members, healthy := w.group.Members(), map[string]bool{}
+	for _, s := range w.group.Stats() {
+		healthy[s.ID] = s.State == upstream.Healthy
+	}
+	w.change(func(t *topology) {
+		w.healthy = healthy
+		for _, s := range slices.Clone(t.servers) {
+			if !slices.ContainsFunc(members, s.is) {
+				w.stops[s]()
+				delete(w.stops, s)
+				t.remove(s)
+			}
+		}
+		for _, m := range members {
+			if m.Value != nil && !slices.ContainsFunc(t.servers, func(s *server) bool { return s.is(m) }) {
+				w.add(ctx, &server{id: m.ID, shown: redact.URL(m.ID), instance: m.Instance, pool: m.Value})
+			}
+		}
+	})
+}
+
+func (s *server) is(m upstream.Member[*sql.DB]) bool {
+	return s.id == m.ID && s.instance == m.Instance && s.pool == m.Value
+}
+
+// add needs w.mu.
+func (w *Watch) add(ctx context.Context, s *server) {
+	w.topology.servers = append(w.topology.servers, s)
+	ctx, w.stops[s] = context.WithCancel(ctx)
+	w.goroutines.Go(func() {
+		c := newChecker(s.pool, w.cfg)
+		defer c.close()
+		for ctx.Err() == nil {
+			askedAt := time.Now()
+			answer, err := c.check(ctx)
+			if err == nil {
+				w.group.ReportAlive(s.id)
+			}
+			w.change(func(t *topology) {
+				switch now := time.Now(); {
+				case ctx.Err() != nil: // it was removed
+					return
+				case err == nil:
+					t.answered(s, answer, askedAt, now)
+				default:
+					t.failed(s, err, errors.As(err, new(down)), now)
+				}
+				role, lag, problem := t.report(s, time.Now())
+				w.group.ReportRole(s.id, role, lag, problem)
+			})
+			pause.For(ctx, w.cfg.Interval-time.Since(askedAt))
+		}
+	})
+}
+
+// change edits the topology, and makes a new view of it.
+func (w *Watch) change(edit func(*topology)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	edit(&w.topology)
+	last, v := w.view.Load(), &View{Changed: make(chan struct{}), replicas: map[*sql.DB]replica{}}
+	w.setPrimary(v, last)
+	w.setReplicas(v, last)
+	w.view.Store(v)
+	close(last.Changed)
+
+	// Terms end last, so that the work which they interrupt finds the new view.
+	if v.Term != last.Term {
+		last.endTerm()
+	}
+	for pool, r := range last.replicas {
+		if _, stays := v.replicas[pool]; !stays {
+			r.end()
+		}
+	}
+}
+
+func (w *Watch) setPrimary(v, last *View) {
+	t := &w.topology
+	if t.primary != nil {
+		v.Primary = t.primary.pool
+	}
+	switch {
+	case !t.hasPrimary():
+		v.Term, v.endTerm = Ended(), func() {}
+		refusal := t.refusal()
+		v.Why, v.Hopeless = cmp.Or(refusal, t.whyNoPrimary()), refusal != nil
+	case last.Writes(v.Primary):
+		v.Term, v.endTerm = last.Term, last.endTerm
+	default:
+		v.Term, v.endTerm = context.WithCancel(context.Background())
+	}
+}
+
+func (w *Watch) setReplicas(v, last *View) {
+	for _, s := range w.topology.servers {
+		if !s.up || s.writable() {
+			continue
+		}
+		r, known := last.replicas[s.pool]
+		if !known {
+			r.term, r.end = context.WithCancel(context.Background())
+		}
+		if r.freshAsOf = (time.Time{}); s.has != nil {
+			r.freshAsOf = s.has.at
+		}
+		v.replicas[s.pool] = r
+		if v.freshest.raise(r.freshAsOf); w.healthy[s.id] {
+			v.freshestHealthy.raise(r.freshAsOf)
+		}
+	}
+}

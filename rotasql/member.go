@@ -1,0 +1,114 @@
+package rotasql
+
+import (
+	"context"
+	"database/sql"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/rotasql/internal/pools"
+	"github.com/rota/rota/upstream"
+)
+
+// A member is what a database keeps for one pool.
+//
+// A query may rightly take any time, so its wait alone cannot show that a server hangs. A member
+// that has gone quiet is pinged, and an answer clears it of suspicion. A goroutine watches for that,
+// for as long as the member gets statements.
+type member struct {
+	*connector
+	node  *upstream.Node[*sql.DB]
+	calls pools.Calls
+	turns chan struct{} // to wait at a full pool
+
+	waiting atomic.Bool // a statement has been sent since the last answer
+	heard   atomic.Bool // there has been an answer since the watch last looked
+	watched atomic.Bool
+	// values is the context of a recent statement, since a connector may need its credentials.
+	// The watch clears hasValues to ask for a newer one.
+	values    atomic.Pointer[context.Context]
+	hasValues atomic.Bool
+}
+
+const (
+	// A ping begins after one to two of these with no answer. That leaves it over half of
+	// the 200 ms that the group allows by default, also to open a connection.
+	pingInterval = 40 * time.Millisecond
+	callTimeout  = 2 * time.Second
+	// A full pool gives a connection to any of its waiters, at random. With only this many statements
+	// among them, a check or a ping soon gets one. One would leave connections idle between turns.
+	waitersAtPool = 2
+)
+
+func (c *connector) newMember(n *upstream.Node[*sql.DB]) *member {
+	return &member{connector: c, node: n, turns: make(chan struct{}, waitersAtPool)}
+}
+
+// connect takes a connection for a statement.
+func (m *member) connect(ctx context.Context, pool *sql.DB) (*sql.Conn, error) {
+	if pools.Full(pool) {
+		select {
+		case m.turns <- struct{}{}:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if pools.Full(pool) {
+			defer func() { <-m.turns }()
+		} else {
+			<-m.turns // a dial needs no turn
+		}
+	}
+	return pool.Conn(ctx)
+}
+
+// set spares the other cores a write that changes nothing.
+func set(flag *atomic.Bool, value bool) {
+	if flag.Load() != value {
+		flag.Store(value)
+	}
+}
+
+func (m *member) answered() {
+	set(&m.waiting, false)
+	set(&m.heard, true)
+}
+
+func (m *member) sent(ctx context.Context) {
+	if !m.hasValues.Load() {
+		m.values.Store(new(context.WithoutCancel(ctx)))
+		m.hasValues.Store(true)
+	}
+	if set(&m.waiting, true); !m.watched.Load() && !m.watched.Swap(true) {
+		m.background.run(m.watch)
+	}
+}
+
+func (m *member) watch() {
+	for pause.For(m.background.ctx, pingInterval) && m.node.Context().Err() == nil {
+		switch m.hasValues.Store(false); {
+		case m.heard.Swap(false):
+		case m.waiting.Swap(false):
+			m.call(*m.values.Load(), m.ping)
+		default:
+			// A statement that is sent just now either starts another watch or is seen here.
+			if m.watched.Store(false); !m.waiting.Load() || m.watched.Swap(true) {
+				return
+			}
+		}
+	}
+}
+
+func (m *member) ping(ctx context.Context) {
+	if m.node.Value().PingContext(ctx) == nil {
+		m.group.ReportAlive(m.node.ID())
+	}
+}
+
+// call makes one of rota's own calls. It ends with the database, even if the driver does not end it.
+func (m *member) call(values context.Context, f func(context.Context)) {
+	ctx, cancel := context.WithTimeout(values, callTimeout)
+	defer cancel()
+	defer context.AfterFunc(m.background.ctx, cancel)()
+	m.calls.Run(ctx, func() { f(ctx) })
+}
