@@ -25,6 +25,23 @@ import (
 //
 // It panics if [HandlerConfig.Validate] fails.
 //
+// # What it changes in a message
+//
+//   - Hop-by-hop fields are removed from requests, responses, 1xx responses and trailers: Connection
+//     and the fields that it names, Keep-Alive, Proxy-Connection, Proxy-Authenticate,
+//     Proxy-Authorization, TE, Transfer-Encoding, Upgrade and HTTP2-Settings. "TE: trailers" is kept,
+//     and so is the Upgrade of a 426. An Upgrade is offered to the backend over HTTP/1 only.
+//   - A client's own Forwarded, X-Forwarded-* and X-Real-Ip are dropped, unless it is in
+//     HandlerConfig.TrustedProxies. A field such as X_Forwarded_For is dropped if, with hyphens, it
+//     would describe the client or repeat another field.
+//   - X-Request-Id is set on the request and the final response.
+//   - CDN-Loop gets a random name. A request that has passed this proxy 8 times gets 508.
+//   - As in ReverseProxy, bytes such as # are escaped in the path and query. A parameter that Go cannot
+//     parse, such as a=1;b=2, is dropped, and so is a query of over 10,000 parameters.
+//   - Max-Forwards is counted down on OPTIONS and TRACE. At 0 the proxy answers itself: 200 for
+//     OPTIONS, and 405 for TRACE. CONNECT is refused with 405.
+//   - A response that breaks off reaches the client as far as it came. The connection is then cut.
+//
 // # Rare cases
 //
 //   - A target with neither path nor host, such as a:b, gets 400.

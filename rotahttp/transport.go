@@ -35,8 +35,19 @@ import (
 // or a route gave up. A dial goes on when its request gives up, for the next request. Idle
 // connections give way to new ones at half of the process's limit on open files.
 //
-// # Small differences from http.Transport
+// Response headers are limited to 1 MiB, and idle HTTP/1 connections to 1,024 for each backend.
+// With NTLM or Negotiate every request logs in again. Both steps must reach one backend, so set Config.Key.
 //
+// An HTTP/2 backend may send 256 KiB of a response ahead of the caller. If the caller reads so fast
+// that the round trip would slow it down, that window grows to 4 MiB, as in net/http. So a large
+// download takes one round trip more. The larger windows of a transport share 64 MiB: callers that
+// stop reading hold at most 256 KiB each, and 64 MiB more in all.
+//
+// # Differences from http.Transport
+//
+//   - HTTP_PROXY and HTTPS_PROXY are ignored, and gzip is neither asked for nor undone.
+//   - Errors wrap their cause and name the backend, so use [errors.Is].
+//   - A request with an Idempotency-Key is not sent again for that reason.
 //   - Request.Cancel is not supported.
 //   - An upload goes on after an early 2xx, until it ends, the context ends or ResponseTimeout
 //     passes. Closing a long response unread does stop an upload of unknown length.

@@ -125,7 +125,7 @@ type Check[T any] struct {
 	Fall, Rise  int           // results in a row to go down and up; 0 means 3 and 2
 	Concurrency int           // probes at once; 0 means 32
 
-	// Required is for a check that rules a member out, such as "is the primary". A member
+	// Required is for a check that rules a member out, such as "has loaded its data". A member
 	// then gets no work before its first pass, and none while it is down. If no member is
 	// up, Acquire waits for first checks that are pending, and otherwise fails with the
 	// last check's cause. A backup that passes first gets work meanwhile. A result belongs

@@ -32,7 +32,7 @@ func skipIfShort(t *testing.T) {
 	}
 }
 
-// With -v this prints the table in docs/health.md.
+// With -v this prints the table in docs/performance.md.
 func TestSimulatedTrouble(t *testing.T) {
 	skipIfShort(t)
 	small, failing := slices.Repeat([]server{{workers: 4}}, 4), server{failRate: 1}

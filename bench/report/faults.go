@@ -2,7 +2,6 @@ package main
 
 import (
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -24,9 +23,7 @@ func (r *results) faultSections() map[string]string {
 	lost := append(faultColumns("lost", count),
 		faultColumn{"Overload: capacity wasted", "overload", "wasted-%", func(x float64) string { return count(x) + "%" }})
 	all := r.impls["Faults/dies"]
-	tuned := slices.DeleteFunc(slices.Clone(all), func(impl string) bool { return strings.HasSuffix(impl, ",-defaults") })
 	return map[string]string{
-		"Faults":     r.faultTable(tuned, lost),
 		"Faults-all": r.faultTable(all, lost),
 		"Faults-p99": r.faultTable(all, faultColumns("p99-ns", duration)),
 	}

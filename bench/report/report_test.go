@@ -70,7 +70,7 @@ BenchmarkProxy/sticky=true-2 1 6000 ns/op
 	assert.Equal(t, []string{"NewProxy"}, r.impls["Proxy"])
 }
 
-func TestShortFaultTableLeavesOutDefaultsAndDisturbedRounds(t *testing.T) {
+func TestFaultTableLeavesOutDisturbedRounds(t *testing.T) {
 	r, err := parse(strings.NewReader(`load: 2 cores
 BenchmarkFaults/fault=dies/impl=peer:nginx,-defaults-2 1 7 lost 1000 late-ns
 BenchmarkFaults/fault=dies/impl=peer:nginx,-tuned-2 1 0 lost 1000 late-ns
@@ -79,12 +79,11 @@ BenchmarkFaults/fault=hangs/impl=peer:nginx,-tuned-2 1 600 lost 500000000 late-n
 BenchmarkFaults/fault=overload/impl=peer:nginx,-tuned-2 1 7.6 wasted-%
 `))
 	require.NoError(t, err)
-	short, err := fill("<!-- Faults -->\n<!-- end -->\n<!-- Weighted -->\nkept\n<!-- end -->", r.faultSections())
+	page, err := fill("<!-- Faults-all -->\n<!-- end -->\n<!-- Weighted -->\nkept\n<!-- end -->", r.faultSections())
 	require.NoError(t, err)
-	assert.Contains(t, short, "| nginx, tuned | 0 | – | – | – | – | 8% |")
-	assert.NotContains(t, short, "defaults")
-	assert.Contains(t, short, "kept")
-	assert.Contains(t, r.faultSections()["Faults-all"], "| nginx, defaults | 7 |")
+	assert.Contains(t, page, "| nginx, tuned | 0 | – | – | – | – | 8% |")
+	assert.Contains(t, page, "kept")
+	assert.Contains(t, page, "| nginx, defaults | 7 |")
 	assert.Equal(t, []string{"Faults/hangs for nginx, tuned"}, r.disturbed())
 
 	_, err = fill("<!-- Misspelt -->\n<!-- end -->", r.faultSections())

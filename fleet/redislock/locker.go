@@ -5,6 +5,30 @@
 // So stop work when [Hold.Context] ends, and to protect data, have the resource
 // check [Hold.Token].
 //
+// # Keys
+//
+// N is the prefix and the name. {N} is that in braces, or unchanged if it has a {. On a Cluster,
+// braces in a name must form a hash tag.
+//
+//	N                            a hash from each owner to its count, for the lease; for
+//	                             read-write also "mode", and ":write" after a writer
+//	{N}:OWNER:rwlock_timeout:K   a marker for each read, for that reader's lease
+//	redisson_lock_token:{N}      the token counter; see Config.TokenLife
+//	rota:lock:released:{N}:OWNER a receipt that answers a resent release, for 10 s or a shorter lease
+//	rota:lock:queue:{N}:N        fair and read-write waiters, while there are any
+//	rota:lock:deadlines:{N}:N    their deadlines
+//
+// Releases are announced on redisson_lock__channel:{N}, redisson_rwlock:{N} and rota:lock:turn:{N}.
+//
+// # With Redisson
+//
+// The layouts follow Redisson's source at commit 0482efe. The tests play its part with plain commands.
+// By that source:
+//
+//   - Go and Java holders wake each other. On a Cluster, or with an old Redisson, that can take 2 s.
+//   - Java clients do not wait their turn in this package's queues.
+//   - A Java reader's renewal sets every reader's lease to its own, so give both sides the same lease.
+//
 // # Rare cases
 //
 //   - After a pause, Hold.Context itself has ended in time, and contexts derived from it end a

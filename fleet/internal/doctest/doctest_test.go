@@ -82,15 +82,15 @@ func goOn(t *testing.T, program string, args ...string) string {
 	return regexp.MustCompile(`(?m)^go: downloading .*\n`).ReplaceAllString(string(output), "")
 }
 
-func TestReadmesProgramSurvivesItsDeadBackend(t *testing.T) {
-	program := regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(pages(t)["../../../README.md"])[1]
-	assert.Equal(t, strings.Repeat("200 OK\n", 4), goOn(t, program, "run"))
-}
-
-func TestReadmesDatabaseProgramReportsAServerThatIsAway(t *testing.T) {
-	program := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(pages(t)["../../../README.md"], 2)[1][1]
-	program = strings.Replace(program, "os.Args[1:]", `[]string{"host=" + os.TempDir() + "/none"}`, 1)
-	assert.Equal(t, 2, strings.Count(goOn(t, program, "run"), `"db0": failed to connect`))
+func TestReadmesPrograms(t *testing.T) {
+	t.Parallel()
+	programs := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(pages(t)["../../../README.md"], -1)
+	wants := []string{`^(a \d{15,}\nb \d{15,}\n){2}$`, `^(200 OK\n){4}$`, `"db0": failed to connect`}
+	require.Len(t, programs, len(wants))
+	for i, want := range wants {
+		program := strings.Replace(programs[i][1], "os.Args[1:]", `[]string{"host=" + os.TempDir() + "/none"}`, 1)
+		assert.Regexp(t, want, goOn(t, program, "run"))
+	}
 }
 
 // An excerpt is from the program that the page links to next.
