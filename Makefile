@@ -1,4 +1,5 @@
 MODULES := . fleet fleet/integration rotagrpc rotaotel bench
+NEXT_GO := go1.27.3
 FUZZTIME := 1m
 SERVERS := redis-server=redis-server etcd=etcd-server mariadbd=mariadb-server promtool=prometheus \
 	/usr/lib/postgresql=postgresql /usr/share/java/zookeeper.jar=zookeeper
@@ -10,10 +11,17 @@ APIDIFF := $(CURDIR)/bin/apidiff-$(APIDIFF_VERSION)
 # each runs a command in every module, and stops at the first failure.
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-TEST := GOWORK=off go test -race -short
+# Most tests wait, so more run at once than there are cores. Linking takes a third of the CPU time, and
+# less with GOGC. The race detector would otherwise sleep for a second in each process.
+GOTEST := GOWORK=off GOGC=400 GORACE=atexit_sleep_ms=0 go test -vet=off -p 2 -parallel 4
+# The race detector makes a busy test ten times as slow. So "make test" runs such tests without it, and
+# "make soak" with it. They are the tests named in SLOW, and those in BUSY that use internal/testrig/lighter.
+BUSY := ./upstream . ./snowflake
+SLOW := TestDemo|TestCompareGives|ParityOfRandomExchanges|DistantHTTP2|StalledHTTP2Downloads|ShortTimeoutEjects|RoutineEvents|BurstBefore|FaultyServer|SharesHold
+TEST := $(GOTEST) -race -short -skip '$(SLOW)'
 KUBE_APISERVER := bin/kubernetes/bin/kube-apiserver
 
-.PHONY: kubernetes test test-fleet test-others soak test-386 vet lint apidiff adopt pin release fuzz stress bench
+.PHONY: kubernetes test test-root test-fleet test-busy test-next soak test-386 vet lint apidiff adopt pin release fuzz stress bench
 
 # test runs each module outside the workspace, with the versions that its users get.
 test:
@@ -21,25 +29,38 @@ test:
 		echo "Some tests will be skipped: apt-get install $${need#*=}"; done
 	@test -x $(KUBE_APISERVER) || command -v kube-apiserver >/dev/null || \
 		echo "The tests on a real kube-apiserver will be skipped: make kubernetes, which needs micromamba"
-	$(TEST) ./upstream ./rotahttp ./... # the slowest start first
+	@$(MAKE) -s -j3 test-root test-fleet test-busy
+
+# In each list, the slowest packages start first.
+test-root:
+	$(TEST) ./rotahttp ./cmd/rota ./upstream ./...
 	$(TEST) -tags purego -skip '(Conformance|Contention)/[^S]|Consistent|NoKeyMoves|Table' . ./internal/base/rendezvous # the tag changes only Sharded and that scan
 	$(TEST) -run '^$$' -bench Pairs/nodes=4$$ -benchtime 1x ./examples/picker
-	GOWORK=off go test ./internal/base/rawio # the race detector replaces its system calls
-	GOWORK=off go test -run 'Simulated|NeverWorse|TestModel|TestCombinations|TestCompareGives' ./upstream ./cmd/rota # too slow with the race detector
-	@$(MAKE) -s -j2 test-fleet test-others
 
 test-fleet:
-	cd fleet && $(TEST) ./redislock ./... # the slowest starts first
+	cd fleet && $(TEST) ./redislock ./internal/doctest ./...
+	cd fleet/integration && $(TEST) ./...
+	cd rotaotel && $(TEST) ./...
 
-test-others:
-	set -e; for module in fleet/integration rotagrpc rotaotel; do (cd $$module && $(TEST) ./...); done
+test-busy:
+	$(GOTEST) $(BUSY) ./internal/base/rawio # the race detector replaces rawio's system calls
+	$(GOTEST) -run '$(SLOW)' ./cmd/rota/internal/demo ./rotahttp ./cmd/rota ./discovery
+	cd rotagrpc && $(TEST) ./... && $(GOTEST) -run '$(SLOW)' .
 	cd bench && $(TEST) ./report ./frameworks
+
+# test-next builds and runs the quick tests with the next Go, which the go command downloads.
+test-next:
+	export GOTOOLCHAIN=$(NEXT_GO); $(call each,go build ./...)
+	GOTOOLCHAIN=$(NEXT_GO) $(GOTEST) -short ./...
+	set -e; for module in fleet fleet/integration rotagrpc rotaotel; do (cd $$module && GOTOOLCHAIN=$(NEXT_GO) $(GOTEST) -short ./...); done
 
 # soak kills, pauses and skews real processes that make IDs, hold locks and serve SQL.
 soak:
 	go test -race -timeout 30m -run 'TestFaults|TestStores' ./fleet/redislock ./fleet/integration/faulttest
 	go test -race -run TestFaults ./fleet/integration/sqlfaults
-	go test -race -run TestOverload ./cmd/rota
+	go test -race -run 'TestOverload|TestProxyHasNoRace' ./cmd/rota
+	go test -race -skip 'Simulated|NeverWorse|TestCombinations|TestModel/seed=[2-4]' $(BUSY)
+	go test -race -short -run '$(SLOW)' ./cmd/rota/... ./rotahttp ./discovery ./rotagrpc
 
 kubernetes: $(KUBE_APISERVER)
 

@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/internal/testrig/pickbench"
 	"github.com/rota/rota/pickertest"
 )
@@ -70,7 +71,12 @@ func TestConformance(t *testing.T) {
 		"Hash": {pickertest.StableKeys()}, "Consistent": {fewMoves}, "Rendezvous": {fewMoves},
 	}
 	for _, e := range pickbench.Own() {
-		t.Run(e.Name, func(t *testing.T) { pickertest.Run(t, e.New, promises[e.Name]...) })
+		t.Run(e.Name, func(t *testing.T) {
+			if e.Name == "Consistent" { // its many updates are slow, and other tests race them with picks
+				lighter.Skip(t)
+			}
+			pickertest.Run(t, e.New, promises[e.Name]...)
+		})
 	}
 
 	id, weight := func(node string) string { return node }, func(node string) int { return 1 + int(node[len(node)-1])%4 }
@@ -169,6 +175,7 @@ func TestPickDoesNotAllocate(t *testing.T) {
 func TestSharesStayEvenUnderContention(t *testing.T) {
 	each(t, all, func(t *testing.T, s subject) {
 		for n, picks := range map[int]int{1: 100, 7: 200_000, 16: 20_001, 101: 20_000} {
+			picks = lighter.Count(picks)
 			counts := tally(t, s.make(span(0, n)), n, 16, picks)
 			assert.LessOrEqual(t, spread(counts), s.slack(16*picks/n), "%d nodes", n)
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/base/mix"
+	"github.com/rota/rota/internal/testrig/lighter"
 )
 
 func consistent(weights []int) *rota.Consistent[int] {
@@ -89,6 +90,7 @@ func TestNoKeyMovesBetweenUnchangedNodesInAnyOrder(t *testing.T) {
 }
 
 func TestConsistentPeakLoadIsNearFair(t *testing.T) {
+	lighter.Skip(t)
 	const keys = 2_000_000
 	for n, limit := range map[int]float64{8: 1.03, 100: 1.10} {
 		for _, pattern := range [][]int{{1, 1}, {1, 3}} {

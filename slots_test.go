@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/rota/rota/internal/testrig/lighter"
 )
 
 // BenchmarkSlotBalance reports the busiest node's slots over its fair share, as
@@ -35,6 +37,7 @@ func BenchmarkSlotBalance(b *testing.B) {
 }
 
 func TestTableIsAsNarrowAsTheListAllowsAndOwnersAreTheSame(t *testing.T) {
+	lighter.Skip(t)
 	for n, wantBytes := range map[int]int{1: 0, 256: 1, 257: 2, 1 << 16: 2, 1<<16 + 1: 4} {
 		claimants := make([]claimant, n)
 		for i := range claimants {

@@ -59,7 +59,7 @@ func (s *echoServer) start(t *testing.T) {
 			wg.Go(func() {
 				defer s.open.Add(-1)
 				defer c.Close()
-				defer context.AfterFunc(ctx, func() { c.Close() })()
+				defer context.AfterFunc(ctx, func() { _ = c.SetDeadline(time.Now()) })() // with a second Close, kill could return first
 				_, _ = io.Copy(c, c)
 			})
 		}

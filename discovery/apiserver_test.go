@@ -20,6 +20,7 @@ import (
 )
 
 func TestOnARealAPIServer(t *testing.T) {
+	t.Parallel()
 	server, client := testserver.Kubernetes(t)
 	send := func(method, version, resource, body string) []byte {
 		prefix := map[bool]string{true: "/api/", false: "/apis/"}[version == "v1"]

@@ -15,6 +15,7 @@ import (
 )
 
 func TestDNSGrowsTheListAndAFailureKeepsIt(t *testing.T) {
+	t.Parallel()
 	dns := dnstest.Start(t)
 	dns.Set("api.test.", dnstest.IP("127.0.0.2"))
 	w := startWatch(t, discovery.DNS("api.test.:8080", dns.Resolver()), "")
@@ -36,6 +37,7 @@ func TestDNSGrowsTheListAndAFailureKeepsIt(t *testing.T) {
 }
 
 func TestSRVGivesPortsPrioritiesAndWeights(t *testing.T) {
+	t.Parallel()
 	dns := dnstest.Start(t)
 	dns.Set("a.test.", dnstest.IP("127.0.0.2"))
 	dns.Set("b.test.", dnstest.IP("127.0.0.3"))
@@ -59,6 +61,7 @@ func TestSRVGivesPortsPrioritiesAndWeights(t *testing.T) {
 }
 
 func TestSRVRecordsForOneAddressAddTheirWeights(t *testing.T) {
+	t.Parallel()
 	dns := dnstest.Start(t)
 	dns.Set("a.test.", dnstest.IP("127.0.0.2"))
 	dns.Set("alias.test.", dnstest.IP("127.0.0.2"))
@@ -69,6 +72,7 @@ func TestSRVRecordsForOneAddressAddTheirWeights(t *testing.T) {
 }
 
 func TestSRVSurvivesBadRecordsAndALostPacket(t *testing.T) {
+	t.Parallel()
 	dns := dnstest.Start(t)
 	dns.Set("a.test.", dnstest.IP("127.0.0.2"))
 	dns.Set("_api._tcp.test.", dnstest.SRV(1, 1, 80, "a.test."), dnstest.SRV(1, 1, 80, "127.0.0.3."), dnstest.SRV(1, 1, 0, "a.test."))

@@ -15,6 +15,7 @@ import (
 )
 
 func TestFileAsPeopleTypeItReadsLikeTheCleanForm(t *testing.T) {
+	t.Parallel()
 	const clean = "http://a:80 weight=3\nhttps://[::1]:443 backup\nh2c://10.0.0.1:81 drain\n"
 	for name, text := range map[string]string{
 		"clean":       clean,
@@ -33,6 +34,7 @@ func TestFileAsPeopleTypeItReadsLikeTheCleanForm(t *testing.T) {
 }
 
 func TestFileErrorsNameTheLineAndCause(t *testing.T) {
+	t.Parallel()
 	for line, want := range map[string]string{
 		"b":                                    "needs a port",
 		"b:":                                   "from 1 to 65535",
@@ -64,6 +66,7 @@ func TestFileErrorsNameTheLineAndCause(t *testing.T) {
 }
 
 func TestZoneIsReadAsMeantOrRefused(t *testing.T) {
+	t.Parallel()
 	for _, zone := range []string{"eu-1a", "EU-1A", `"eu-1a"`, "'eu-1a'"} {
 		list, err := discovery.File(saved(t, "a:80 zone="+zone+" weight=3"))(t.Context())
 		require.NoError(t, err, zone)
@@ -77,6 +80,7 @@ func TestZoneIsReadAsMeantOrRefused(t *testing.T) {
 }
 
 func TestFileErrorsShowNoPassword(t *testing.T) {
+	t.Parallel()
 	for _, line := range []string{
 		"http://me:hunter#2@b:80", "http://me:hunter 2@b:80", "b:80 weight=db://me:hunter@b", "b:80 max-in-flight=db://me:hunter@b",
 	} {
@@ -87,6 +91,7 @@ func TestFileErrorsShowNoPassword(t *testing.T) {
 }
 
 func TestLimitInTheFileReachesTheGroupAndFollowsEdits(t *testing.T) {
+	t.Parallel()
 	path := saved(t, "a:1 Max-In-Flight = 8 weight=2\nb:2\n")
 	w := startWatch(t, discovery.Map(discovery.File(path), func(u *url.URL) *url.URL { return u }), upstream.Weighted)
 	limits := func() []int { return []int{w.group.Stats()[0].Limit, w.group.Stats()[1].Limit} }
@@ -97,6 +102,7 @@ func TestLimitInTheFileReachesTheGroupAndFollowsEdits(t *testing.T) {
 }
 
 func TestFileThatIsNoListIsRefused(t *testing.T) {
+	t.Parallel()
 	var many strings.Builder
 	for port := range 10_001 {
 		fmt.Fprintf(&many, "a:%d\n", port+1)
@@ -114,6 +120,7 @@ func TestFileThatIsNoListIsRefused(t *testing.T) {
 }
 
 func TestWatchFollowsTheFileAndKeepsTheLastGoodList(t *testing.T) {
+	t.Parallel()
 	path := saved(t, "a:1\n")
 	w := startWatch(t, discovery.File(path), upstream.Atomic)
 	assert.Equal(t, "a:1", w.ids())

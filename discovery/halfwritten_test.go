@@ -37,6 +37,7 @@ func write(t *testing.T, path, text string) {
 }
 
 func TestFileIsNotReadWhileItsWriterPauses(t *testing.T) {
+	t.Parallel()
 	for cut := 1; cut < len(twoBackends); cut++ {
 		withFile(t, func(t *testing.T, path string, source discovery.Source[*url.URL]) {
 			write(t, path, twoBackends[:cut])
@@ -49,6 +50,7 @@ func TestFileIsNotReadWhileItsWriterPauses(t *testing.T) {
 }
 
 func TestFileThatIsMadeAgainIsNotTakenForARenamedOne(t *testing.T) {
+	t.Parallel()
 	withFile(t, func(t *testing.T, path string, source discovery.Source[*url.URL]) {
 		require.NoError(t, os.Rename(path, path+".old"))
 		write(t, path, "a:1\n")
@@ -61,6 +63,7 @@ func TestFileThatIsMadeAgainIsNotTakenForARenamedOne(t *testing.T) {
 }
 
 func TestFileThatWasMovedAsideIsNotTakenForARenamedOne(t *testing.T) {
+	t.Parallel()
 	withFile(t, func(t *testing.T, path string, source discovery.Source[*url.URL]) {
 		require.NoError(t, os.Rename(path, path+".old"))
 		write(t, path, "a:1\n")
@@ -73,6 +76,7 @@ func TestFileThatWasMovedAsideIsNotTakenForARenamedOne(t *testing.T) {
 }
 
 func TestFileIsNotReadWhileItsWriterHasItOpen(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux tells who has a file open")
 	}
@@ -96,6 +100,7 @@ func TestFileIsNotReadWhileItsWriterHasItOpen(t *testing.T) {
 }
 
 func TestFinishedFileIsReadPromptly(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		text    string
 		renamed bool
@@ -123,6 +128,7 @@ func TestFinishedFileIsReadPromptly(t *testing.T) {
 }
 
 func TestHalfADNSAnswerIsNoShorterList(t *testing.T) {
+	t.Parallel()
 	v4, v6 := dnstest.IP("127.0.0.2"), dnstest.IP("::1")
 	for name, half := range map[string][]dnstest.Record{
 		"A fails":         {dnstest.Fails(v4, dnstest.ServerFailure), v6},
@@ -159,6 +165,7 @@ func TestHalfADNSAnswerIsNoShorterList(t *testing.T) {
 }
 
 func TestServerThatAlwaysRefusesIPv6QuestionsCanBeUsed(t *testing.T) {
+	t.Parallel()
 	dns := dnstest.Start(t)
 	dns.Set("a.test.", dnstest.IP("127.0.0.2"), dnstest.Fails(dnstest.IP("::1"), dnstest.Refused))
 	list, err := read(t, discovery.DNS("a.test.:80", dns.Resolver()))

@@ -110,6 +110,7 @@ func follow(t *testing.T, cfg discovery.KubernetesConfig) (func() string, error)
 }
 
 func TestSlicesBecomeMembers(t *testing.T) {
+	t.Parallel()
 	const two = web + `,{"name":"rpc","port":90,"appProtocol":"kubernetes.io/h2c"}`
 	for _, c := range []struct {
 		port   string
@@ -142,6 +143,7 @@ func TestSlicesBecomeMembers(t *testing.T) {
 }
 
 func TestMissingWatchPermissionFailsAtTheStart(t *testing.T) {
+	t.Parallel()
 	api := newFakeAPI(t, slice("a", "IPv4", web, pod("10.0.0.1")))
 	api.noWatch.Store(true)
 	_, err := follow(t, api.config())
@@ -149,6 +151,7 @@ func TestMissingWatchPermissionFailsAtTheStart(t *testing.T) {
 }
 
 func TestPollGivesUpOnAReadingThatHangs(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		hangs := func(ctx context.Context) ([]upstream.Member[int], error) { <-ctx.Done(); return nil, ctx.Err() }
 		assert.ErrorIs(t, discovery.Poll(hangs, time.Second)(t.Context(), nil), context.DeadlineExceeded)
@@ -156,6 +159,7 @@ func TestPollGivesUpOnAReadingThatHangs(t *testing.T) {
 }
 
 func TestWatchSurvivesExpiryAnOutageAndANewToken(t *testing.T) {
+	t.Parallel()
 	api := newFakeAPI(t, slice("a", "IPv4", web, pod("10.0.0.1")))
 	cfg := api.config()
 	cfg.TokenFile = filepath.Join(t.TempDir(), "token")
@@ -187,6 +191,7 @@ func TestWatchSurvivesExpiryAnOutageAndANewToken(t *testing.T) {
 }
 
 func TestRollingUpdateUnderLoadLosesNoRequest(t *testing.T) {
+	t.Parallel()
 	start := func() (*httptest.Server, func(name string, fields ...string) string) {
 		server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(2 * time.Millisecond) }))
 		t.Cleanup(server.Close)
@@ -230,6 +235,7 @@ func TestRollingUpdateUnderLoadLosesNoRequest(t *testing.T) {
 }
 
 func TestMapKeepsEveryField(t *testing.T) {
+	t.Parallel()
 	source := func(context.Context) ([]upstream.Member[int], error) {
 		return []upstream.Member[int]{{ID: "a", Value: 1, Weight: 2, Priority: 3, Draining: true, Zone: "z"}}, nil
 	}

@@ -25,6 +25,7 @@ func named(name, uid string) string {
 }
 
 func TestDrainOutlastsAFlapButNotItsPod(t *testing.T) {
+	t.Parallel()
 	inCluster(t, func(t *testing.T, c *cluster) {
 		const id = "http://10.0.0.1:80"
 		old, peer := named("a", "1"), pod("10.0.0.2")
@@ -51,6 +52,7 @@ func TestDrainOutlastsAFlapButNotItsPod(t *testing.T) {
 }
 
 func TestWithNoReadyPodOnlyTerminatingOnesServe(t *testing.T) {
+	t.Parallel()
 	inCluster(t, func(t *testing.T, c *cluster) {
 		c.set(pod("10.0.0.1"), pod("10.0.0.2"))
 		w := c.mustFollow(upstream.Weighted)
@@ -64,6 +66,7 @@ func TestWithNoReadyPodOnlyTerminatingOnesServe(t *testing.T) {
 }
 
 func TestUnusableServiceIsAnError(t *testing.T) {
+	t.Parallel()
 	const metrics = `{"name":"metrics","port":9090}`
 	one := pod("10.0.0.1")
 	for _, c := range []struct {
@@ -86,6 +89,7 @@ func TestUnusableServiceIsAnError(t *testing.T) {
 }
 
 func TestRequestsFollowANamedPodToItsNewAddress(t *testing.T) {
+	t.Parallel()
 	start := func(uid string) string {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, uid) }))
 		t.Cleanup(server.Close)
@@ -115,6 +119,7 @@ func TestRequestsFollowANamedPodToItsNewAddress(t *testing.T) {
 }
 
 func TestOnlyPortMayBeRenamedButNotSwapped(t *testing.T) {
+	t.Parallel()
 	const renamed, metrics = `{"name":"http","port":81}`, `{"name":"metrics","port":9090}`
 	inCluster(t, func(t *testing.T, c *cluster) {
 		w := c.mustFollow("")
@@ -128,6 +133,7 @@ func TestOnlyPortMayBeRenamedButNotSwapped(t *testing.T) {
 }
 
 func TestEachNameAndEachAddressCountsOnce(t *testing.T) {
+	t.Parallel()
 	cfg := newFakeAPI(t, slice("a", "IPv4", web,
 		pod("10.0.0.1", named("a", "1"), terminating), pod("10.0.0.2", named("a", "2")),
 		pod("10.0.0.3", named("b", "3"), terminating), pod("10.0.0.3", named("c", "4")), pod("10.0.0.4"),
@@ -139,6 +145,7 @@ func TestEachNameAndEachAddressCountsOnce(t *testing.T) {
 }
 
 func TestTerminatingPodsOfASplitServeOnlyIfNoFeedHasAReadyOne(t *testing.T) {
+	t.Parallel()
 	inCluster(t, func(t *testing.T, c *cluster) {
 		const canary = "http://10.0.0.1:80"
 		stable := scripted(podsOf("s", 1))

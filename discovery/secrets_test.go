@@ -15,6 +15,7 @@ import (
 )
 
 func TestFailedReadingShowsNoPasswordOrQuery(t *testing.T) {
+	t.Parallel()
 	var broken atomic.Bool
 	w := startWatch(t, func(context.Context) ([]upstream.Member[*url.URL], error) {
 		if broken.Swap(true) {
@@ -30,6 +31,7 @@ func TestFailedReadingShowsNoPasswordOrQuery(t *testing.T) {
 }
 
 func TestRefusedAddressShowsNoPasswordOrQuery(t *testing.T) {
+	t.Parallel()
 	for _, address := range []string{"http://me:secret@a:bad", "http://me:secret/x@a:bad", "http://me:se@secret@a:bad", "http://a:bad?token=secret"} {
 		_, inFile := read(t, discovery.File(saved(t, address)))
 		_, asOption := read(t, discovery.File(saved(t, "a:1 "+address)))

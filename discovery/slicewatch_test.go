@@ -119,6 +119,7 @@ func refusal(code int, retryAfter string) http.Response {
 }
 
 func TestQuietWatchIsRenewedWithNoListAndNoLog(t *testing.T) {
+	t.Parallel()
 	inCluster(t, func(t *testing.T, c *cluster) {
 		w := c.mustFollow("")
 		time.Sleep(time.Hour)
@@ -129,6 +130,7 @@ func TestQuietWatchIsRenewedWithNoListAndNoLog(t *testing.T) {
 }
 
 func TestDeadWatchIsGivenUpAndLogged(t *testing.T) {
+	t.Parallel()
 	inCluster(t, func(t *testing.T, c *cluster) {
 		c.neverEnds = true
 		w := c.mustFollow("")
@@ -152,6 +154,7 @@ func (l pipeListener) Close() error { close(l); return nil }
 func (pipeListener) Addr() net.Addr { return new(net.TCPAddr) }
 
 func TestDeadWatchOverHTTP2GetsANewConnection(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var h2c http.Protocols
 		h2c.SetUnencryptedHTTP2(true)
@@ -180,6 +183,7 @@ func TestDeadWatchOverHTTP2GetsANewConnection(t *testing.T) {
 }
 
 func TestBusyServerIsWaitedOutWithNoNewList(t *testing.T) {
+	t.Parallel()
 	for _, row := range []struct {
 		code       int
 		retryAfter string
@@ -204,6 +208,7 @@ func TestBusyServerIsWaitedOutWithNoNewList(t *testing.T) {
 }
 
 func TestServerThatStaysBusyIsNamed(t *testing.T) {
+	t.Parallel()
 	inCluster(t, func(t *testing.T, c *cluster) {
 		c.refusals = []http.Response{refusal(429, "4000000000")}
 		_, err := startFollow(t, c.feed(), "")
@@ -223,6 +228,7 @@ func TestServerThatStaysBusyIsNamed(t *testing.T) {
 }
 
 func TestChangesThatWaitAreMerged(t *testing.T) {
+	t.Parallel()
 	inCluster(t, func(t *testing.T, c *cluster) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()
@@ -244,6 +250,7 @@ func TestChangesThatWaitAreMerged(t *testing.T) {
 }
 
 func TestAListStaysStaleWhileItsServerIsBusyAndBrokenInTurn(t *testing.T) {
+	t.Parallel()
 	for _, inSplit := range []bool{false, true} {
 		inCluster(t, func(t *testing.T, c *cluster) {
 			feed := c.feed()

@@ -92,6 +92,7 @@ func (w *watch) weights() map[string]int {
 }
 
 func TestSharesHoldWhateverTheNumbersOfPods(t *testing.T) {
+	t.Parallel()
 	for _, policy := range []upstream.Policy{upstream.Weighted, upstream.Consistent, upstream.LeastLoaded} {
 		synctest.Test(t, func(t *testing.T) {
 			stable, canary := scripted(podsOf("s", 1)), scripted(podsOf("c", 1))
@@ -110,6 +111,7 @@ func TestSharesHoldWhateverTheNumbersOfPods(t *testing.T) {
 }
 
 func TestSplitWeights(t *testing.T) {
+	t.Parallel()
 	type weights = map[string]int
 	for name, c := range map[string]struct {
 		stable, canary urls
@@ -136,6 +138,7 @@ func TestSplitWeights(t *testing.T) {
 }
 
 func TestSplitStartsOnlyWithEveryFeedThatHasAShare(t *testing.T) {
+	t.Parallel()
 	for want, canary := range map[string][]any{"deadline exceeded": {}, `"canary": typo`: {errors.New("typo")}, "without a list": {nil}} {
 		synctest.Test(t, func(t *testing.T) {
 			w, err := startFollow(t, newSplit(t, scripted(podsOf("s", 1)), scripted(canary...), 9, 1).Feed(), "")
@@ -149,6 +152,7 @@ func TestSplitStartsOnlyWithEveryFeedThatHasAShare(t *testing.T) {
 }
 
 func TestFailingFeedKeepsItsListAndStopsNoOther(t *testing.T) {
+	t.Parallel()
 	for want, fault := range map[string]any{
 		"away": errors.New("away"), "duplicate": urls{{ID: "c"}, {ID: "c"}}, "negative weight": urls{{ID: "c", Weight: -1}}, "empty ID": urls{{}},
 	} {
@@ -171,6 +175,7 @@ func TestFailingFeedKeepsItsListAndStopsNoOther(t *testing.T) {
 }
 
 func TestRefusedSharesLeaveTheOldOnes(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		stable := scripted(podsOf("s", 1))
 		split := newSplit(t, stable, scripted(podsOf("c", 1), nil), 1, 1)
@@ -229,6 +234,7 @@ func ExampleSplit() {
 
 // A gRPC resolver runs its feed again when its client wakes, which may be hours later.
 func TestASplitThatRunsAgainUsesAnOldListOnlyIfItsFeedGivesNoOther(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		step       any
 		ids, stale string
@@ -259,6 +265,7 @@ func TestASplitThatRunsAgainUsesAnOldListOnlyIfItsFeedGivesNoOther(t *testing.T)
 }
 
 func TestASilentFeedDoesNotHoldBackASplitThatRunsAgain(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		stable, canary := scripted(podsOf("s", 1)), scripted(podsOf("c", 1))
 		split := newSplit(t, stable, canary, 9, 1)

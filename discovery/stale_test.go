@@ -17,6 +17,7 @@ import (
 )
 
 func TestTheGroupKnowsWhileItsListIsStale(t *testing.T) {
+	t.Parallel()
 	for _, asFeed := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			var failing atomic.Bool
@@ -62,6 +63,7 @@ func TestTheGroupKnowsWhileItsListIsStale(t *testing.T) {
 
 // A gRPC resolver starts its feed again after a failure, also before the first list.
 func TestASplitThatEndsLeavesNoTroubleBehind(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		stable, canary := scripted(), scripted(errors.New("canary away"))
 		feed := newSplit(t, stable, canary, 1, 0).Feed()

@@ -47,6 +47,7 @@ func without(a, b numberList) numberList {
 }
 
 func TestSubsetTakesItsSizeFromEachPriorityAndZone(t *testing.T) {
+	t.Parallel()
 	all := numbered(62)
 	for i := range all {
 		all[i].Priority, all[i].Zone, all[i].Weight, all[i].MaxInFlight = i%2, fmt.Sprint(i%3), i, i
@@ -64,6 +65,7 @@ func TestSubsetTakesItsSizeFromEachPriorityAndZone(t *testing.T) {
 }
 
 func TestSubsetMatchesZonesInAnyLetterCase(t *testing.T) {
+	t.Parallel()
 	all := numbered(20)
 	for i := range all {
 		all[i].Zone = []string{"phx", "PHX"}[i%2]
@@ -72,6 +74,7 @@ func TestSubsetMatchesZonesInAnyLetterCase(t *testing.T) {
 }
 
 func TestSubsetIsTheSameAfterARestartInAnyOrderAndAtAnyWeights(t *testing.T) {
+	t.Parallel()
 	all, subset := numbered(100), newSubset(t, 10)
 	first := subset(all)
 	require.Len(t, first, 10)
@@ -84,6 +87,7 @@ func TestSubsetIsTheSameAfterARestartInAnyOrderAndAtAnyWeights(t *testing.T) {
 }
 
 func TestOneChangeReplacesAtMostOneMemberOfASubset(t *testing.T) {
+	t.Parallel()
 	all, subset := numbered(30), newSubset(t, 8)
 	before := subset(all)
 	for step := range 1000 {
@@ -103,6 +107,7 @@ func TestOneChangeReplacesAtMostOneMemberOfASubset(t *testing.T) {
 }
 
 func TestDrainingMemberStaysInItsSubsetAndIsReplaced(t *testing.T) {
+	t.Parallel()
 	all, subset := numbered(20), newSubset(t, 4)
 	first := subset(all)
 	inside, outside := first[0].Value, without(all, first)[0].Value
@@ -118,6 +123,7 @@ func TestDrainingMemberStaysInItsSubsetAndIsReplaced(t *testing.T) {
 }
 
 func TestSubsetsOfManyGatewaysCoverTheMembersEvenly(t *testing.T) {
+	t.Parallel()
 	all, users := numbered(20), make([]int, 20)
 	for range 2000 {
 		for _, m := range newSubset(t, 5)(all) {
@@ -130,6 +136,7 @@ func TestSubsetsOfManyGatewaysCoverTheMembersEvenly(t *testing.T) {
 }
 
 func TestSubsetReportsABadSizeAndARefusedList(t *testing.T) {
+	t.Parallel()
 	group, err := upstream.New(nil, upstream.Config[int]{})
 	require.NoError(t, err)
 	defer group.Close()
@@ -143,6 +150,7 @@ func TestSubsetReportsABadSizeAndARefusedList(t *testing.T) {
 }
 
 func TestSubsetKeepsAMemberThatIsNotReadyAndTakesItBack(t *testing.T) {
+	t.Parallel()
 	subset, all := newSubset(t, 3), numbered(20)
 	before := subset(all)
 	flapping := &all[before[0].Value]

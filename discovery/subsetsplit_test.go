@@ -13,6 +13,7 @@ import (
 )
 
 func TestSubsetOfASplitIsRefused(t *testing.T) {
+	t.Parallel()
 	feed := func(context.Context, func([]upstream.Member[int]) error) error { return errors.New("it was run") }
 	split, err := discovery.NewSplit(map[string]discovery.Feed[int]{"a": feed}, map[string]int{"a": 1})
 	require.NoError(t, err)

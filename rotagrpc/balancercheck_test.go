@@ -19,6 +19,7 @@ import (
 )
 
 func TestDefaultServiceConfigThatReplacesTheBalancerFailsCallsUnsent(t *testing.T) {
+	t.Parallel()
 	servers := serve(t, well)
 	c := balanced(t, rotagrpc.Config{}, servers, grpc.WithDefaultServiceConfig(`{}`))
 	_, streamErr := c.Watch(t.Context(), &health.HealthCheckRequest{})
@@ -30,6 +31,7 @@ func TestDefaultServiceConfigThatReplacesTheBalancerFailsCallsUnsent(t *testing.
 }
 
 func TestResolversServiceConfigMustNameTheBalancer(t *testing.T) {
+	t.Parallel()
 	list := manual.NewBuilderWithScheme("test")
 	state := resolver.State{Addresses: []resolver.Address{{Addr: serve(t, well)[0].address}}}
 	list.InitialState(state)
@@ -56,6 +58,7 @@ func (t token) GetRequestMetadata(context.Context, ...string) (map[string]string
 }
 
 func TestUsersCredentialsAreStillSent(t *testing.T) {
+	t.Parallel()
 	c := balanced(t, rotagrpc.Config{}, serve(t, func(ctx context.Context) error {
 		assert.Len(t, metadata.ValueFromIncomingContext(ctx, "of-client"), 1)
 		assert.Len(t, metadata.ValueFromIncomingContext(ctx, "of-call"), 1)

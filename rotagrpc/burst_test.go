@@ -43,6 +43,7 @@ func burst(calls int, call func()) (wait func()) {
 }
 
 func TestBurstBeforeAServerIsReadyCostsAFewPicksForEachCall(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"new", "waking", "server's own limit", "server refuses at first", "streams"} {
 		t.Run(name, func(t *testing.T) {
 			const calls = 1000
@@ -96,6 +97,7 @@ func TestBurstBeforeAServerIsReadyCostsAFewPicksForEachCall(t *testing.T) {
 }
 
 func TestBurstOnANewClientEndsAsSingleCallsDo(t *testing.T) {
+	t.Parallel()
 	cfg := rotagrpc.Config{Group: upstream.Config[resolver.Endpoint]{MaxInFlight: 2}}
 	silent := func(t *testing.T) (client, *manual.Resolver) {
 		r := manual.NewBuilderWithScheme("test")
@@ -135,6 +137,7 @@ func TestBurstOnANewClientEndsAsSingleCallsDo(t *testing.T) {
 }
 
 func TestLaterInterceptorMayHoldABurstUntilItsOwnCallEnds(t *testing.T) {
+	t.Parallel()
 	var c client
 	var once sync.Once
 	logIn := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
@@ -169,6 +172,7 @@ func (p pickerCounter) UpdateState(state balancer.State) {
 }
 
 func TestServersThatConnectTogetherShareTheirPickers(t *testing.T) {
+	t.Parallel()
 	const servers = 400
 	var pickers atomic.Int64 // each one costs a pass over all servers
 	balancer.Register(pickerCounter{pickers: &pickers})
@@ -202,6 +206,7 @@ type namedConn struct {
 func (c namedConn) RemoteAddr() net.Addr { return &net.UnixAddr{Name: c.name} }
 
 func TestOnEventMayCloseItsClient(t *testing.T) {
+	t.Parallel()
 	var cfg rotagrpc.Config
 	conns, closed := make(chan *grpc.ClientConn, 1), make(chan error, 1)
 	cfg.Group.OnEvent = func(upstream.Event) {
@@ -220,6 +225,7 @@ func TestOnEventMayCloseItsClient(t *testing.T) {
 }
 
 func TestClosingAClientWaitsOnlyBrieflyForOnEvent(t *testing.T) {
+	t.Parallel()
 	for takes, waits := range map[time.Duration]time.Duration{30 * time.Millisecond: 30 * time.Millisecond, time.Hour: 100 * time.Millisecond} {
 		synctest.Test(t, func(t *testing.T) {
 			var cfg rotagrpc.Config

@@ -48,6 +48,7 @@ func statsOf(b *rotagrpc.Balancer, id string) upstream.Stats {
 }
 
 func TestServerThatRefusesConnectionsIsDownWithTheCause(t *testing.T) {
+	t.Parallel()
 	servers, b := serve(t, well), newBalancer(t, rotagrpc.Config{})
 	servers[0].Stop()
 	err := dial(t, "test:///service", append(b.DialOptions(), listing(listOf(servers...)...))...).call(time.Minute)
@@ -58,19 +59,24 @@ func TestServerThatRefusesConnectionsIsDownWithTheCause(t *testing.T) {
 }
 
 func TestCallsWaitOnlyBrieflyForAServerThatNeverConnects(t *testing.T) {
-	servers, b := serve(t, well, well), newBalancer(t, rotagrpc.Config{})
+	t.Parallel()
+	servers := serve(t, well, well)
 	list, reachable := listOf(servers...), make(chan time.Time)
 	list[1].Priority = 1
-	c := dial(t, "test:///service", append(b.DialOptions(), listing(list...), delaying(func(address string) <-chan time.Time {
-		if address == servers[0].address {
-			return reachable
-		}
-		return time.After(0)
-	}))...)
-
-	require.NoError(t, c.call(400*time.Millisecond), "it has less time than the wait")
+	b, c, err := (*rotagrpc.Balancer)(nil), client{}, assert.AnError
+	for tries := 0; err != nil; tries++ { // a busy machine can use up the call's time
+		require.Less(t, tries, 5, "a call with less time than the wait must take the other server: %v", err)
+		b = newBalancer(t, rotagrpc.Config{})
+		c = dial(t, "test:///service", append(b.DialOptions(), listing(list...), delaying(func(address string) <-chan time.Time {
+			if address == servers[0].address {
+				return reachable
+			}
+			return time.After(0)
+		}))...)
+		err = c.call(400 * time.Millisecond)
+	}
 	require.NoError(t, c.call(time.Minute))
-	assert.EqualValues(t, 2, servers[1].hits.Load())
+	assert.Zero(t, servers[0].hits.Load())
 	stats := statsOf(b, servers[0].address)
 	assert.Equal(t, "cannot connect: no connection after 500ms", stats.Reason)
 	assert.Zero(t, stats.InFlight)
@@ -80,6 +86,7 @@ func TestCallsWaitOnlyBrieflyForAServerThatNeverConnects(t *testing.T) {
 }
 
 func TestNewClientFavoursNoServerForConnectingFirst(t *testing.T) {
+	t.Parallel()
 	var cfg rotagrpc.Config
 	cfg.Group.SlowStart = time.Hour
 	servers := serve(t, well, well, well, well)
@@ -103,6 +110,7 @@ func TestNewClientFavoursNoServerForConnectingFirst(t *testing.T) {
 }
 
 func TestOnEventMayCallAClientThatIsGoingIdle(t *testing.T) {
+	t.Parallel()
 	var cfg rotagrpc.Config
 	clients, result := make(chan client, 1), make(chan error, 1)
 	cfg.Group.OnEvent = func(upstream.Event) {

@@ -23,6 +23,7 @@ import (
 )
 
 func TestAServersLastErrorIsItsCallsOrItsConnections(t *testing.T) {
+	t.Parallel()
 	c := balanced(t, rotagrpc.Config{}, serve(t, failing(codes.NotFound)))
 	require.Error(t, c.call(time.Minute))
 	assert.Empty(t, c.group.Stats()[0].LastError, "that is no fault of the server's")
@@ -36,6 +37,7 @@ func TestAServersLastErrorIsItsCallsOrItsConnections(t *testing.T) {
 }
 
 func TestTheGroupHasNamesAndKnowsWhileItsListIsStale(t *testing.T) {
+	t.Parallel()
 	list := urlsOf(serve(t, well)...)
 	list[0].Name = "api-0"
 	var broken atomic.Bool
@@ -61,6 +63,7 @@ func TestTheGroupHasNamesAndKnowsWhileItsListIsStale(t *testing.T) {
 }
 
 func TestAConnectionsChangeLeavesTheListsAge(t *testing.T) {
+	t.Parallel()
 	servers := serve(t, well, well)
 	c := balanced(t, rotagrpc.Config{}, servers)
 	require.NoError(t, c.call(time.Minute))
@@ -75,6 +78,7 @@ func TestAConnectionsChangeLeavesTheListsAge(t *testing.T) {
 }
 
 func TestAListIsStaleForAsLongAsOneFeedOfASplitFails(t *testing.T) {
+	t.Parallel()
 	servers := serve(t, well, well)
 	var broken atomic.Bool
 	feedOf := func(s *server) discovery.Feed[*url.URL] {

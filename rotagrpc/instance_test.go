@@ -19,6 +19,7 @@ import (
 )
 
 func TestCallsFollowANamedServerToItsNewAddress(t *testing.T) {
+	t.Parallel()
 	servers := serve(t, well, well)
 	at := func(i int) urlList {
 		list := urlsOf(servers[i])
@@ -35,6 +36,7 @@ func TestCallsFollowANamedServerToItsNewAddress(t *testing.T) {
 }
 
 func TestRestartedServerIsConnectedToAtOnce(t *testing.T) {
+	t.Parallel()
 	for name, step := range map[string]struct{ before, after upstream.Member[struct{}] }{
 		"a new instance": {after: upstream.Member[struct{}]{Instance: "2"}},
 		"ready again":    {before: upstream.Member[struct{}]{NotReady: true}},
@@ -69,6 +71,7 @@ func TestRestartedServerIsConnectedToAtOnce(t *testing.T) {
 
 // Two feeds of a split can each have a pod at one address, while one of them is behind.
 func TestNamedServersAtOneAddressHangNoCall(t *testing.T) {
+	t.Parallel()
 	for _, draining := range []int{0, 1, -1} {
 		servers := serve(t, well, well)
 		list := urlsOf(servers[0], servers[0], servers[1])

@@ -73,6 +73,7 @@ func shortestQueue() (cfg rotagrpc.Config) {
 }
 
 func TestReportLoadCountsCallsAndStreams(t *testing.T) {
+	t.Parallel()
 	servers := serveReporting(t, failing(codes.NotFound), sending("own"))
 	fill(t, servers[0], 2)
 	c := dial(t, servers[0].address)
@@ -89,6 +90,7 @@ func TestReportLoadCountsCallsAndStreams(t *testing.T) {
 }
 
 func TestClientsAndProxiesAvoidAServerThatAnotherHasFilled(t *testing.T) {
+	t.Parallel()
 	servers := serveReporting(t, well, well)
 	fill(t, servers[0], 20)
 	for range 2 {
@@ -114,6 +116,7 @@ func TestClientsAndProxiesAvoidAServerThatAnotherHasFilled(t *testing.T) {
 }
 
 func TestAnotherMetricIsRead(t *testing.T) {
+	t.Parallel()
 	cfg := shortestQueue()
 	cfg.LoadMetric = "requests_in_queues" // as long as our own name
 	waiting := func(count int) behaviour {
@@ -128,6 +131,7 @@ func TestAnotherMetricIsRead(t *testing.T) {
 }
 
 func TestUtilizationIsRead(t *testing.T) {
+	t.Parallel()
 	cfg := shortestQueue()
 	cfg.LoadMetric = "cpu_utilization"
 	using := func(cpu float64) behaviour {
@@ -139,6 +143,7 @@ func TestUtilizationIsRead(t *testing.T) {
 }
 
 func TestBadReportsDoNoHarm(t *testing.T) {
+	t.Parallel()
 	for _, report := range []string{"\x42\xff", string(orca.Message(-5)), string(orca.Message(1 << 30))} {
 		servers := serveReporting(t, sending(report), well)
 		assert.InDelta(t, 50, balanced(t, shortestQueue(), servers).hitsOn(t, servers[0]), 35, "%q", report)
@@ -146,6 +151,7 @@ func TestBadReportsDoNoHarm(t *testing.T) {
 }
 
 func TestCallsWaitForAServersOwnLimit(t *testing.T) {
+	t.Parallel()
 	release := make(chan struct{})
 	s := serve(t, func(context.Context) error { <-release; return nil })[0]
 	feed := func(_ context.Context, publish func([]upstream.Member[*url.URL]) error) error {
@@ -170,6 +176,7 @@ func TestCallsWaitForAServersOwnLimit(t *testing.T) {
 }
 
 func TestShedCallsAreRefusedAndCountedOnce(t *testing.T) {
+	t.Parallel()
 	for name, limit := range map[string]int{"in the picker": 0, "before grpc-go": 10_000} {
 		t.Run(name, func(t *testing.T) {
 			var cfg rotagrpc.Config

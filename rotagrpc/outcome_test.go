@@ -22,6 +22,7 @@ import (
 )
 
 func TestRefusedMessageBlamesNobodyInAnyLanguage(t *testing.T) {
+	t.Parallel()
 	for text, code := range map[string]codes.Code{
 		"gRPC message exceeds maximum size 4194304: 5000000":             codes.ResourceExhausted,
 		"Decompressed gRPC message exceeds maximum size 4194304":         codes.ResourceExhausted,
@@ -36,6 +37,7 @@ func TestRefusedMessageBlamesNobodyInAnyLanguage(t *testing.T) {
 }
 
 func TestAnswerThatIsNotGRPCIsAFailure(t *testing.T) {
+	t.Parallel()
 	for code, failures := range map[int]uint64{200: 1, 302: 1, 404: 1, 500: 1, 413: 0} {
 		page := serveHTTP(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "a page", code) }, nil)
 		c := following(t, newBalancer(t, rotagrpc.Config{}), newDirectory(urlList{page}).feed)
@@ -45,6 +47,7 @@ func TestAnswerThatIsNotGRPCIsAFailure(t *testing.T) {
 }
 
 func TestCallsThatCrossAGoAwayBlameNobody(t *testing.T) {
+	t.Parallel()
 	backends := []*backend{newBackend(t, 0), newBackend(t, 1)}
 	c := following(t, newBalancer(t, rotagrpc.Config{}), newDirectory(urlList{backends[0].member, backends[1].member}).feed)
 	var callers sync.WaitGroup
@@ -65,6 +68,7 @@ func TestCallsThatCrossAGoAwayBlameNobody(t *testing.T) {
 }
 
 func TestServiceConfigTimeoutCoversTheQueue(t *testing.T) {
+	t.Parallel()
 	cfg := rotagrpc.Config{ServiceConfig: `{"methodConfig": [{"name": [{"service": "grpc.health.v1.Health", "method": "Check"}], "timeout": "0.2s"}]}`}
 	cfg.Group.MaxInFlight = 1
 	c := balanced(t, cfg, serve(t, well))
@@ -76,6 +80,7 @@ func TestServiceConfigTimeoutCoversTheQueue(t *testing.T) {
 }
 
 func TestKeyThatThePolicyIgnoresIsLogged(t *testing.T) {
+	t.Parallel()
 	var log strings.Builder
 	cfg := rotagrpc.Config{Logger: slog.New(slog.NewTextHandler(&log, nil)), Key: func(context.Context, string) rota.Key { return rota.NoKey }}
 	newBalancer(t, cfg)

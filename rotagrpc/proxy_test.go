@@ -39,6 +39,7 @@ func proxied(t *testing.T, cfg rotahttp.Config, servers []*server) (client, *rot
 }
 
 func TestProxyJudgesByGRPCStatus(t *testing.T) {
+	t.Parallel()
 	for code, ejected := range map[codes.Code]bool{codes.Unavailable: true, codes.ResourceExhausted: true, codes.NotFound: false} {
 		c, transport := proxied(t, rotahttp.Config{}, serve(t, failing(code), well))
 		for range 30 {
@@ -49,6 +50,7 @@ func TestProxyJudgesByGRPCStatus(t *testing.T) {
 }
 
 func TestProxyBlamesNobodyForTheCallersDeadline(t *testing.T) {
+	t.Parallel()
 	c, transport := proxied(t, rotahttp.Config{}, serve(t, taking(time.Hour)))
 	for range 20 {
 		assert.Equal(t, codes.DeadlineExceeded, status.Code(c.call(20*time.Millisecond)))
@@ -57,6 +59,7 @@ func TestProxyBlamesNobodyForTheCallersDeadline(t *testing.T) {
 }
 
 func TestProxyBlamesNobodyForAMalformedCall(t *testing.T) {
+	t.Parallel()
 	_, transport := proxied(t, rotahttp.Config{}, serve(t, well))
 	const empty = "\x00\x00\x00\x00\x00"
 	for _, c := range []struct{ body, timeout string }{
@@ -75,6 +78,7 @@ func TestProxyBlamesNobodyForAMalformedCall(t *testing.T) {
 }
 
 func TestProxysOwnErrorsAreGRPCStatuses(t *testing.T) {
+	t.Parallel()
 	servers := serve(t, taking(time.Hour))
 	c, _ := proxied(t, rotahttp.Config{ResponseTimeout: 300 * time.Millisecond}, servers)
 	assert.Regexp(t, `code = DeadlineExceeded .* request ID \d+`, c.call(time.Minute))
@@ -84,6 +88,7 @@ func TestProxysOwnErrorsAreGRPCStatuses(t *testing.T) {
 }
 
 func TestProxyChecksHealthOverGRPC(t *testing.T) {
+	t.Parallel()
 	cfg := rotahttp.Config{HealthGRPC: true}
 	cfg.Group.Check.Interval, cfg.Group.Check.Timeout = 10*time.Millisecond, 10*time.Second
 	_, good := proxied(t, cfg, serve(t, well))

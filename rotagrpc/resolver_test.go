@@ -44,6 +44,7 @@ func following(t *testing.T, b *rotagrpc.Balancer, feed discovery.Feed[*url.URL]
 }
 
 func TestClientThatWakesWithoutDiscoveryKeepsItsListAndDrains(t *testing.T) {
+	t.Parallel()
 	for name, away := range map[string]behaviour{"fails": func(context.Context) error { return errors.New("away") }, "hangs": taking(time.Hour)} {
 		t.Run(name, func(t *testing.T) {
 			servers := serve(t, well, well)
@@ -66,6 +67,7 @@ func TestClientThatWakesWithoutDiscoveryKeepsItsListAndDrains(t *testing.T) {
 }
 
 func TestRemovalEndsADrainAndClosingEmptiesTheGroup(t *testing.T) {
+	t.Parallel()
 	servers := serve(t, well, well)
 	d := newDirectory(urlsOf(servers...))
 	c := following(t, newBalancer(t, rotagrpc.Config{}), d.feed)
@@ -81,6 +83,7 @@ func TestRemovalEndsADrainAndClosingEmptiesTheGroup(t *testing.T) {
 }
 
 func TestLostConnectionsReadTheListAgainButNotOften(t *testing.T) {
+	t.Parallel()
 	servers := serve(t, well, well)
 	var readings atomic.Int64
 	began := time.Now()
@@ -99,11 +102,13 @@ func TestLostConnectionsReadTheListAgainButNotOften(t *testing.T) {
 }
 
 func TestFeedThatEndsWithoutAListFailsCalls(t *testing.T) {
+	t.Parallel()
 	c := following(t, newBalancer(t, rotagrpc.Config{}), func(context.Context, func(urlList) error) error { return nil })
 	assert.ErrorContains(t, c.call(10*time.Second), "the feed ended without a list")
 }
 
 func TestServerWithNoAddressIsSkipped(t *testing.T) {
+	t.Parallel()
 	s := serve(t, well)[0]
 	own := manual.NewBuilderWithScheme("test")
 	own.InitialState(resolver.State{Endpoints: []resolver.Endpoint{{}, {Addresses: []resolver.Address{{Addr: s.address}}}}})
@@ -157,6 +162,7 @@ func TestServersBehindAnHTTPSProxyKeepTheirWeights(t *testing.T) {
 }
 
 func TestServerThatIsNotReadyIsLeftAloneAndKeepsItsDrain(t *testing.T) {
+	t.Parallel()
 	pod, other := newBackend(t, 0), serve(t, well)[0]
 	list := append(urlsOf(other), pod.member)
 	list[1].NotReady = true

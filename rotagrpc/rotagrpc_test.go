@@ -31,6 +31,7 @@ import (
 var well = taking(2 * time.Millisecond)
 
 func TestFaultyServerLosesFewCalls(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]behaviour{"unavailable": failing(codes.Unavailable), "exhausted": failing(codes.ResourceExhausted), "hangs": taking(time.Hour)} {
 		for _, policy := range []upstream.Policy{upstream.Weighted, upstream.PeakEWMA} {
 			t.Run(name+"/"+string(policy), func(t *testing.T) {
@@ -44,6 +45,7 @@ func TestFaultyServerLosesFewCalls(t *testing.T) {
 }
 
 func TestCallersOwnTroubleAndQuietStreamsBlameNobody(t *testing.T) {
+	t.Parallel()
 	servers := serve(t, well, well)
 	var cfg rotagrpc.Config
 	cfg.Group.Policy, cfg.Group.Ejection.Silence = upstream.Hash, 20*time.Millisecond
@@ -72,6 +74,7 @@ func TestCallersOwnTroubleAndQuietStreamsBlameNobody(t *testing.T) {
 }
 
 func TestRetryGoesToAnUntriedServerWhereThereIsOne(t *testing.T) {
+	t.Parallel()
 	cfg := rotagrpc.Config{ServiceConfig: `{"methodConfig":[{"name":[{}],"retryPolicy":{"maxAttempts":3,
 		"initialBackoff":"0.001s","maxBackoff":"0.001s","backoffMultiplier":1,"retryableStatusCodes":["UNAVAILABLE"]}}]}`}
 	cfg.Key, cfg.Group.Ejection.Disabled = func(context.Context, string) rota.Key { return rota.NoKey }, true
@@ -86,6 +89,7 @@ func TestRetryGoesToAnUntriedServerWhereThereIsOne(t *testing.T) {
 }
 
 func TestCallsWaitForRoomUpToMaxQueue(t *testing.T) {
+	t.Parallel()
 	release := make(chan struct{})
 	var cfg rotagrpc.Config
 	cfg.Group.MaxInFlight, cfg.Group.MaxQueue = 1, 3
@@ -103,6 +107,7 @@ func TestCallsWaitForRoomUpToMaxQueue(t *testing.T) {
 }
 
 func TestWaitingCallsAreServedInOrder(t *testing.T) {
+	t.Parallel()
 	var cfg rotagrpc.Config
 	cfg.Group.MaxInFlight = 1
 	release, served := make(chan struct{}), make(chan string, 10)
@@ -129,6 +134,7 @@ func TestWaitingCallsAreServedInOrder(t *testing.T) {
 }
 
 func TestFirstCallWaitsForAServerThatTakesWork(t *testing.T) {
+	t.Parallel()
 	for name, first := range map[string]upstream.Member[string]{"draining": {Draining: true}, "backup": {Priority: 1}} {
 		t.Run(name, func(t *testing.T) {
 			servers := serve(t, well, well)
@@ -147,6 +153,7 @@ func TestFirstCallWaitsForAServerThatTakesWork(t *testing.T) {
 }
 
 func TestWeightsThatThePolicyCannotUseAreLoggedAndIgnored(t *testing.T) {
+	t.Parallel()
 	var log strings.Builder
 	cfg := rotagrpc.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}
 	cfg.Group.Policy = upstream.Atomic
@@ -161,6 +168,7 @@ func TestWeightsThatThePolicyCannotUseAreLoggedAndIgnored(t *testing.T) {
 }
 
 func TestGroupOutlastsAnIdleClient(t *testing.T) {
+	t.Parallel()
 	c := balanced(t, rotagrpc.Config{}, serve(t, well), grpc.WithIdleTimeout(300*time.Millisecond))
 	require.NoError(t, c.call(time.Minute))
 	eventually(t, func() bool { return c.conn.GetState() == connectivity.Idle })
@@ -169,6 +177,7 @@ func TestGroupOutlastsAnIdleClient(t *testing.T) {
 }
 
 func TestResolverFollowsAFeedWithItsWeightsAndZones(t *testing.T) {
+	t.Parallel()
 	type list = []upstream.Member[*url.URL]
 	servers, lists := serve(t, well, well, well), make(chan list, 1)
 	member := func(i, weight int, zone string) upstream.Member[*url.URL] {
@@ -206,6 +215,7 @@ func TestResolverFollowsAFeedWithItsWeightsAndZones(t *testing.T) {
 }
 
 func TestBadConfigNamesTheCause(t *testing.T) {
+	t.Parallel()
 	_, err := rotagrpc.New(rotagrpc.Config{ServiceConfig: "[]"})
 	require.ErrorContains(t, err, "must be a JSON object")
 	var cfg rotagrpc.Config

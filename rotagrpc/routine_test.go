@@ -150,6 +150,7 @@ func routineEvents() map[string]func(*scene) {
 }
 
 func TestRoutineEventsMoveNoWork(t *testing.T) {
+	t.Parallel()
 	for protocol, newCaller := range map[string]func(*testing.T, setup, urlList, bool) caller{"HTTP": httpCaller, "gRPC": grpcCaller} {
 		for eventName, event := range routineEvents() {
 			for featureName, f := range routineFeatures(protocol == "HTTP") {

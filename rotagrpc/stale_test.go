@@ -100,6 +100,7 @@ func TestTroubleEndsWithTheFeedThatHadIt(t *testing.T) {
 }
 
 func TestTheEndOfTroubleLeavesTheListsAge(t *testing.T) {
+	t.Parallel()
 	list := urlsOf(serve(t, well, well)...)
 	list[1].Weight = 2
 	for _, policy := range []upstream.Policy{upstream.Weighted, upstream.Atomic} { // the second refuses the weights
@@ -166,6 +167,7 @@ func TestWakingWithTheLastListIsLogged(t *testing.T) {
 }
 
 func TestEachOutageOfAFeedIsLoggedOnce(t *testing.T) {
+	t.Parallel()
 	list := urlsOf(serve(t, well, well)...)
 	list[1].Weight = 2
 	for policy, refusals := range map[upstream.Policy]int{upstream.Weighted: 0, upstream.Atomic: 1} {
@@ -186,6 +188,7 @@ func TestEachOutageOfAFeedIsLoggedOnce(t *testing.T) {
 }
 
 func TestAListIsStaleIfItsFeedFailsFromTheStart(t *testing.T) {
+	t.Parallel()
 	list := urlsOf(serve(t, well)...)
 	var mended atomic.Bool
 	c := following(t, newBalancer(t, rotagrpc.Config{}), func(_ context.Context, publish func(urlList) error) error {
@@ -203,6 +206,7 @@ func TestAListIsStaleIfItsFeedFailsFromTheStart(t *testing.T) {
 }
 
 func TestSharesThatChangeWhileAClientIsIdleHoldWithoutDiscovery(t *testing.T) {
+	t.Parallel()
 	servers := serve(t, well, well)
 	var gone atomic.Bool
 	feedOf := func(s *server) discovery.Feed[*url.URL] {
@@ -246,6 +250,7 @@ func TestWakingWithASplitsOldListsLeavesTheirAge(t *testing.T) {
 }
 
 func TestAnInterceptorsErrorIsNotTheLists(t *testing.T) {
+	t.Parallel()
 	refuse := func(context.Context, string, any, any, *grpc.ClientConn, grpc.UnaryInvoker, ...grpc.CallOption) error {
 		return status.Error(codes.Unavailable, "no token")
 	}

@@ -19,6 +19,7 @@ func (n namedTransport) RoundTrip(*http.Request) (*http.Response, error) {
 }
 
 func TestByHostPrefersThePortThenTheNameThenTheDefault(t *testing.T) {
+	t.Parallel()
 	client := &http.Client{Transport: rotahttp.ByHost{
 		"users:9000": namedTransport("port"), "users": namedTransport("name"), "": namedTransport("default"),
 		"myService": namedTransport("capitals"), "web:80": namedTransport("usual port"),

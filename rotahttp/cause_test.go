@@ -15,6 +15,7 @@ import (
 )
 
 func TestABackendsLastErrorSaysWhatWentWrong(t *testing.T) {
+	t.Parallel()
 	cutOff := func(then http.HandlerFunc) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.WriteString(w, "begun")
@@ -71,6 +72,7 @@ func TestABackendsLastErrorSaysWhatWentWrong(t *testing.T) {
 }
 
 func TestTheAccessLogNamesTheBackendsThatWereTried(t *testing.T) {
+	t.Parallel()
 	logOf := func(backends ...*backend) *syncBuffer {
 		log := new(syncBuffer)
 		newRig(t, inOrder(backends...), config{}, func(h *rotahttp.HandlerConfig) { h.AccessLog = log.logger() }).get()
@@ -92,6 +94,7 @@ func TestTheAccessLogNamesTheBackendsThatWereTried(t *testing.T) {
 }
 
 func TestOnlyALongPollsCallerMayGiveUpWithoutAnError(t *testing.T) {
+	t.Parallel()
 	for longPoll, class := range map[bool]string{false: "error", true: "4xx"} {
 		ctx, giveUp := context.WithCancel(t.Context())
 		backend := serve(t, func(w http.ResponseWriter, r *http.Request) { giveUp(); stall(w, r) })

@@ -19,6 +19,7 @@ import (
 )
 
 func TestHedgingDoesNotEjectABackendThatIsStillConnecting(t *testing.T) {
+	t.Parallel()
 	for _, scheme := range []string{"http", "h2c"} {
 		far, connected := serveAs(t, scheme, echo), make(chan struct{})
 		cfg := config{Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -48,6 +49,7 @@ func TestHedgingDoesNotEjectABackendThatIsStillConnecting(t *testing.T) {
 }
 
 func TestBurstOnABackendThatAllowsFewStreams(t *testing.T) {
+	t.Parallel()
 	const burst = 100
 	for _, streams := range []int{1, 8} {
 		var arrived sync.WaitGroup
@@ -71,6 +73,7 @@ func TestBurstOnABackendThatAllowsFewStreams(t *testing.T) {
 }
 
 func TestRefusedClientCertificateFailsOver(t *testing.T) {
+	t.Parallel()
 	for _, http2 := range []bool{false, true} {
 		good, strict := serveAs(t, "https", echo), unstarted(t, "https", echo)
 		strict.EnableHTTP2, strict.TLS = http2, &tls.Config{ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: x509.NewCertPool()}
@@ -106,6 +109,7 @@ func TestHTTP2CanBeTurnedOff(t *testing.T) {
 }
 
 func TestStalledDownloadOverHTTP2HoldsLittle(t *testing.T) {
+	t.Parallel()
 	sent := make(chan int)
 	r := newRig(t, members(serveAs(t, "h2c", func(w http.ResponseWriter, _ *http.Request) {
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Second))

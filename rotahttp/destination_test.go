@@ -17,6 +17,7 @@ import (
 )
 
 func TestHTTPSRequestGoesOnlyToABackendWithTLS(t *testing.T) {
+	t.Parallel()
 	plain, secure := serve(t, answer(201)), serveAs(t, "https", answer(202))
 	cfg := config{TLS: &tls.Config{RootCAs: secure.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs}}
 	onlyPlain, mixed := newRig(t, members(plain), cfg), newRig(t, members(plain, secure), cfg)
@@ -45,6 +46,7 @@ func TestHTTPSRequestGoesOnlyToABackendWithTLS(t *testing.T) {
 }
 
 func TestRedirectToAnotherHostIsNotAnsweredByTheGroup(t *testing.T) {
+	t.Parallel()
 	redirecting := func(name string) *backend {
 		return serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if to := r.URL.Query().Get("to"); to != "" {

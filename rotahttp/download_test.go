@@ -99,6 +99,7 @@ func download(t *testing.T, via http.RoundTripper, size int64) io.Closer {
 }
 
 func TestDistantHTTP2DownloadTakesOneRoundTripMoreThanNetHTTP(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		b, transport := newFarBackend(t)
 		took := func(via http.RoundTripper) time.Duration {
@@ -115,6 +116,7 @@ func TestDistantHTTP2DownloadTakesOneRoundTripMoreThanNetHTTP(t *testing.T) {
 }
 
 func TestStalledHTTP2DownloadsHoldLittleMemory(t *testing.T) {
+	t.Parallel()
 	const downloads = 40
 	for read, shared := range map[int64]int64{0: 0, 512 << 10: 64 << 20} {
 		synctest.Test(t, func(t *testing.T) {

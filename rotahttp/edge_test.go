@@ -21,6 +21,7 @@ import (
 )
 
 func TestLoginHasItsOwnConnectionAndIsNotShared(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(raw(t, func(conn net.Conn, in *bufio.Reader) {
 		for steps := 0; ; {
 			request, err := http.ReadRequest(in)
@@ -41,6 +42,7 @@ func TestLoginHasItsOwnConnectionAndIsNotShared(t *testing.T) {
 }
 
 func TestEarlyRefusalOfAnUploadReachesTheClient(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(saying(t, "HTTP/1.1 413 Too Large\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")), config{})
 	body := make([]byte, 4<<20)
 	for range 20 {
@@ -55,6 +57,7 @@ func TestEarlyRefusalOfAnUploadReachesTheClient(t *testing.T) {
 const halfOfTen = "HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\nhello"
 
 func TestShortResponseThatBreaksOff(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, inOrder(saying(t, halfOfTen), serve(t, answer(200))), config{Group: groupConfig{Ejection: upstream.Ejection{Disabled: true}}})
 	eventually(t, func() bool { // it is retried if it breaks within the wait for a short body
 		text, _ := io.ReadAll(r.dial(plainGet).response().Body)
@@ -73,6 +76,7 @@ func stallsInBody(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestStallInMidBodyIsPassedOnAndBlamed(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, stallsInBody)), config{})
 	client := r.dial(plainGet)
 	_, err := io.ReadFull(client.response().Body, make([]byte, 5))
@@ -88,6 +92,7 @@ func TestStallInMidBodyIsPassedOnAndBlamed(t *testing.T) {
 }
 
 func TestTroubleThatIsNotTheBackendsBlamesNobody(t *testing.T) {
+	t.Parallel()
 	unknown := newRig(t, members(serve(t, answer(501))), config{})
 	assert.Equal(t, 501, unknown.do("PROPFIND", "").StatusCode)
 	assert.Zero(t, unknown.failures())
@@ -111,6 +116,7 @@ func TestTroubleThatIsNotTheBackendsBlamesNobody(t *testing.T) {
 }
 
 func TestStalledClientIsCutOff(t *testing.T) {
+	t.Parallel()
 	impatient := func(cfg *rotahttp.HandlerConfig) { cfg.ClientTimeout = 100 * time.Millisecond }
 	r := newRig(t, members(serve(t, stall)), config{}, impatient)
 	text, err := io.ReadAll(r.dial(halfAnUpload))
@@ -129,6 +135,7 @@ func TestStalledClientIsCutOff(t *testing.T) {
 }
 
 func TestTimeoutsEndAStalledUploadOverBase(t *testing.T) {
+	t.Parallel()
 	base := new(http.Transport)
 	defer base.CloseIdleConnections()
 	r := newRig(t, members(serve(t, stall)), config{Base: base, Timeout: 50 * time.Millisecond})
@@ -141,6 +148,7 @@ func TestTimeoutsEndAStalledUploadOverBase(t *testing.T) {
 }
 
 func TestPanicInACallbackLeaksNoLease(t *testing.T) {
+	t.Parallel()
 	for _, cfg := range []config{
 		{Failed: func(*http.Response) bool { panic("bug") }},
 		{Repeatable: func(*http.Request) bool { panic("bug") }},
@@ -156,6 +164,7 @@ func TestPanicInACallbackLeaksNoLease(t *testing.T) {
 }
 
 func TestHostSurvivesARedirect(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/old" {
 			http.Redirect(w, r, "/new", http.StatusFound)
@@ -169,6 +178,7 @@ func TestHostSurvivesARedirect(t *testing.T) {
 }
 
 func TestMemberFollowsItsNewURL(t *testing.T) {
+	t.Parallel()
 	old := serve(t, answer(200))
 	r := newRig(t, members(old), config{})
 	r.get()
@@ -178,6 +188,7 @@ func TestMemberFollowsItsNewURL(t *testing.T) {
 }
 
 func TestCancelWithoutReadingReachesTheBackend(t *testing.T) {
+	t.Parallel()
 	b := serve(t, stallsInBody)
 	r := newRig(t, members(b), config{})
 	ctx, cancel := context.WithCancel(t.Context())
@@ -191,6 +202,7 @@ func TestCancelWithoutReadingReachesTheBackend(t *testing.T) {
 }
 
 func TestTrailerAfterABodyWithALengthReachesTheClient(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serveAs(t, "h2c", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Trailer", "Sum")
 		fmt.Fprint(w, "short")

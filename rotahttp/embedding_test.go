@@ -25,6 +25,7 @@ import (
 )
 
 func TestBaseGetsHealthAndRetries(t *testing.T) {
+	t.Parallel()
 	base := new(http.Transport)
 	var sent atomic.Int64
 	cfg := config{HealthPath: "/", Repeatable: putsRepeat, Base: roundTripFunc(func(r *http.Request) (*http.Response, error) {
@@ -47,6 +48,7 @@ func TestBaseGetsHealthAndRetries(t *testing.T) {
 }
 
 func TestBaseRefusesSettingsForConnections(t *testing.T) {
+	t.Parallel()
 	for name, cfg := range map[string]config{
 		"TLS": {TLS: new(tls.Config)}, "Dial": {Dial: new(net.Dialer).DialContext}, "DialTimeout": {DialTimeout: 1},
 		"IdleTimeout": {IdleTimeout: 1}, "MaxConnectionAge": {MaxConnectionAge: 1}, "a socket": {},
@@ -59,6 +61,7 @@ func TestBaseRefusesSettingsForConnections(t *testing.T) {
 }
 
 func TestTimeoutCoversTheQueueAndAllAttempts(t *testing.T) {
+	t.Parallel()
 	const limit = 100 * time.Millisecond
 	r := newRig(t, members(serve(t, stall), serve(t, stall)), config{Timeout: limit})
 	assert.Equal(t, 504, r.get().StatusCode)
@@ -77,6 +80,7 @@ func TestTimeoutCoversTheQueueAndAllAttempts(t *testing.T) {
 }
 
 func TestEveryTimeoutSaysThatItIsOne(t *testing.T) {
+	t.Parallel()
 	const short = 50 * time.Millisecond
 	neverConnects := func(ctx context.Context, _, _ string) (net.Conn, error) { <-ctx.Done(); return nil, ctx.Err() }
 	for name, c := range map[string]struct {
@@ -114,6 +118,7 @@ func (d lateByte) Read(p []byte) (int, error) {
 }
 
 func TestTimeoutSurvivesAChangeOfTurnAsItFires(t *testing.T) {
+	t.Parallel()
 	const limit = 20 * time.Millisecond
 	r := newRig(t, members(serve(t, stall)), config{ResponseTimeout: 5 * limit}, func(cfg *rotahttp.HandlerConfig) { cfg.ClientTimeout = limit })
 	var clients sync.WaitGroup
@@ -130,6 +135,7 @@ func TestTimeoutSurvivesAChangeOfTurnAsItFires(t *testing.T) {
 }
 
 func TestHooksChangeResponsesAndWriteErrors(t *testing.T) {
+	t.Parallel()
 	hooks := func(cfg *rotahttp.HandlerConfig) {
 		cfg.ModifyResponse = func(r *http.Response) error {
 			if r.Request.Header.Get("Refuse") != "" {
@@ -160,6 +166,7 @@ func TestHooksChangeResponsesAndWriteErrors(t *testing.T) {
 }
 
 func TestShutdownWaitsForTunnelsAndThenCutsThemOff(t *testing.T) {
+	t.Parallel()
 	for _, patient := range []bool{true, false} {
 		r := newRig(t, members(serve(t, switchTo("websocket"))), config{})
 		client := r.dial(upgrading)
@@ -190,6 +197,7 @@ func TestShutdownWaitsForTunnelsAndThenCutsThemOff(t *testing.T) {
 }
 
 func TestRequiredHealthCheckKeepsRequestsFromABackend(t *testing.T) {
+	t.Parallel()
 	standby := func(w http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, "/primary", r.URL.Path)
 		w.WriteHeader(http.StatusServiceUnavailable)

@@ -34,6 +34,7 @@ func byMethod(r *http.Request) rota.Key {
 const halfAnUpload = "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 1000\r\n\r\npartial"
 
 func TestClientsThatHangUpBlameNobody(t *testing.T) {
+	t.Parallel()
 	for _, request := range []string{"GET / HTTP/1.1\r\nHost: x\r\n\r\n", halfAnUpload} {
 		r := newRig(t, members(serve(t, stall), serve(t, stall)), config{})
 		var clients []rawClient
@@ -49,6 +50,7 @@ func TestClientsThatHangUpBlameNobody(t *testing.T) {
 }
 
 func TestBrokenUploadBlamesNobody(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, echo), serve(t, echo)), config{})
 	for range 20 {
 		got := r.dial("PUT / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\nnonsense\r\n").response()
@@ -59,6 +61,7 @@ func TestBrokenUploadBlamesNobody(t *testing.T) {
 }
 
 func TestStalledClientHearsThatItsBackendDied(t *testing.T) {
+	t.Parallel()
 	for _, scheme := range []string{"http", "h2c"} {
 		b := serveAs(t, scheme, stall)
 		r := newRig(t, members(b), config{})
@@ -71,6 +74,7 @@ func TestStalledClientHearsThatItsBackendDied(t *testing.T) {
 }
 
 func TestOnlyAWholeRequestCanBeAbandoned(t *testing.T) {
+	t.Parallel()
 	for _, scheme := range []string{"http", "h2c"} {
 		b := serveAs(t, scheme, stall)
 		r := newRig(t, members(b), config{})
@@ -90,6 +94,7 @@ func TestOnlyAWholeRequestCanBeAbandoned(t *testing.T) {
 }
 
 func TestPutMovesToAnotherBackendInMidUpload(t *testing.T) {
+	t.Parallel()
 	first, second := serve(t, stall), serve(t, echo)
 	client := newRig(t, inOrder(first, second), config{Repeatable: putsRepeat}).dial("PUT / HTTP/1.1\r\nHost: x\r\nContent-Length: 6\r\n\r\nabc")
 	eventually(t, func() bool { return first.hits.Load() == 1 })
@@ -100,6 +105,7 @@ func TestPutMovesToAnotherBackendInMidUpload(t *testing.T) {
 }
 
 func TestSlowUploadIsNeitherSilenceNorATimeout(t *testing.T) {
+	t.Parallel()
 	cfg := config{ResponseTimeout: 300 * time.Millisecond, Key: byMethod}
 	cfg.Group.Policy, cfg.Group.Ejection.Silence = upstream.Hash, 100*time.Millisecond
 	r := newRig(t, members(serve(t, echo), serve(t, echo)), cfg)
@@ -118,6 +124,7 @@ func TestSlowUploadIsNeitherSilenceNorATimeout(t *testing.T) {
 }
 
 func TestResponseThatBreaksOffIsAFailure(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, "half")
 		w.(http.Flusher).Flush()
@@ -129,6 +136,7 @@ func TestResponseThatBreaksOffIsAFailure(t *testing.T) {
 }
 
 func TestBackendKilledUnderLoadLosesNoGetAndRepeatsNoPost(t *testing.T) {
+	t.Parallel()
 	var executed sync.Map
 	var twice, sent, lostGets, lostPosts atomic.Int64
 	work := func(_ http.ResponseWriter, r *http.Request) {
@@ -164,6 +172,7 @@ func TestBackendKilledUnderLoadLosesNoGetAndRepeatsNoPost(t *testing.T) {
 }
 
 func TestFlappingBackendIsEjectedAndRecoversEachTime(t *testing.T) {
+	t.Parallel()
 	var status atomic.Int64
 	flapping := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(int(status.Load())) })
 	r := newRig(t, members(flapping, serve(t, echo)), config{Group: groupConfig{Ejection: upstream.Ejection{Base: 30 * time.Millisecond}}})
@@ -179,6 +188,7 @@ func TestFlappingBackendIsEjectedAndRecoversEachTime(t *testing.T) {
 }
 
 func TestHungBackendIsEjectedWhileItsRequestsWait(t *testing.T) {
+	t.Parallel()
 	for _, request := range []string{"GET / HTTP/1.1\r\nHost: x\r\n\r\n", "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\n\r\nx"} {
 		r := newRig(t, members(serve(t, stall), serve(t, echo)), config{})
 		for i := 0; r.stat(0).State != upstream.Ejected; i++ {
@@ -191,6 +201,7 @@ func TestHungBackendIsEjectedWhileItsRequestsWait(t *testing.T) {
 }
 
 func TestHealthChecksTakeABackendDownAndUp(t *testing.T) {
+	t.Parallel()
 	var status atomic.Int64
 	b := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, "/healthz?deep=1", r.RequestURI)
@@ -206,6 +217,7 @@ func TestHealthChecksTakeABackendDownAndUp(t *testing.T) {
 }
 
 func TestOnlyABodyOfKnownLengthMustKeepComing(t *testing.T) {
+	t.Parallel()
 	for head, limited := range map[string]bool{"Content-Length: 9": true, "Content-Type: text/event-stream": false} {
 		synctest.Test(t, func(t *testing.T) {
 			ours, theirs := net.Pipe()

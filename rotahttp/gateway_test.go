@@ -21,6 +21,7 @@ import (
 )
 
 func TestOnlyRepeatableRequestsAreRescuedFromAHungBackend(t *testing.T) {
+	t.Parallel()
 	for _, scheme := range []string{"http", "h2c"} {
 		hung := serveAs(t, scheme, stall)
 		r := newRig(t, members(hung, serve(t, echo)), config{Repeatable: putsRepeat, Group: groupConfig{Ejection: upstream.Ejection{Base: time.Hour}}})
@@ -46,6 +47,7 @@ func TestOnlyRepeatableRequestsAreRescuedFromAHungBackend(t *testing.T) {
 }
 
 func TestHedgeWinsOnlyWithAGoodAnswer(t *testing.T) {
+	t.Parallel()
 	slowly := func(status int) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) { time.Sleep(300 * time.Millisecond); answer(status)(w, r) }
 	}
@@ -86,6 +88,7 @@ type roundTripFunc func(*http.Request) (*http.Response, error)
 func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 func TestRetryRules(t *testing.T) {
+	t.Parallel()
 	listing := func(statuses ...int) config {
 		return config{Retry: func(r *http.Response) bool { return slices.Contains(statuses, r.StatusCode) }}
 	}
@@ -128,6 +131,7 @@ func TestRetryRules(t *testing.T) {
 }
 
 func TestSilenceInABodyCanBeLimited(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, stallsInBody)), config{BodyTimeout: 50 * time.Millisecond})
 	r.dial(plainGet)
 	r.log.await(t, "silent for too long")
@@ -139,6 +143,7 @@ func stickily(cfg *rotahttp.HandlerConfig) {
 }
 
 func TestSessionStaysUntilItsBackendIsUnfit(t *testing.T) {
+	t.Parallel()
 	list := members(serve(t, answer(200)), serve(t, answer(201)), serve(t, answer(202)))
 	one, other := newRig(t, list[:1], config{}, stickily), newRig(t, list, config{}, stickily)
 
@@ -166,6 +171,7 @@ func TestSessionStaysUntilItsBackendIsUnfit(t *testing.T) {
 }
 
 func TestOneSessionsErrorsDoNotEjectItsBackend(t *testing.T) {
+	t.Parallel()
 	handler := func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Bad") != "" {
 			w.WriteHeader(http.StatusInternalServerError)
@@ -182,6 +188,7 @@ func TestOneSessionsErrorsDoNotEjectItsBackend(t *testing.T) {
 }
 
 func TestWaitingForARescueDoesNotHoldBackAResend(t *testing.T) {
+	t.Parallel()
 	var puts atomic.Int64
 	r := newRig(t, members(serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPut && puts.Add(1) == 1 {
@@ -200,6 +207,7 @@ func TestWaitingForARescueDoesNotHoldBackAResend(t *testing.T) {
 }
 
 func TestRescueUnderALimitTakesThePlaceOfItsFirstAttempt(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 2, config{Group: groupConfig{MaxInFlight: 1}})
 		defer f.traffic(10*time.Millisecond, func() { assert.Equal(t, 200, f.send("GET")) })()

@@ -13,6 +13,7 @@ import (
 )
 
 func TestAnswersToAGRPCCallAreJudgedAsItsClientSeesThem(t *testing.T) {
+	t.Parallel()
 	const native, web, text = "application/grpc", "application/grpc-web+proto", "application/grpc-web-text"
 	frame := func(code int) string { return fmt.Sprintf("\x80\x00\x00\x00\x10grpc-status:%02d\r\n", code) }
 	for name, c := range map[string]struct {
@@ -52,6 +53,7 @@ func TestAnswersToAGRPCCallAreJudgedAsItsClientSeesThem(t *testing.T) {
 }
 
 func TestRetryOfAGRPCCallIsToldWhatIsLeftOfItsTimeout(t *testing.T) {
+	t.Parallel()
 	const took = 100 * time.Millisecond
 	slow := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(took)

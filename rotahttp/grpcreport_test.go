@@ -22,6 +22,7 @@ func (r *rig) assertOneCall(status int, code string) {
 }
 
 func TestGRPCCallIsLoggedAndCountedByItsOwnStatus(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		kind, field, value, body string
 		status                   int
@@ -47,6 +48,7 @@ func TestGRPCCallIsLoggedAndCountedByItsOwnStatus(t *testing.T) {
 }
 
 func TestGRPCStreamThatBreaksOffIsBlamedOnWhoeverLeft(t *testing.T) {
+	t.Parallel()
 	for code, status := range map[string]int{"CANCELLED": 499, "UNAVAILABLE": 503} {
 		t.Run(code, func(t *testing.T) {
 			crash := make(chan struct{})
@@ -72,6 +74,7 @@ func TestGRPCStreamThatBreaksOffIsBlamedOnWhoeverLeft(t *testing.T) {
 }
 
 func TestGRPCCallThatIsAnsweredWithAWebPageIsLoggedAsFailed(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{nativeType, webType} {
 		r := newRig(t, members(serveAs(t, "h2c", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") })), config{})
 		assert.Equal(t, http.StatusOK, r.do("POST", "x", "Content-Type", kind).StatusCode)

@@ -23,6 +23,7 @@ import (
 )
 
 func TestOwnErrorsCarryTheIDAndNoAddress(t *testing.T) {
+	t.Parallel()
 	full := newRig(t, members(serve(t, stall)), config{
 		ResponseTimeout: 20 * time.Millisecond, Group: groupConfig{MaxInFlight: 1}, LongPoll: func(*http.Request) bool { return true },
 	})
@@ -38,6 +39,7 @@ func TestOwnErrorsCarryTheIDAndNoAddress(t *testing.T) {
 }
 
 func TestForwardedHeadersAreBelievedOnlyFromTrustedProxies(t *testing.T) {
+	t.Parallel()
 	b := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		for _, name := range []string{"X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Port", "X-Real-Ip", "X_Forwarded_For"} {
 			fmt.Fprint(w, r.Header.Get(name), "|")
@@ -57,6 +59,7 @@ func TestForwardedHeadersAreBelievedOnlyFromTrustedProxies(t *testing.T) {
 }
 
 func TestKeys(t *testing.T) {
+	t.Parallel()
 	r := httptest.NewRequest(http.MethodGet, "http://shop/a%20b?user=ann", nil)
 	r.Header = http.Header{"X-Tenant": {"acme"}, "Cookie": {"a=1; session=s1"}}
 	for want, key := range map[string]func(*http.Request) rota.Key{
@@ -91,6 +94,7 @@ func idOf(t *testing.T, cfg rotahttp.HandlerConfig, inbound ...string) string {
 }
 
 func TestInboundIDIsKeptOnlyIfAllowedShortAndPrintable(t *testing.T) {
+	t.Parallel()
 	keep := rotahttp.HandlerConfig{KeepInboundID: true}
 	assert.Equal(t, "abc-1", idOf(t, keep, "abc-1"))
 	assert.Regexp(t, `^\d{18,19}$`, idOf(t, rotahttp.HandlerConfig{}, "abc-1"))
@@ -100,6 +104,7 @@ func TestInboundIDIsKeptOnlyIfAllowedShortAndPrintable(t *testing.T) {
 }
 
 func TestFailedGeneratorGivesARandomIDAndIsReported(t *testing.T) {
+	t.Parallel()
 	ids, err := snowflake.New(snowflake.Config{})
 	require.NoError(t, err)
 	require.NoError(t, ids.Close())
@@ -109,6 +114,7 @@ func TestFailedGeneratorGivesARandomIDAndIsReported(t *testing.T) {
 }
 
 func TestBadConfigNamesTheCause(t *testing.T) {
+	t.Parallel()
 	for want, cfg := range map[string]config{
 		"ignores affinity keys": {Key: rotahttp.PathKey, Group: groupConfig{Policy: upstream.Weighted}},
 		"such as /healthz":      {HealthPath: "healthz"},
@@ -125,6 +131,7 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 }
 
 func TestStatusShowsRecentSharesAndKeepsTextAsText(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		list := []upstream.Member[int]{{ID: "<script>", Weight: 3}, {ID: "b"}}
 		group, err := upstream.New(list, upstream.Config[int]{})
@@ -162,6 +169,7 @@ func TestStatusShowsRecentSharesAndKeepsTextAsText(t *testing.T) {
 }
 
 func TestHandlersShareOneDefaultGenerator(t *testing.T) {
+	t.Parallel()
 	var last snowflake.ID
 	for range 200 {
 		w := httptest.NewRecorder()

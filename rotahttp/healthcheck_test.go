@@ -11,6 +11,7 @@ import (
 )
 
 func TestHealthHooksChangeTheRequestAndJudgeTheResponse(t *testing.T) {
+	t.Parallel()
 	says := func(status int, state string) *backend {
 		return serve(t, func(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(status)
@@ -35,6 +36,7 @@ func TestHealthHooksChangeTheRequestAndJudgeTheResponse(t *testing.T) {
 }
 
 func TestHealthHooksNeedACheck(t *testing.T) {
+	t.Parallel()
 	_, err := rotahttp.NewTransport(nil, config{HealthRequest: func(*http.Request) {}})
 	assert.ErrorContains(t, err, "HealthRequest needs")
 	_, err = rotahttp.NewTransport(nil, config{HealthGRPC: true, HealthResponse: func(*http.Response, []byte) error { return nil }})

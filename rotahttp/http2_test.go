@@ -72,6 +72,7 @@ func scripted(t *testing.T, first *frame) *backend {
 }
 
 func TestPostOverHTTP2IsResentOnlyIfItWasNotProcessed(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		first  *frame
 		body   string
@@ -85,12 +86,14 @@ func TestPostOverHTTP2IsResentOnlyIfItWasNotProcessed(t *testing.T) {
 }
 
 func TestDeadHTTP2ConnectionIsLeftAfterATimeout(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(scripted(t, nil)), config{ResponseTimeout: 300 * time.Millisecond})
 	assert.Equal(t, 504, r.get().StatusCode)
 	assert.Equal(t, 200, r.get().StatusCode)
 }
 
 func TestHeadersOverAnHTTP2BackendsLimitBlameNobody(t *testing.T) {
+	t.Parallel()
 	var served atomic.Int64
 	b := unstarted(t, "https", func(http.ResponseWriter, *http.Request) { served.Add(1) })
 	b.EnableHTTP2, b.Config.MaxHeaderBytes = true, 4<<10
@@ -103,6 +106,7 @@ func TestHeadersOverAnHTTP2BackendsLimitBlameNobody(t *testing.T) {
 }
 
 func TestDeadHTTP2ConnectionIsLeftThoughCallersGiveUpFirst(t *testing.T) {
+	t.Parallel()
 	client := &http.Client{Transport: newRig(t, members(scripted(t, nil)), config{}), Timeout: 200 * time.Millisecond}
 	eventually(t, func() bool {
 		response, err := client.Get("http://service/")
@@ -111,6 +115,7 @@ func TestDeadHTTP2ConnectionIsLeftThoughCallersGiveUpFirst(t *testing.T) {
 }
 
 func TestUpgradeOfferIsDroppedForABackendWithOnlyHTTP2(t *testing.T) {
+	t.Parallel()
 	b := unstarted(t, "h2c", echo)
 	b.Config.Protocols = new(http.Protocols)
 	b.Config.Protocols.SetUnencryptedHTTP2(true)
@@ -129,6 +134,7 @@ func h2cBase(t *testing.T) config {
 }
 
 func TestBaseOverHTTP2BlamesNobodyForWhatWasNotProcessed(t *testing.T) {
+	t.Parallel()
 	for _, first := range []*frame{refusedStream, goAway} {
 		r := newRig(t, members(scripted(t, first)), h2cBase(t))
 		assert.Equal(t, 200, r.do("POST", "x").StatusCode)

@@ -54,6 +54,7 @@ func showing(names ...string) http.HandlerFunc {
 }
 
 func TestHopByHopFieldsLeaveEveryResponse(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(saying(t, "HTTP/1.1 103 Hints\r\nConnection: Hop\r\nHop: 1\r\nKeep-Alive: 1\r\nLink: a\r\n\r\n"+
 		"HTTP/1.1 200 OK\r\nConnection: close, Hop\r\nHop: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nHop: 1\r\nSum: 2\r\n\r\n")), config{})
 	client := r.dial(plainGet)
@@ -66,6 +67,7 @@ func TestHopByHopFieldsLeaveEveryResponse(t *testing.T) {
 }
 
 func TestWhatTheProxyAddsCountsAndRefuses(t *testing.T) {
+	t.Parallel()
 	b := serve(t, showing("Via", "Cdn-Loop", "Max-Forwards", "Upgrade"))
 	r := newRig(t, members(b), config{})
 	for request, want := range map[string]string{
@@ -85,6 +87,7 @@ func TestWhatTheProxyAddsCountsAndRefuses(t *testing.T) {
 }
 
 func TestLoopEndsWith508(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, nil, config{})
 	require.NoError(t, r.Group().Update(members(&backend{Server: r.proxy, scheme: "http"})))
 	assert.Equal(t, 508, r.get().StatusCode)
@@ -92,6 +95,7 @@ func TestLoopEndsWith508(t *testing.T) {
 }
 
 func TestBytesSentWithTheHandshakeEnterTheTunnel(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, switchTo("websocket"))), config{})
 	client := r.dial(strings.Replace(upgrading, "websocket", "other, WebSocket", 1) + "early\n")
 	require.Equal(t, 101, client.response().StatusCode)
@@ -102,6 +106,7 @@ func TestBytesSentWithTheHandshakeEnterTheTunnel(t *testing.T) {
 
 // The oracle is httputil.ReverseProxy, with Rewrite and SetXForwarded.
 func TestRandomExchangesMatchReverseProxy(t *testing.T) {
+	t.Parallel()
 	b := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		var status, parts int

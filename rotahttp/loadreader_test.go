@@ -34,6 +34,7 @@ func (r *rig) picksOfFirst(method string, headers ...string) int {
 }
 
 func TestGatewaysAvoidABackendThatAnotherHasFilled(t *testing.T) {
+	t.Parallel()
 	busy, idle := serve(t, reporting(holding)), serve(t, reporting(holding))
 	other := newRig(t, members(busy), shortestQueue())
 	for range 20 {
@@ -45,6 +46,7 @@ func TestGatewaysAvoidABackendThatAnotherHasFilled(t *testing.T) {
 }
 
 func TestReportsAreReadWhereverTheyCome(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		contentType string
 		answer      func(w http.ResponseWriter, report string)
@@ -96,11 +98,13 @@ func firstPicks(t *testing.T, first, second int) (picks int) {
 }
 
 func TestChecksBringReportsAndDoNotCountThemselves(t *testing.T) {
+	t.Parallel()
 	assert.Zero(t, firstPicks(t, 20, 1))
 	assert.NotZero(t, firstPicks(t, 1, 0), "both are idle")
 }
 
 func TestBadReportsDoNoHarm(t *testing.T) {
+	t.Parallel()
 	for _, report := range []string{"", "BIN ?", "JSON {", loadText(-5), loadText("NaN"), loadText(1e300), loadText(strings.Repeat("0", 100_000))} {
 		bad := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set(loadField, report) })
 		r := newRig(t, members(bad, serve(t, reporting(holding))), shortestQueue())
@@ -110,6 +114,7 @@ func TestBadReportsDoNoHarm(t *testing.T) {
 }
 
 func TestProxyPassesReportsOnOnlyUnderOtherPolicies(t *testing.T) {
+	t.Parallel()
 	b := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set(loadField, loadText(1))
 		w.Header().Set(binaryLoadField, "GAE")
@@ -144,6 +149,7 @@ func modelServer(t *testing.T, waiting int) *backend {
 }
 
 func TestAnotherMetricIsAskedForAndRead(t *testing.T) {
+	t.Parallel()
 	cfg := shortestQueue()
 	list := members(modelServer(t, 20), modelServer(t, 0))
 	assert.Equal(t, "[]", newRig(t, list, cfg).get().text)
@@ -163,6 +169,7 @@ func TestAnotherMetricIsAskedForAndRead(t *testing.T) {
 }
 
 func TestEachKindOfMetricMovesWorkWhileStreamsAreOpen(t *testing.T) {
+	t.Parallel()
 	const engines = "TEXT named_metrics.num_requests_waiting=0.0, named_metrics.num_requests_waiting="
 	for _, c := range []struct{ metric, field, busy, free string }{
 		{"num_requests_waiting", loadField, engines + "8.0", engines + "0.0"},
@@ -188,6 +195,7 @@ func TestEachKindOfMetricMovesWorkWhileStreamsAreOpen(t *testing.T) {
 }
 
 func TestMetricThatNoBackendSendsIsLogged(t *testing.T) {
+	t.Parallel()
 	var log strings.Builder
 	cfg := shortestQueue()
 	cfg.LoadMetric, cfg.Logger = "num_waiting", slog.New(slog.NewTextHandler(&log, nil))
@@ -201,12 +209,14 @@ func TestMetricThatNoBackendSendsIsLogged(t *testing.T) {
 }
 
 func TestReportLoadLeavesAReportInTheJSONField(t *testing.T) {
+	t.Parallel()
 	w := httptest.NewRecorder()
 	reporting(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set(jsonLoadField, "JSON {}") })(w, nil)
 	assert.Empty(t, w.Header().Get(loadField))
 }
 
 func TestLoadMetricNeedsItsPolicy(t *testing.T) {
+	t.Parallel()
 	_, err := rotahttp.NewTransport(nil, config{LoadMetric: "waiting"})
 	assert.ErrorContains(t, err, `needs the policy "shortest-queue"`)
 }

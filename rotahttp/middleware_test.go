@@ -98,6 +98,7 @@ func assertBreaksOff(t *testing.T, gateway *backend, query string) {
 }
 
 func TestBrokenResponseLooksBrokenBehindMiddlewareThatRecovers(t *testing.T) {
+	t.Parallel()
 	thenRead := func(rest io.Reader) func(*handlerConfig) {
 		return func(cfg *handlerConfig) {
 			cfg.ModifyResponse = func(r *http.Response) error {
@@ -133,6 +134,7 @@ func TestBrokenResponseLooksBrokenBehindMiddlewareThatRecovers(t *testing.T) {
 }
 
 func TestBrokenResponseLooksBrokenToHTTP10OverTLS(t *testing.T) {
+	t.Parallel()
 	gateway := httptest.NewUnstartedServer(recovering(newRig(t, members(serve(t, halfThenHangUp)), config{}).proxy.Config.Handler))
 	gateway.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	gateway.StartTLS()
@@ -146,6 +148,7 @@ func TestBrokenResponseLooksBrokenToHTTP10OverTLS(t *testing.T) {
 }
 
 func TestInterimResponsesNeverTakeTheFinalStatusBehindAWrapper(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body) // or the answer could come before the upload is asked for
 		w.WriteHeader(http.StatusEarlyHints)
@@ -177,6 +180,7 @@ func TestInterimResponsesNeverTakeTheFinalStatusBehindAWrapper(t *testing.T) {
 }
 
 func TestBodyThatCannotBeReadBlamesNoBackend(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, answer(200))), config{})
 	limited := func(next http.Handler) http.Handler { return http.MaxBytesHandler(next, 10) }
 	for _, scheme := range []string{"http", "https"} {
@@ -221,6 +225,7 @@ func (b timingOut) Read([]byte) (int, error) {
 }
 
 func TestReadTimeoutIs408EvenIfTheContextEndsFirst(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		transport := simulated(t, "a", config{}, func(r *http.Request) (*http.Response, error) {
 			go echo(httptest.NewRecorder(), r)
@@ -237,6 +242,7 @@ func TestReadTimeoutIs408EvenIfTheContextEndsFirst(t *testing.T) {
 
 // The handler may be writing the header at that moment, and two writes to a map end the program.
 func TestUploadOverTheLimitLeavesTheResponsesHeaderAlone(t *testing.T) {
+	t.Parallel()
 	wrapsBody := func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			r = new(*r)
@@ -267,6 +273,7 @@ func TestUploadOverTheLimitLeavesTheResponsesHeaderAlone(t *testing.T) {
 }
 
 func TestSizeLimitInAHookGives413OnlyForTheRequest(t *testing.T) {
+	t.Parallel()
 	list := members(serve(t, echo))
 	assert.Equal(t, http.StatusRequestEntityTooLarge, newRig(t, list, config{}, func(cfg *handlerConfig) {
 		cfg.Rewrite = func(r *httputil.ProxyRequest) { r.Out.Body = http.MaxBytesReader(nil, r.Out.Body, 1) }
@@ -286,6 +293,7 @@ type unhashable struct {
 }
 
 func TestEveryBodyCanBeAMapKey(t *testing.T) {
+	t.Parallel()
 	base := new(http.Transport)
 	t.Cleanup(base.CloseIdleConnections)
 	replacing := func(next http.RoundTripper) http.RoundTripper {

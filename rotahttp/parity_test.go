@@ -25,6 +25,7 @@ import (
 var paritySeed = flag.Uint64("parity.seed", 1, "the seed of the exchanges that are compared with net/http")
 
 func TestParityOfRandomExchanges(t *testing.T) {
+	t.Parallel()
 	scripts := scriptsFor(*paritySeed, 80,
 		scriptNormal, scriptSourceFails, scriptEarlyHead, scriptBreakInUpload, scriptStopAtStart,
 		scriptNormal, scriptSourceFailsLate, scriptEarlyAnswer, scriptBreakBeforeResponse, scriptStopInHeaders,
@@ -39,6 +40,7 @@ func TestParityOfRandomExchanges(t *testing.T) {
 
 // With the backends in order, the first attempt goes to backend 0 and the hedge to another.
 func TestParityOfHedgedRequests(t *testing.T) {
+	t.Parallel()
 	scripts := scriptsFor(*paritySeed, 18, scriptSlow, scriptSlowWrite, scriptSlow)
 	parityEachProtocol(t, 0, func(t *testing.T, site *paritySite) {
 		cfg := parityHedging(0)
@@ -51,6 +53,7 @@ func TestParityOfHedgedRequests(t *testing.T) {
 }
 
 func TestParityOfTimeouts(t *testing.T) {
+	t.Parallel()
 	// The backends never go on, so any timeout gives the same result.
 	const timeout = 10 * time.Millisecond
 	beforeHead, afterHead := scriptsFor(*paritySeed, 4, scriptResponseTimeout), scriptsFor(*paritySeed, 4, scriptBodyTimeout)
@@ -66,6 +69,7 @@ func TestParityOfTimeouts(t *testing.T) {
 
 // net/http can itself fail in a burst, so it sends these one at a time.
 func TestParityOfBurstsOnFewStreams(t *testing.T) {
+	t.Parallel()
 	scripts := scriptsFor(*paritySeed, 40, scriptNormal)
 	parityEachProtocol(t, 2, func(t *testing.T, site *paritySite) {
 		want := site.throughNetHTTP(t, scripts, 1, 0)

@@ -57,6 +57,7 @@ func switchTo(protocol string) http.HandlerFunc {
 }
 
 func TestTunnelIsInFlightUntilItCloses(t *testing.T) {
+	t.Parallel()
 	overEach(t, switchTo("websocket"), func(t *testing.T, r *rig) {
 		client := r.dial(upgrading)
 		response := client.response()
@@ -73,6 +74,7 @@ func TestTunnelIsInFlightUntilItCloses(t *testing.T) {
 }
 
 func TestRefusedTunnelIsReleasedUnderAnyReverseProxy(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, switchTo("other"))), config{})
 	assert.Equal(t, 502, r.dial(upgrading).response().StatusCode)
 	r.proxy.Close()
@@ -82,11 +84,13 @@ func TestRefusedTunnelIsReleasedUnderAnyReverseProxy(t *testing.T) {
 }
 
 func TestUpgradeToH2CIsStripped(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header["Upgrade"]) })), config{})
 	assert.Equal(t, "[]", r.get("Connection", "Upgrade", "Upgrade", "websocket, H2C").text)
 }
 
 func TestQuietStreamOutlastsTheTimeoutsAndItsBackendsRemoval(t *testing.T) {
+	t.Parallel()
 	for _, scheme := range []string{"http", "h2c"} {
 		proceed := make(chan struct{})
 		b := serveAs(t, scheme, func(w http.ResponseWriter, _ *http.Request) {
@@ -110,6 +114,7 @@ func TestQuietStreamOutlastsTheTimeoutsAndItsBackendsRemoval(t *testing.T) {
 }
 
 func TestLongPollHasNoTimeout(t *testing.T) {
+	t.Parallel()
 	slow := serve(t, func(http.ResponseWriter, *http.Request) { time.Sleep(100 * time.Millisecond) })
 	r := newRig(t, members(slow), config{ResponseTimeout: time.Millisecond, LongPoll: func(*http.Request) bool { return true }})
 	assert.Equal(t, 200, r.get().StatusCode)
@@ -117,6 +122,7 @@ func TestLongPollHasNoTimeout(t *testing.T) {
 }
 
 func TestTrailersPassBothWays(t *testing.T) {
+	t.Parallel()
 	overEach(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Trailer", "Sum")
 		echo(w, r)
@@ -130,6 +136,7 @@ func TestTrailersPassBothWays(t *testing.T) {
 }
 
 func TestBackendMayAnswerWhileTheClientStillSends(t *testing.T) {
+	t.Parallel()
 	overEach(t, func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		for lines := bufio.NewScanner(r.Body); lines.Scan() && lines.Text() != "stop"; w.(http.Flusher).Flush() {
@@ -150,6 +157,7 @@ func TestBackendMayAnswerWhileTheClientStillSends(t *testing.T) {
 }
 
 func TestEarlyHintsPassAndTheIDAppearsOnce(t *testing.T) {
+	t.Parallel()
 	overEach(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Link", "</a.css>")
 		w.WriteHeader(http.StatusEarlyHints)
@@ -166,6 +174,7 @@ func TestEarlyHintsPassAndTheIDAppearsOnce(t *testing.T) {
 }
 
 func TestExpectContinue(t *testing.T) {
+	t.Parallel()
 	overEach(t, echo, func(t *testing.T, r *rig) {
 		client := r.dial("POST / HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n")
 		response := client.response()
@@ -179,6 +188,7 @@ func TestExpectContinue(t *testing.T) {
 }
 
 func TestHostPathAndQueryArriveAsTheyWereSent(t *testing.T) {
+	t.Parallel()
 	overEach(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Host, r.RequestURI) }, func(t *testing.T, r *rig) {
 		arrives := func(target string) string {
 			return readAll(t, r.dial("GET "+target+" HTTP/1.1\r\nHost: shop\r\n\r\n").response()).text
@@ -191,6 +201,7 @@ func TestHostPathAndQueryArriveAsTheyWereSent(t *testing.T) {
 }
 
 func TestContentTypeIsNotGuessed(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header()["Content-Type"] = nil
 		fmt.Fprint(w, "<html>")
@@ -199,6 +210,7 @@ func TestContentTypeIsNotGuessed(t *testing.T) {
 }
 
 func TestTLSWithOwnCAServerNameAndClientCertificate(t *testing.T) {
+	t.Parallel()
 	b := unstarted(t, "https", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.Proto, " ", r.TLS.ServerName, " ", len(r.TLS.PeerCertificates))
 	})

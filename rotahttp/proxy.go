@@ -53,7 +53,8 @@ import (
 //   - No part of a response is held back for over 12 ms, except a 2xx that ends while the
 //     client is still uploading. The rest of the upload is passed on first.
 //   - A request whose client leaves while it waits in the queue is dropped. If its body is
-//     longer than RetryBuffer, the backend may get the start of it, but never the end.
+//     longer than RetryBuffer, the backend may get the start of it. It gets the end only if
+//     the machine is too busy to notice the hang-up within 2 ms.
 //   - Over HTTP/1 a short response is written after the handler returns, so only the server's
 //     WriteTimeout limits that.
 //

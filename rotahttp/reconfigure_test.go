@@ -27,6 +27,7 @@ func countingDial(dials *atomic.Int64) func(context.Context, string, string) (ne
 }
 
 func TestReconfigureUnderLoadFailsNoRequest(t *testing.T) {
+	t.Parallel()
 	secure := serveAs(t, "https", echo)
 	backends := []*backend{serve(t, echo), serveAs(t, "h2c", echo), secure, serve(t, echo)}
 	roots := secure.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
@@ -65,6 +66,7 @@ func TestReconfigureUnderLoadFailsNoRequest(t *testing.T) {
 }
 
 func TestReconfigureKeepsTheConnectionsThatStillFit(t *testing.T) {
+	t.Parallel()
 	for _, scheme := range []string{"http", "h2c"} {
 		var first, second atomic.Int64
 		b, cfg := serveAs(t, scheme, echo), config{Dial: countingDial(&first), TLS: new(tls.Config)}
@@ -89,6 +91,7 @@ func TestReconfigureKeepsTheConnectionsThatStillFit(t *testing.T) {
 }
 
 func TestRefusedConfigChangesNothing(t *testing.T) {
+	t.Parallel()
 	list := inOrder(serve(t, answer(200)))
 	r := newRig(t, append(list, member{ID: "s", Priority: 1, Value: &url.URL{Scheme: "unix", Path: t.TempDir() + "/s"}}), config{})
 	for cause, cfg := range map[string]config{
@@ -107,6 +110,7 @@ func TestRefusedConfigChangesNothing(t *testing.T) {
 }
 
 func TestEverythingFollowsReconfigure(t *testing.T) {
+	t.Parallel()
 	var checks, wrapped, asked atomic.Int64
 	b := serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/healthz" {
@@ -139,6 +143,7 @@ func TestEverythingFollowsReconfigure(t *testing.T) {
 }
 
 func TestRetryBufferTotalFollowsReconfigure(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, inOrder(serve(t, answer(503)), serve(t, answer(200))), config{})
 	for total, want := range map[int]int{1: 503, 0: 200} {
 		require.NoError(t, r.Reconfigure(config{RetryBufferTotal: total}))

@@ -41,6 +41,7 @@ func open(t *testing.T, via http.RoundTripper, url string) *http.Response {
 }
 
 func TestReportLoadCountsTheRequestsInside(t *testing.T) {
+	t.Parallel()
 	b := serve(t, reporting(func(w http.ResponseWriter, r *http.Request) {
 		if holding(w, r); r.URL.Path == "/panic" {
 			panic(http.ErrAbortHandler)
@@ -58,6 +59,7 @@ func TestReportLoadCountsTheRequestsInside(t *testing.T) {
 }
 
 func TestReportLoadCountsAsTheFinalResponseBegins(t *testing.T) {
+	t.Parallel()
 	var b *backend
 	b = serve(t, reporting(func(w http.ResponseWriter, r *http.Request) {
 		if holding(w, r); r.URL.Path == "/" {
@@ -69,6 +71,7 @@ func TestReportLoadCountsAsTheFinalResponseBegins(t *testing.T) {
 }
 
 func TestReportLoadFollowsEveryWayToAnswer(t *testing.T) {
+	t.Parallel()
 	ours := []string{loadText(1)}
 	for name, c := range map[string]struct {
 		answer func(http.ResponseWriter)

@@ -20,6 +20,7 @@ import (
 func payload(size int) string { return strings.Repeat("0123456789abcde", size/15+1)[:size] }
 
 func TestPostFailsOverWhenNothingWasSent(t *testing.T) {
+	t.Parallel()
 	for _, size := range []int{0, 10, 1 << 20} {
 		good := serve(t, echo)
 		r := newRig(t, inOrder(dead(t), dead(t), dead(t), dead(t), good), config{})
@@ -31,6 +32,7 @@ func TestPostFailsOverWhenNothingWasSent(t *testing.T) {
 }
 
 func TestWhatIsRetried(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		method string
 		size   int
@@ -69,6 +71,7 @@ func TestWhatIsRetried(t *testing.T) {
 }
 
 func TestPostWithAnIdempotencyKeyIsRepeatedOnlyIfAllowed(t *testing.T) {
+	t.Parallel()
 	for _, allowed := range []bool{false, true} {
 		var posts atomic.Int64
 		first := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -85,6 +88,7 @@ func TestPostWithAnIdempotencyKeyIsRepeatedOnlyIfAllowed(t *testing.T) {
 }
 
 func TestWriteThatMayBeRunningIsNotReportedAsDeclined(t *testing.T) {
+	t.Parallel()
 	lost := newRig(t, inOrder(serve(t, answer(503)), serve(t, readThenHangUp)), config{})
 	assert.Equal(t, 502, lost.do("PUT", "x").StatusCode)
 	assert.Equal(t, 503, lost.get().StatusCode)
@@ -92,6 +96,7 @@ func TestWriteThatMayBeRunningIsNotReportedAsDeclined(t *testing.T) {
 }
 
 func TestClientGetsTheLastRealResponse(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, inOrder(serve(t, answer(502)), serve(t, answer(503)), dead(t), serve(t, readThenHangUp), serve(t, echo)), config{})
 	got := r.get()
 	assert.Equal(t, "backend says 503", got.text)
@@ -99,6 +104,7 @@ func TestClientGetsTheLastRealResponse(t *testing.T) {
 }
 
 func TestRetryOnAStatusKeepsTheConnection(t *testing.T) {
+	t.Parallel()
 	peers := make(chan string, 2)
 	busy := serve(t, func(w http.ResponseWriter, r *http.Request) { peers <- r.RemoteAddr; answer(503)(w, r) })
 	r := newRig(t, inOrder(busy, serve(t, echo)), config{})
@@ -108,6 +114,7 @@ func TestRetryOnAStatusKeepsTheConnection(t *testing.T) {
 }
 
 func TestRetryDoesNotWaitForAnEndlessErrorBody(t *testing.T) {
+	t.Parallel()
 	endless := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		w.(http.Flusher).Flush()
@@ -117,6 +124,7 @@ func TestRetryDoesNotWaitForAnEndlessErrorBody(t *testing.T) {
 }
 
 func TestFailedClassifiesResponses(t *testing.T) {
+	t.Parallel()
 	cfg := config{Failed: func(r *http.Response) bool { return r.StatusCode == http.StatusTooManyRequests }}
 	for status, failures := range map[int]int{503: 0, 429: 1} {
 		r := newRig(t, inOrder(serve(t, answer(status)), serve(t, echo)), cfg)
@@ -126,6 +134,7 @@ func TestFailedClassifiesResponses(t *testing.T) {
 }
 
 func TestResponseTimeout(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, inOrder(serve(t, stall), serve(t, stall)), config{ResponseTimeout: 50 * time.Millisecond})
 	assert.Equal(t, 504, r.do("POST", "x").StatusCode)
 	assert.Equal(t, 1, r.failures())
@@ -135,6 +144,7 @@ func TestResponseTimeout(t *testing.T) {
 }
 
 func TestBackendThatStopsReadingAnUploadTimesOut(t *testing.T) {
+	t.Parallel()
 	deaf := serve(t, func(http.ResponseWriter, *http.Request) { <-t.Context().Done() })
 	r := newRig(t, members(deaf), config{ResponseTimeout: 100 * time.Millisecond})
 	_, err := (&http.Client{Transport: r}).Post("http://service/", "", strings.NewReader(payload(32<<20)))
@@ -143,6 +153,7 @@ func TestBackendThatStopsReadingAnUploadTimesOut(t *testing.T) {
 }
 
 func TestLargeBodyIsRetriedThroughGetBody(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, inOrder(serve(t, answer(503)), serve(t, echo)), config{})
 	request, err := http.NewRequest(http.MethodPut, "http://service/", strings.NewReader(payload(1<<20)))
 	require.NoError(t, err)
@@ -160,6 +171,7 @@ type countedBody struct {
 func (b *countedBody) Close() error { b.closes.Add(1); return nil }
 
 func TestBodyIsClosedOnceOnEveryPath(t *testing.T) {
+	t.Parallel()
 	for _, list := range [][]member{nil, members(dead(t)), inOrder(dead(t), serve(t, answer(503)), serve(t, echo))} {
 		body := &countedBody{Reader: strings.NewReader("x")}
 		request, err := http.NewRequest(http.MethodPut, "http://service/", body)
@@ -175,6 +187,7 @@ func TestBodyIsClosedOnceOnEveryPath(t *testing.T) {
 }
 
 func TestCallersMistakesBlameNobody(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, stall), serve(t, stall)), config{})
 	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
@@ -195,6 +208,7 @@ func TestCallersMistakesBlameNobody(t *testing.T) {
 }
 
 func TestGetThatBreaksConnectionsDoesNotEmptyThePool(t *testing.T) {
+	t.Parallel()
 	var poisoned atomic.Int64
 	proceed := make(chan struct{})
 	r := newRig(t, members(serve(t, func(_ http.ResponseWriter, r *http.Request) {
@@ -214,6 +228,7 @@ func TestGetThatBreaksConnectionsDoesNotEmptyThePool(t *testing.T) {
 }
 
 func TestEachAttemptHasItsOwnTrailer(t *testing.T) {
+	t.Parallel()
 	first := serve(t, stall)
 	second := serve(t, func(w http.ResponseWriter, r *http.Request) { echo(w, r); fmt.Fprint(w, r.Trailer.Get("Sum")) })
 	client := newRig(t, inOrder(first, second), config{Repeatable: putsRepeat}).dial("PUT / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\nTrailer: Sum\r\n\r\n1\r\na\r\n")

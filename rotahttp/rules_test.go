@@ -78,6 +78,7 @@ func answerAfter(r *http.Request, delay time.Duration) (*http.Response, error) {
 }
 
 func TestOnlyHoldsOnEveryAttemptAndNarrows(t *testing.T) {
+	t.Parallel()
 	backends := []*backend{serve(t, answer(200)), serve(t, answer(200)), serveAs(t, "h2c", answer(503)), dead(t)}
 	r := newRig(t, members(backends...), config{Group: groupConfig{Hedge: upstream.Hedge{Ratio: 1, Delay: time.Microsecond}}})
 	route := r.With(except("0")).With(rules{Timeout: time.Minute}).With(except("1"))
@@ -98,6 +99,7 @@ func TestOnlyHoldsOnEveryAttemptAndNarrows(t *testing.T) {
 }
 
 func TestOnlyKeepsASessionFromItsBackend(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, answer(201)), serve(t, answer(202))), config{})
 	through := func(via *rotahttp.Transport, cookies []*http.Cookie) *http.Response {
 		w, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
@@ -115,6 +117,7 @@ func TestOnlyKeepsASessionFromItsBackend(t *testing.T) {
 }
 
 func TestEachRouteKeepsItsOwnSession(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		transport := simulated(t, "abcxyz", config{}, func(r *http.Request) (*http.Response, error) {
 			return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Backend": {r.URL.Host}}, Body: http.NoBody}, nil
@@ -149,6 +152,7 @@ func TestEachRouteKeepsItsOwnSession(t *testing.T) {
 }
 
 func TestRedirectIsCheckedAcrossRules(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, http.RedirectHandler("http://elsewhere/", http.StatusFound).ServeHTTP)), config{})
 	eachTime := roundTripFunc(func(request *http.Request) (*http.Response, error) { return r.With(rules{}).RoundTrip(request) })
 	_, err := (&http.Client{Transport: rotahttp.ByHost{"": eachTime}}).Get("http://service/")
@@ -156,6 +160,7 @@ func TestRedirectIsCheckedAcrossRules(t *testing.T) {
 }
 
 func TestHTTPSRequestSpendsNoAttemptOnPlainBackends(t *testing.T) {
+	t.Parallel()
 	plain, secure := serve(t, answer(201)), serveAs(t, "https", answer(202))
 	roots := secure.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
 	r := newRig(t, members(secure, plain, plain, plain), config{TLS: &tls.Config{RootCAs: roots}, Group: groupConfig{MaxAttempts: 1}})
@@ -172,6 +177,7 @@ func TestHTTPSRequestSpendsNoAttemptOnPlainBackends(t *testing.T) {
 }
 
 func TestNarrowestRuleWinsAndNegativeOnesAreIgnored(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		transport := simulated(t, "abc", config{DisableRescue: true}, func(r *http.Request) (*http.Response, error) { return answerAfter(r, time.Hour) })
 		route := transport.With(rules{ResponseTimeout: time.Second, MaxAttempts: 2})
@@ -192,6 +198,7 @@ func TestNarrowestRuleWinsAndNegativeOnesAreIgnored(t *testing.T) {
 }
 
 func TestCriticalRouteLeavesTheQueueFirst(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		order := make(chan string, 4)
 		transport := simulated(t, "a", config{Group: groupConfig{MaxInFlight: 1}}, func(r *http.Request) (*http.Response, error) {
@@ -210,6 +217,7 @@ func TestCriticalRouteLeavesTheQueueFirst(t *testing.T) {
 }
 
 func TestRoutesRetryDoesNotChangeBlame(t *testing.T) {
+	t.Parallel()
 	for status, failures := range map[int]int{404: 0, 503: 1} {
 		r := newRig(t, inOrder(serve(t, answer(status)), serve(t, answer(200))), config{})
 		route := r.With(rules{Retry: func(r *http.Response) bool { return r.StatusCode == http.StatusNotFound }})
@@ -219,6 +227,7 @@ func TestRoutesRetryDoesNotChangeBlame(t *testing.T) {
 }
 
 func TestRetryForOutlastsARestart(t *testing.T) {
+	t.Parallel()
 	const s = time.Second
 	for name, c := range map[string]struct {
 		rules                        rules
@@ -287,6 +296,7 @@ func TestRetryForOutlastsARestart(t *testing.T) {
 
 // A host that is restarting may drop a dial, and refuse it only later.
 func TestRetryForOutlastsDialsThatTakeLongerThanTheRouteWaits(t *testing.T) {
+	t.Parallel()
 	const s = time.Second
 	for name, c := range map[string]struct{ dropsFor, back, takes time.Duration }{
 		"dropped":                {dropsFor: 5 * s, back: 5 * s, takes: 5 * s},
@@ -335,6 +345,7 @@ func TestRetryForOutlastsDialsThatTakeLongerThanTheRouteWaits(t *testing.T) {
 }
 
 func TestRetryForDoesNotRepeatAWriteThatARouteGaveUpOn(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 2, config{})
 		_, err := fetch(f.With(rules{RetryFor: time.Minute, ResponseTimeout: time.Second}), http.MethodPost, "http://service/hangs", "")
@@ -350,6 +361,7 @@ func (b slowBody) Read([]byte) (int, error) { <-b.Done(); return 0, b.Err() }
 
 // Every backend often gets the other route too. One that answered nothing would look like a hang.
 func TestRoutesShortTimeoutEjectsNobody(t *testing.T) {
+	t.Parallel()
 	const ms = time.Millisecond
 	for name, short := range map[string]rules{"response": {ResponseTimeout: 100 * ms}, "whole": {Timeout: 100 * ms}, "body": {BodyTimeout: 100 * ms}} {
 		for _, slowOn := range []string{"a", "abc"} {
@@ -385,6 +397,7 @@ func TestRoutesShortTimeoutEjectsNobody(t *testing.T) {
 }
 
 func TestRoutesShortTimeoutReplacesOnlyADeadHTTP2Connection(t *testing.T) {
+	t.Parallel()
 	short := rules{ResponseTimeout: 20 * time.Millisecond}
 	var dials atomic.Int64
 	r := newRig(t, members(serveAs(t, "h2c", stall)), config{Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -405,6 +418,7 @@ func TestRoutesShortTimeoutReplacesOnlyADeadHTTP2Connection(t *testing.T) {
 }
 
 func TestHangIsFoundThroughARouteWithAShortTimeout(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 3, config{})
 		route := f.With(rules{ResponseTimeout: 30 * time.Millisecond})

@@ -23,6 +23,7 @@ import (
 var errWithSecrets = errors.New(`Get "http://me:secret@origin/orders?token=secret": EOF`) //nolint:staticcheck // net/http words its errors so
 
 func TestStatusPageAndEventsShowNoPasswordOrQuery(t *testing.T) {
+	t.Parallel()
 	for name, fail := range map[string]func(*upstream.Group[int]){
 		"work": func(g *upstream.Group[int]) {
 			_ = g.Do(t.Context(), rota.NoKey, func(context.Context, int) (upstream.Outcome, error) { return upstream.Failure, errWithSecrets })
@@ -59,6 +60,7 @@ func TestStatusPageAndEventsShowNoPasswordOrQuery(t *testing.T) {
 }
 
 func TestTransportsErrorsShowNoPasswordOrQuery(t *testing.T) {
+	t.Parallel()
 	backend := upstream.Member[*url.URL]{ID: "http://me:secret@a:1", Value: &url.URL{Scheme: "http", Host: "a:1"}}
 	transport, err := rotahttp.NewTransport([]upstream.Member[*url.URL]{backend}, rotahttp.Config{
 		Dial: func(context.Context, string, string) (net.Conn, error) { return nil, errWithSecrets },

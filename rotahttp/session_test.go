@@ -43,6 +43,7 @@ func stickyProxy(t *rotahttp.Transport) http.Handler {
 }
 
 func TestSessionsOutlastAPauseAndLeaveAHang(t *testing.T) {
+	t.Parallel()
 	for _, pause := range []time.Duration{time.Second, 1900 * time.Millisecond, time.Hour} {
 		for _, draining := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
@@ -89,6 +90,7 @@ func named(t *testing.T, ids ...string) (list []member) {
 }
 
 func TestRoutesWithOneCookieNameKeepTheirSessions(t *testing.T) {
+	t.Parallel()
 	all := named(t, "a", "b", "c", "d", "e", "f", "g", "h", "i")
 	var rigs []*rig
 	var routes []http.Handler
@@ -124,6 +126,7 @@ func TestRoutesWithOneCookieNameKeepTheirSessions(t *testing.T) {
 }
 
 func TestFirstRequestsToTwoRoutesAtOnceKeepBothSessions(t *testing.T) {
+	t.Parallel()
 	all := named(t, "a", "b", "c", "d", "e", "f")
 	one, two := newRig(t, all[:3], config{}, stickily), newRig(t, all[3:], config{}, stickily)
 	site := &url.URL{Scheme: "http", Host: "shop"}
@@ -138,6 +141,7 @@ func TestFirstRequestsToTwoRoutesAtOnceKeepBothSessions(t *testing.T) {
 }
 
 func TestRoutesCookieFormatIsPinned(t *testing.T) {
+	t.Parallel()
 	const other, another = "v1.000000000000000000000001", "v1.000000000000000000000002"
 	r := newRig(t, numberedBackends(t)[:1], config{}, stickily)
 	assert.Equal(t, releasedCookie+"; s-seed=v1.7..0; s-routes="+other+"~"+another,
@@ -154,6 +158,7 @@ func TestRoutesCookieFormatIsPinned(t *testing.T) {
 }
 
 func TestOneRetryDoesNotMoveASession(t *testing.T) {
+	t.Parallel()
 	var failing atomic.Bool
 	r := newRig(t, members(serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		if failing.Load() {

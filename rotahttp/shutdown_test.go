@@ -27,6 +27,7 @@ func twoBackends(t *testing.T, cfg config) *rotahttp.Transport {
 }
 
 func TestShutdownKeepsItsDeadlineWhileCloseWaits(t *testing.T) {
+	t.Parallel()
 	const deadline = 100 * time.Millisecond
 	for name, group := range map[string]groupConfig{
 		"OnEvent": {OnEvent: func(upstream.Event) { time.Sleep(time.Minute) }},
@@ -59,6 +60,7 @@ func TestShutdownKeepsItsDeadlineWhileCloseWaits(t *testing.T) {
 }
 
 func TestOnEventMayStopItsTransport(t *testing.T) {
+	t.Parallel()
 	for _, stop := range []func(*rotahttp.Transport) error{
 		(*rotahttp.Transport).Close,
 		func(t *rotahttp.Transport) error { return t.Shutdown(context.Background()) },

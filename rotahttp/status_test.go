@@ -19,6 +19,7 @@ import (
 )
 
 func TestStatusShowsEachLimitAndWhy(t *testing.T) {
+	t.Parallel()
 	group, err := upstream.New([]upstream.Member[int]{{ID: "a", MaxInFlight: 37}, {ID: "b"}}, upstream.Config[int]{})
 	require.NoError(t, err)
 	defer group.Close()
@@ -39,6 +40,7 @@ func TestStatusShowsEachLimitAndWhy(t *testing.T) {
 }
 
 func TestStatusExplainsFailuresIdleBackendsAndAStaleList(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		group, err := upstream.New([]upstream.Member[int]{
 			{ID: "a", Name: "<u>pod", Zone: "<u>here", MaxInFlight: 1}, {ID: "b", Zone: "there"}, {ID: "c", Priority: 1},
@@ -85,6 +87,7 @@ func TestStatusExplainsFailuresIdleBackendsAndAStaleList(t *testing.T) {
 
 // A gRPC client's group has no list until its first call, and that call is not refused.
 func TestStatusTellsAnEmptyListFromNoneYet(t *testing.T) {
+	t.Parallel()
 	group, err := upstream.New(nil, upstream.Config[int]{})
 	require.NoError(t, err)
 	defer group.Close()
@@ -100,6 +103,7 @@ func TestStatusTellsAnEmptyListFromNoneYet(t *testing.T) {
 }
 
 func TestStatusShowsCallersThatGaveUp(t *testing.T) {
+	t.Parallel()
 	group, err := upstream.New([]upstream.Member[int]{{ID: "a"}}, upstream.Config[int]{})
 	require.NoError(t, err)
 	defer group.Close()
@@ -114,6 +118,7 @@ func TestStatusShowsCallersThatGaveUp(t *testing.T) {
 }
 
 func TestCombinedStatusShowsEachGroupAndTheChecksOfADrainingBackend(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, answer(200)), serve(t, answer(500))), config{HealthPath: "/"})
 	require.NoError(t, r.Group().Drain("0"))
 	require.NoError(t, r.Group().Drain("1"))

@@ -51,6 +51,7 @@ func (r *rig) visit(method, target string, headers ...string) reply {
 }
 
 func TestCookiesOfTheLastReleaseWorkBothWays(t *testing.T) {
+	t.Parallel()
 	list := numberedBackends(t)
 	r := newRig(t, list, config{}, stickily)
 	for _, cookie := range []string{releasedCookie, `s="v1.23dda44ebf752a10914b8330"`, releasedCookie + "; s-seed=v2.later", releasedCookie + "; s-seed=v1.1.<b>.0"} {
@@ -65,6 +66,7 @@ func TestCookiesOfTheLastReleaseWorkBothWays(t *testing.T) {
 }
 
 func TestWhereASeedMovesIsPinned(t *testing.T) {
+	t.Parallel()
 	r, went := newRig(t, numberedBackends(t)[1:], config{}, stickily), ""
 	for seed := range 16 {
 		went += fmt.Sprint(r.get("Cookie", fmt.Sprintf("%s; s-seed=v1.%x..0", releasedCookie, seed)).StatusCode - 200)
@@ -73,6 +75,7 @@ func TestWhereASeedMovesIsPinned(t *testing.T) {
 }
 
 func TestParallelRequestsOfASessionMoveTogether(t *testing.T) {
+	t.Parallel()
 	list := numberedBackends(t)
 	for i := range list {
 		list[i].Zone = []string{"x", "y"}[i/2]
@@ -112,6 +115,7 @@ func TestParallelRequestsOfASessionMoveTogether(t *testing.T) {
 }
 
 func TestSessionReturnsFromTheBackup(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, inOrder(serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Fail") != "" {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -129,6 +133,7 @@ func TestSessionReturnsFromTheBackup(t *testing.T) {
 }
 
 func TestSessionOnAJustAddedBackendStays(t *testing.T) {
+	t.Parallel()
 	list := numberedBackends(t)
 	many := list[1:2:2]
 	for i := range 3000 { // reading them takes a while
@@ -141,6 +146,7 @@ func TestSessionOnAJustAddedBackendStays(t *testing.T) {
 }
 
 func TestDrainingBackendKeepsOnlyItsSessions(t *testing.T) {
+	t.Parallel()
 	first := serve(t, answer(200))
 	r := newRig(t, members(first, serve(t, answer(201))), config{Group: groupConfig{DrainKeepsSessions: time.Hour}}, stickily)
 	require.NoError(t, r.Group().Drain("0"))
@@ -156,6 +162,7 @@ func TestDrainingBackendKeepsOnlyItsSessions(t *testing.T) {
 }
 
 func TestCookieThatTheBrowserWithheldIsNotReplaced(t *testing.T) {
+	t.Parallel()
 	const lax, strict, none = http.SameSiteLaxMode, http.SameSiteStrictMode, http.SameSiteNoneMode
 	list, cross := members(serve(t, echo)), []string{"Sec-Fetch-Site", "cross-site"}
 	for _, c := range []struct {
@@ -186,6 +193,7 @@ func TestCookieThatTheBrowserWithheldIsNotReplaced(t *testing.T) {
 }
 
 func TestSharedCachesGetNoCookie(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, func(w http.ResponseWriter, r *http.Request) {
 		for _, field := range r.Header["Reply-With"] {
 			name, value, _ := strings.Cut(field, ": ")
@@ -236,6 +244,7 @@ func TestSharedCachesGetNoCookie(t *testing.T) {
 }
 
 func TestPrivateResponseKeepsWhatACacheMustStillDo(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, members(serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Set-Cookie", "login=1")
 		w.Header().Set("Surrogate-Control", `max-age=60, Content="ESI/1.0 ESI-Inline/1.0";edge`)
@@ -247,6 +256,7 @@ func TestPrivateResponseKeepsWhatACacheMustStillDo(t *testing.T) {
 }
 
 func TestCookieAttributesAndRenewal(t *testing.T) {
+	t.Parallel()
 	list := members(serve(t, echo))
 	r := newRig(t, list, config{}, stickily, func(cfg *handlerConfig) {
 		cfg.StickyDomain, cfg.StickySameSite, cfg.StickyMaxAge = ".example.com", http.SameSiteNoneMode, 10*time.Hour
@@ -268,6 +278,7 @@ func TestCookieAttributesAndRenewal(t *testing.T) {
 }
 
 func TestBadCookieSettingsAreRefused(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, nil, config{})
 	for want, cfg := range map[string]handlerConfig{
 		"StickyCookie is empty":           {StickyPath: "/a"},

@@ -14,6 +14,7 @@ import (
 )
 
 func TestBackendGetsTheTargetThatGoHasRead(t *testing.T) {
+	t.Parallel()
 	list := members(serve(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) }))
 	usual, raw := newRig(t, list, config{}), newRig(t, list, config{}, func(cfg *handlerConfig) { cfg.RawTarget = true })
 	tooMany := "/?" + strings.Repeat("a&", 10_000) + "debug"
@@ -33,6 +34,7 @@ func TestBackendGetsTheTargetThatGoHasRead(t *testing.T) {
 }
 
 func TestNoFieldStandsInForAnother(t *testing.T) {
+	t.Parallel()
 	names := []string{"X_forwarded_for", "X.real.ip", "X_request_id", "X_user", "Api_key", "X-Forwarded-For"}
 	proxy := rotahttp.NewProxy(newRig(t, members(serve(t, showing(names...))), config{}).Transport,
 		handlerConfig{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}})

@@ -19,6 +19,7 @@ import (
 )
 
 func TestUpgradeIsRescuedButNeverHedged(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		field           string
 		handshake       time.Duration // of the first backend

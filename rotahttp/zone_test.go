@@ -19,6 +19,7 @@ func inZones(t *testing.T, zones ...string) []member {
 }
 
 func TestZonesMatchInAnyLetterCase(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, inZones(t, "PHX-1", "phx-1", "PHX-2", "phx-2"), config{Group: groupConfig{Zone: "Phx-1"}})
 	for range 40 {
 		assert.Less(t, r.get().StatusCode, 202)
@@ -29,6 +30,7 @@ func TestZonesMatchInAnyLetterCase(t *testing.T) {
 }
 
 func TestSessionMovesWithinItsZoneInAnyLetterCase(t *testing.T) {
+	t.Parallel()
 	tag := func(zone string) string {
 		sum := sha256.Sum256([]byte("rota sticky zone\x00" + zone))
 		return fmt.Sprintf(".%x.", sum[:4])

@@ -12,6 +12,7 @@ import (
 // A test cannot step the machine's wall clock, so it moves the generator's own
 // reckoning the other way.
 func TestSystemClockIgnoresAStepBackAndFollowsAStepForward(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		layout := classic(0)
 		var reported []time.Duration

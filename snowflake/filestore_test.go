@@ -17,12 +17,14 @@ import (
 )
 
 func TestFileStore(t *testing.T) {
+	t.Parallel()
 	store, err := snowflake.NewFileStore(filepath.Join(t.TempDir(), "new", "ids"))
 	require.NoError(t, err)
 	storetest.Run(t, store)
 }
 
 func TestFileStoreIgnoresWhatAKillLeavesBehind(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(dir, "%41%2fb"), 0o700))
 	for name, text := range map[string]string{"0-1.record": "whole", "0-1.new": "half of a longer record", "0-1.lock": "", "._0-1.record": "litter"} {
@@ -43,6 +45,7 @@ func TestFileStoreIgnoresWhatAKillLeavesBehind(t *testing.T) {
 }
 
 func TestPausedWriterHoldsUpOnlyItsOwnWorker(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	store, err := snowflake.NewFileStore(dir)
 	require.NoError(t, err)
@@ -59,6 +62,7 @@ func TestPausedWriterHoldsUpOnlyItsOwnWorker(t *testing.T) {
 }
 
 func TestHostsWithTheirOwnFileStoresTakeDifferentWorkers(t *testing.T) {
+	t.Parallel()
 	workers := map[int]bool{}
 	for range 16 {
 		store, err := snowflake.NewFileStore(t.TempDir())
@@ -72,6 +76,7 @@ func TestHostsWithTheirOwnFileStoresTakeDifferentWorkers(t *testing.T) {
 }
 
 func TestFileStoreGivesOutEveryWorker(t *testing.T) {
+	t.Parallel()
 	store, err := snowflake.NewFileStore(t.TempDir())
 	require.NoError(t, err)
 	var workers []int
@@ -85,6 +90,7 @@ func TestFileStoreGivesOutEveryWorker(t *testing.T) {
 }
 
 func TestPinnedRestartOnALostStoreIsAsSafeAsNew(t *testing.T) {
+	t.Parallel()
 	var last snowflake.ID
 	for range 2 {
 		store, err := snowflake.NewFileStore(t.TempDir())

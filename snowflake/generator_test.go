@@ -59,6 +59,7 @@ func distinct(ids []snowflake.ID) int {
 }
 
 func TestConcurrentIDsAreDistinctIncreasingAndCounted(t *testing.T) {
+	t.Parallel()
 	for name, cfg := range map[string]snowflake.Config{
 		"default":   {Datacenter: 31, Worker: 31},
 		"from zero": {RandomStart: 1},
@@ -94,6 +95,7 @@ func TestConcurrentIDsAreDistinctIncreasingAndCounted(t *testing.T) {
 }
 
 func TestSpentTickSleepsUntilTheNext(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var clock skewedClock
 		g, began := start(t, snowflake.Config{Layout: small, Now: clock.now}), time.Now()
@@ -108,6 +110,7 @@ func TestSpentTickSleepsUntilTheNext(t *testing.T) {
 }
 
 func TestBorrowRunsAheadOnlySoFar(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := start(t, snowflake.Config{Layout: small, Borrow: 10 * time.Millisecond})
 		time.Sleep(time.Second)
@@ -123,6 +126,7 @@ func TestBorrowRunsAheadOnlySoFar(t *testing.T) {
 }
 
 func TestQuickRestartStartsBeyondItsPredecessor(t *testing.T) {
+	t.Parallel()
 	for _, borrow := range []time.Duration{0, 1500 * time.Microsecond, time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			var last snowflake.ID
@@ -136,6 +140,7 @@ func TestQuickRestartStartsBeyondItsPredecessor(t *testing.T) {
 }
 
 func TestLongRollbackFailsAtOnceAndRecovers(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var clock skewedClock
 		var reported []time.Duration
@@ -163,6 +168,7 @@ func TestLongRollbackFailsAtOnceAndRecovers(t *testing.T) {
 }
 
 func TestRollbackUpToMaxWaitIsWaitedOut(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var clock skewedClock
 		g := start(t, snowflake.Config{Layout: small, Now: clock.now})
@@ -178,6 +184,7 @@ func TestRollbackUpToMaxWaitIsWaitedOut(t *testing.T) {
 }
 
 func TestClockStuckBehindDoesNotHang(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		now := time.Now()
 		g := start(t, snowflake.Config{Layout: small, Now: func() time.Time { return now }})
@@ -189,6 +196,7 @@ func TestClockStuckBehindDoesNotHang(t *testing.T) {
 }
 
 func TestStaleReadingIsNotARollback(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var pause atomic.Bool
 		g := start(t, snowflake.Config{Layout: small, Now: func() time.Time {
@@ -209,6 +217,7 @@ func TestStaleReadingIsNotARollback(t *testing.T) {
 }
 
 func TestLastTickGivesAPositiveIDAndThenAnError(t *testing.T) {
+	t.Parallel()
 	layout := snowflake.Default()
 	now := layout.Epoch.Add((1<<41 - 2) * time.Millisecond)
 	cfg := snowflake.Config{Datacenter: 31, Worker: 31, Now: func() time.Time { return now }}
@@ -228,6 +237,7 @@ func TestLastTickGivesAPositiveIDAndThenAnError(t *testing.T) {
 }
 
 func TestRandomStartFillsEveryShardAtLowTraffic(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		layout := small
 		layout.SequenceBits = 12
@@ -245,6 +255,7 @@ func TestRandomStartFillsEveryShardAtLowTraffic(t *testing.T) {
 }
 
 func TestGeneratorsThatShareAWorkerRarelyMakeTheSameID(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		layout := small
 		layout.SequenceBits = 12
@@ -261,6 +272,7 @@ func TestGeneratorsThatShareAWorkerRarelyMakeTheSameID(t *testing.T) {
 }
 
 func TestBurstHasEverySequenceNumber(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		layout := small
 		layout.SequenceBits = 8
@@ -292,6 +304,7 @@ func TestBurstHasEverySequenceNumber(t *testing.T) {
 }
 
 func TestCloseStopsTheGeneratorAndKeepsItsCount(t *testing.T) {
+	t.Parallel()
 	g := start(t, snowflake.Config{})
 	fill(t, g, 3)
 	require.NoError(t, g.Close())
@@ -310,6 +323,7 @@ func TestNextAndFillDoNotAllocate(t *testing.T) {
 }
 
 func TestOneRollbackIsReportedOnceHoweverManyNotice(t *testing.T) {
+	t.Parallel()
 	for range 20 {
 		var clock skewedClock
 		g := start(t, snowflake.Config{Now: clock.now})
@@ -331,6 +345,7 @@ func TestOneRollbackIsReportedOnceHoweverManyNotice(t *testing.T) {
 }
 
 func TestCloseEndsALongWait(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		layout := small
 		layout.Tick = time.Hour

@@ -13,6 +13,7 @@ import (
 const sample snowflake.ID = 1541815603606036481
 
 func TestJSONWritesAStringAndReadsAStringOrNumber(t *testing.T) {
+	t.Parallel()
 	text, err := json.Marshal(map[snowflake.ID]snowflake.ID{1: sample})
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"1":"1541815603606036481"}`, string(text))
@@ -29,6 +30,7 @@ func TestJSONWritesAStringAndReadsAStringOrNumber(t *testing.T) {
 }
 
 func TestSQLStoresAnIntegerAndReadsIntegersOrText(t *testing.T) {
+	t.Parallel()
 	value, err := sample.Value()
 	require.NoError(t, err)
 	assert.Equal(t, int64(sample), value)

@@ -22,6 +22,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestDecodeReadsKnownIDs(t *testing.T) {
+	t.Parallel()
 	uid := snowflake.Layout{Epoch: time.UnixMilli(1474300800000), Tick: time.Second, TimeBits: 29, WorkerBits: 21, SequenceBits: 13}
 	parts := func(milli int64, datacenter, worker, sequence int) snowflake.Parts {
 		return snowflake.Parts{Time: time.UnixMilli(milli).UTC(), Datacenter: datacenter, Worker: worker, Sequence: sequence}
@@ -34,6 +35,7 @@ func TestDecodeReadsKnownIDs(t *testing.T) {
 }
 
 func TestAnyLayoutDecodesWhatItMade(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		layout := snowflake.Layout{
 			Epoch:               time.Unix(rapid.Int64Range(0, 1e9).Draw(t, "epoch"), 0),
@@ -61,6 +63,7 @@ func TestAnyLayoutDecodesWhatItMade(t *testing.T) {
 }
 
 func TestBadConfigNamesTheCauseAndTheValidRange(t *testing.T) {
+	t.Parallel()
 	for want, spoil := range map[string]func(*snowflake.Config){
 		"Worker is 32, must be from 0 to 31":          func(c *snowflake.Config) { c.Worker = 32 },
 		"Datacenter is -1, must be from 0 to 31":      func(c *snowflake.Config) { c.Datacenter = -1 },
@@ -80,6 +83,7 @@ func TestBadConfigNamesTheCauseAndTheValidRange(t *testing.T) {
 }
 
 func TestWorkerFromPodName(t *testing.T) {
+	t.Parallel()
 	for name, want := range map[string]int{"gw-0": 0, "edge-2-gw-17\n": 17, "gw-3.gateways-1.svc": 3} {
 		got, err := snowflake.WorkerFromPodName(name)
 		require.NoError(t, err)
@@ -92,6 +96,7 @@ func TestWorkerFromPodName(t *testing.T) {
 }
 
 func TestIDRangeHoldsExactlyTheIDsOfItsTimes(t *testing.T) {
+	t.Parallel()
 	for _, l := range []snowflake.Layout{snowflake.Default(), snowflake.Sonyflake()} {
 		at := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 		lowest, highest, err := l.IDRange(at.Add(l.Tick/2), at.Add(time.Second))

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/snowflake"
 )
 
@@ -125,6 +126,7 @@ func simulated(t *testing.T, test func(*testing.T, *memory)) {
 }
 
 func TestRestartWithTheClockSetBackTakesAnotherWorker(t *testing.T) {
+	t.Parallel()
 	for _, stop := range []func(*host){(*host).crash, func(h *host) { _ = h.Close() }} {
 		simulated(t, func(t *testing.T, m *memory) {
 			first := startHost(t, m, 0, snowflake.Config{})
@@ -136,6 +138,7 @@ func TestRestartWithTheClockSetBackTakesAnotherWorker(t *testing.T) {
 }
 
 func TestRestartsNeverExhaustTheWorkers(t *testing.T) {
+	t.Parallel()
 	simulated(t, func(t *testing.T, m *memory) {
 		began, last := time.Now(), snowflake.ID(0)
 		for range 1025 {
@@ -150,6 +153,7 @@ func TestRestartsNeverExhaustTheWorkers(t *testing.T) {
 }
 
 func TestOpenWaitsForAWorkerUnderItsContext(t *testing.T) {
+	t.Parallel()
 	for want, cfg := range map[string]snowflake.Config{
 		"all 1 of datacenter 0": {Layout: withWorkerBits(0)},
 		"worker 5 is granted":   {Worker: 5, PinWorker: true},
@@ -166,6 +170,7 @@ func TestOpenWaitsForAWorkerUnderItsContext(t *testing.T) {
 }
 
 func TestOutageIsRiddenOutThenReportedThenOver(t *testing.T) {
+	t.Parallel()
 	for _, hung := range []bool{false, true} {
 		simulated(t, func(t *testing.T, m *memory) {
 			var reports atomic.Uint64
@@ -194,6 +199,7 @@ func TestOutageIsRiddenOutThenReportedThenOver(t *testing.T) {
 }
 
 func TestOwnerWhoseWorkerIsTakenMovesOnWithoutAGap(t *testing.T) {
+	t.Parallel()
 	simulated(t, func(t *testing.T, m *memory) {
 		h := startHost(t, m, 0, snowflake.Config{Grant: time.Second})
 		assert.Equal(t, 0, startHost(t, m, time.Hour, snowflake.Config{}).worker(t))
@@ -208,6 +214,7 @@ func TestOwnerWhoseWorkerIsTakenMovesOnWithoutAGap(t *testing.T) {
 }
 
 func TestClockThatLeapsAheadGetsANewGrantAtOnce(t *testing.T) {
+	t.Parallel()
 	simulated(t, func(t *testing.T, m *memory) {
 		h, began := startHost(t, m, 0, snowflake.Config{}), time.Now()
 		h.skew.Store(int64(time.Hour))
@@ -217,6 +224,7 @@ func TestClockThatLeapsAheadGetsANewGrantAtOnce(t *testing.T) {
 }
 
 func TestLostReplyCostsNoWorker(t *testing.T) {
+	t.Parallel()
 	simulated(t, func(t *testing.T, m *memory) {
 		h := startHost(t, m, 0, snowflake.Config{})
 		h.loseNextReply.Store(true)
@@ -229,6 +237,7 @@ func TestLostReplyCostsNoWorker(t *testing.T) {
 }
 
 func TestCrashLoopWithAClockYearsAheadSpoilsAtMostHalf(t *testing.T) {
+	t.Parallel()
 	for period, most := range map[time.Duration]int{0: 4, 11 * time.Second: 1} {
 		simulated(t, func(t *testing.T, m *memory) {
 			sane, spoiled := startHost(t, m, 0, snowflake.Config{}), map[int]bool{}
@@ -246,6 +255,7 @@ func TestCrashLoopWithAClockYearsAheadSpoilsAtMostHalf(t *testing.T) {
 }
 
 func TestWholeFleetStartsAfterYearsOfRest(t *testing.T) {
+	t.Parallel()
 	simulated(t, func(t *testing.T, m *memory) {
 		startHost(t, m, 0, snowflake.Config{}).crash()
 		workers := map[int]bool{}
@@ -257,7 +267,8 @@ func TestWholeFleetStartsAfterYearsOfRest(t *testing.T) {
 }
 
 func TestNoDuplicateUnderRandomFaults(t *testing.T) {
-	for seed := range uint64(10) {
+	t.Parallel()
+	for seed := range uint64(lighter.Count(10)) {
 		simulated(t, func(t *testing.T, m *memory) {
 			random, seen := rand.New(rand.NewPCG(seed, 0)), map[snowflake.ID]bool{}
 			skew := func() time.Duration { return time.Duration(random.IntN(9)-4) * 50 * time.Millisecond }
@@ -302,11 +313,13 @@ const firstFormat = `{"version":1,"crc32":1728026416,"data":{"layout":{"epoch":"
 	`"sequence_above_worker":false},"revision":7,"owner":"","floor":5,"ceiling":2000000000000}}`
 
 func TestStoredRecordOfTheFirstFormatIsHonoured(t *testing.T) {
+	t.Parallel()
 	m := &memory{records: map[string][]byte{"0-0": []byte(firstFormat)}}
 	assert.Equal(t, 1, startHost(t, m, 0, snowflake.Config{Layout: snowflake.Default()}).Stats().Worker)
 }
 
 func TestStrangeRecordIsRefusedAndLeftAlone(t *testing.T) {
+	t.Parallel()
 	refused := func(key string, record []byte, layout snowflake.Layout) error {
 		m := &memory{records: map[string][]byte{key: record}}
 		_, err := tryHost(t, m, 0, snowflake.Config{Layout: layout})
@@ -327,6 +340,7 @@ func TestStrangeRecordIsRefusedAndLeftAlone(t *testing.T) {
 }
 
 func TestOpenSaysWhyItIsWaiting(t *testing.T) {
+	t.Parallel()
 	simulated(t, func(t *testing.T, m *memory) {
 		var reports []error
 		cfg := snowflake.Config{Layout: withWorkerBits(0), OnStoreError: func(err error) { reports = append(reports, err) }}
@@ -359,6 +373,7 @@ func (c *costly) CompareAndSwap(ctx context.Context, space, key string, old, nex
 }
 
 func TestOnlyTheDefaultGrantGrowsOnACostlyStore(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		cfg    snowflake.Config
 		writes int

@@ -16,6 +16,7 @@ import (
 // These tests are about what happens between two features.
 
 func TestWaitingSessionFollowsChangesOfTheList(t *testing.T) {
+	t.Parallel()
 	for name, change := range map[string][]member{
 		"its target drains": {{ID: "A", Value: "A", Draining: true}, {ID: "B", Value: "B"}},
 		"its own returns":   members("AB"),
@@ -34,6 +35,7 @@ func TestWaitingSessionFollowsChangesOfTheList(t *testing.T) {
 }
 
 func TestWaitingSessionMovesWhenADrainStopsKeepingIt(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r, began := open(t, members("AB"), config{MaxInFlight: 1, DrainKeepsSessions: time.Minute}), time.Now()
 		r.streams("A", 1)
@@ -44,6 +46,7 @@ func TestWaitingSessionMovesWhenADrainStopsKeepingIt(t *testing.T) {
 }
 
 func TestWaitDrainedCoversEarlierInstances(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r, began := open(t, members("A"), config{}), time.Now()
 		for _, instance := range []string{"2", "3"} {
@@ -58,6 +61,7 @@ func TestWaitDrainedCoversEarlierInstances(t *testing.T) {
 }
 
 func TestOnEventMayCloseItsGroup(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var r rig
 		var heard atomic.Int64
@@ -72,6 +76,7 @@ func TestOnEventMayCloseItsGroup(t *testing.T) {
 }
 
 func TestLastRetryGoesToAnUnreachableMemberOnlyIfItRefusesAtOnce(t *testing.T) {
+	t.Parallel()
 	for dial, retried := range map[time.Duration]bool{ms: true, 3 * time.Second: false} {
 		synctest.Test(t, func(t *testing.T) {
 			r := open(t, members("AB"), config{Ejection: upstream.Ejection{Base: time.Hour}})
@@ -87,6 +92,7 @@ func TestLastRetryGoesToAnUnreachableMemberOnlyIfItRefusesAtOnce(t *testing.T) {
 }
 
 func TestKeysStayWhileAllMembersWarmAlike(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		cfg.SlowStart = time.Minute
 		r := open(t, members("Z"), cfg)
@@ -106,6 +112,7 @@ func TestKeysStayWhileAllMembersWarmAlike(t *testing.T) {
 }
 
 func TestSessionThatWaitsForItsBackupFollowsThePrimarysReturn(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, []member{{ID: "A", Value: "A"}, {ID: "B", Value: "B", Priority: 1}}, config{MaxInFlight: 1})
 		require.NoError(t, r.Drain("A"))
@@ -117,6 +124,7 @@ func TestSessionThatWaitsForItsBackupFollowsThePrimarysReturn(t *testing.T) {
 
 // Only is called at each look at a waiter, so it counts the queue's work.
 func TestReleasesElsewhereDoNotDisturbWaitingRetries(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, []member{{ID: "A", Value: "A"}, {ID: "B", Value: "B", MaxInFlight: 1}}, config{Ejection: upstream.Ejection{Disabled: true}})
 		r.streams("B", 1)

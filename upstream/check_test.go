@@ -16,6 +16,7 @@ import (
 )
 
 func TestChecksTakeAMemberDownAndUpByTheirCounts(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		results := make(chan error)
 		g := open(t, members("AB"), config{Check: upstream.Check[string]{Timeout: time.Hour, Probe: func(ctx context.Context, id string) error {
@@ -50,6 +51,7 @@ func TestChecksTakeAMemberDownAndUpByTheirCounts(t *testing.T) {
 }
 
 func TestChecksAreBoundedAndTimedOut(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var running atomic.Int64
 		g := open(t, members("ABCDEFGH"), config{Check: upstream.Check[string]{Concurrency: 3, Fall: 1, Probe: func(ctx context.Context, _ string) error {
@@ -65,6 +67,7 @@ func TestChecksAreBoundedAndTimedOut(t *testing.T) {
 }
 
 func TestNewMemberIsCheckedAtOnceAndASlowProbeDelaysNoOther(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		checks := map[string]*atomic.Int64{"A": {}, "B": {}}
 		g := open(t, members("A"), config{Check: upstream.Check[string]{Interval: time.Minute, Timeout: time.Hour, Probe: func(ctx context.Context, id string) error {
@@ -88,6 +91,7 @@ func TestNewMemberIsCheckedAtOnceAndASlowProbeDelaysNoOther(t *testing.T) {
 }
 
 func TestLastResortIsAnEjectedMemberBeforeOneThatIsDown(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		var broken atomic.Bool
 		cfg.Ejection.Base = time.Hour

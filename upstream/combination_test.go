@@ -26,6 +26,7 @@ var (
 // TestCombinations draws settings, changes of the list, faults and kinds of caller together. A
 // group rolls dice of its own, so a world that fails may need several runs to fail again.
 func TestCombinations(t *testing.T) {
+	t.Parallel()
 	count := uint64(*worlds)
 	if testing.Short() {
 		count /= 6

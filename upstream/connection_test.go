@@ -15,6 +15,7 @@ import (
 )
 
 func TestMemberThatCannotConnectIsDownAndNoLastResort(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var events eventLog
 		r := open(t, members("a"), config{OnEvent: events.add})
@@ -36,6 +37,7 @@ func TestMemberThatCannotConnectIsDownAndNoLastResort(t *testing.T) {
 }
 
 func TestConnectingMemberLosesOnlyWorkThatAPeerDoesAsWell(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		withBackup := members("abc")
 		withBackup[2].Priority = 1
@@ -53,6 +55,7 @@ func TestConnectingMemberLosesOnlyWorkThatAPeerDoesAsWell(t *testing.T) {
 }
 
 func TestConnectingMemberKeepsItsKeys(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		r := open(t, members("abc"), cfg)
 		homes := func() (ids []string) {
@@ -79,6 +82,7 @@ func ExampleGroup_SetConnection() {
 }
 
 func TestDrainingMemberThatCannotConnectKeepsNoSessions(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r, s := open(t, members("ab"), config{DrainKeepsSessions: time.Hour}), sessionOn("a", 1)
 		require.NoError(t, r.Drain("a"))

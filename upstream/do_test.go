@@ -15,6 +15,7 @@ import (
 )
 
 func TestFinalHoldsWhenAHedgeFailsLater(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g, err := upstream.New([]upstream.Member[string]{{ID: "a"}, {ID: "b"}, {ID: "c"}},
 			upstream.Config[string]{Hedge: upstream.Hedge{Ratio: 0.5, Delay: 10 * time.Millisecond}})

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
@@ -48,6 +49,8 @@ func (r rig) doMany(n int, work func(context.Context, string) (upstream.Outcome,
 }
 
 func TestHedgingCutsTheTail(t *testing.T) {
+	lighter.Skip(t)
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{Hedge: upstream.Hedge{Ratio: 0.05}})
 		var attempts atomic.Uint64
@@ -67,6 +70,7 @@ func TestHedgingCutsTheTail(t *testing.T) {
 }
 
 func TestHedgingDoesNotHideAHungMemberAndItsWorkIsRescued(t *testing.T) {
+	t.Parallel()
 	for _, hedge := range []upstream.Hedge{{Ratio: 1, Delay: ms}, {Ratio: 0.01}} {
 		synctest.Test(t, func(t *testing.T) {
 			g := open(t, members("ABCD"), config{Hedge: hedge})
@@ -81,6 +85,7 @@ func TestHedgingDoesNotHideAHungMemberAndItsWorkIsRescued(t *testing.T) {
 }
 
 func TestQuickFailureDoesNotBeatAPendingSuccess(t *testing.T) {
+	t.Parallel()
 	for _, failing := range []int64{1, 2} {
 		synctest.Test(t, func(t *testing.T) {
 			g := open(t, members("ABC"), config{Hedge: upstream.Hedge{Ratio: 1, Delay: 10 * ms}})
@@ -99,6 +104,7 @@ func TestQuickFailureDoesNotBeatAPendingSuccess(t *testing.T) {
 }
 
 func TestHedgeNeverQueuesAndItsPanicReachesTheCaller(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 1, Hedge: upstream.Hedge{Ratio: 1, Delay: ms}})
 		g.shares(200)
@@ -127,6 +133,7 @@ func TestHedgeNeverQueuesAndItsPanicReachesTheCaller(t *testing.T) {
 }
 
 func TestNamedMemberIsWaitedForWithoutBlockingOthers(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 1})
 		held := g.on("A")
@@ -142,6 +149,7 @@ func TestNamedMemberIsWaitedForWithoutBlockingOthers(t *testing.T) {
 }
 
 func TestHungMemberThatIsNoLongerChosenIsStillFound(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		g, began := open(t, members("ABC"), cfg), time.Now()
 		var lost atomic.Int64
@@ -167,6 +175,7 @@ func TestHungMemberThatIsNoLongerChosenIsStillFound(t *testing.T) {
 }
 
 func TestLongPollIsRescuedFromAMemberThatIsDown(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		g := open(t, members("AB"), config{Check: upstream.Check[string]{Probe: func(_ context.Context, id string) error {

@@ -13,10 +13,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
 func TestEjectedMembersShareGoesEvenlyToTheRest(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		g := open(t, members("ABC"), cfg)
 		g.eject("B", upstream.Failure)
@@ -26,6 +28,7 @@ func TestEjectedMembersShareGoesEvenlyToTheRest(t *testing.T) {
 }
 
 func TestNoPickFailsWhileOneOfTwoGoesDown(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		g := open(t, members("AB"), cfg)
 		var wg sync.WaitGroup
@@ -47,6 +50,7 @@ func TestNoPickFailsWhileOneOfTwoGoesDown(t *testing.T) {
 }
 
 func TestReturnIsOneProbeAtATimeAndRepeatsLastLonger(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		var log eventLog
 		cfg.OnEvent = log.add
@@ -83,6 +87,7 @@ func TestReturnIsOneProbeAtATimeAndRepeatsLastLonger(t *testing.T) {
 }
 
 func TestFailureRateEjectsOnlyWhenClearlyTooHigh(t *testing.T) {
+	t.Parallel()
 	for rate, want := range map[float64]uint64{0.1: 0, 0.35: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			g := open(t, members("AB"), config{Ejection: upstream.Ejection{Failures: 1000, FailureRate: 0.2}})
@@ -100,6 +105,8 @@ func TestFailureRateEjectsOnlyWhenClearlyTooHigh(t *testing.T) {
 }
 
 func TestWhatIsEjectedWhenEveryMemberFails(t *testing.T) {
+	t.Parallel()
+	lighter.Skip(t)
 	underEach(t, func(t *testing.T, cfg config) {
 		for _, tc := range []struct {
 			outcome upstream.Outcome
@@ -124,6 +131,7 @@ func TestWhatIsEjectedWhenEveryMemberFails(t *testing.T) {
 }
 
 func TestCapHoldsWhenTheListShrinks(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{Ejection: upstream.Ejection{Failures: 5}})
 		g.eject("A", upstream.Failure)
@@ -134,6 +142,7 @@ func TestCapHoldsWhenTheListShrinks(t *testing.T) {
 }
 
 func TestEjectionCanBeDisabled(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{Ejection: upstream.Ejection{Disabled: true}})
 		counts := g.traffic(400, 5*ms, quick, map[string]behaviour{"A": {0, upstream.Unreachable}, "B": hung})
@@ -142,6 +151,7 @@ func TestEjectionCanBeDisabled(t *testing.T) {
 }
 
 func TestAlwaysBusyMemberGetsLittleWork(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		for _, list := range []string{"AB", "ABCD"} {
 			g := open(t, members(list), cfg)
@@ -155,6 +165,7 @@ func TestAlwaysBusyMemberGetsLittleWork(t *testing.T) {
 }
 
 func TestStreamEndsProbing(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{})
 		g.eject("A", upstream.Failure)
@@ -168,6 +179,7 @@ func TestStreamEndsProbing(t *testing.T) {
 }
 
 func TestBrokenMemberWithOneKeyIsEjectedOnceOthersServeThatKey(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g, key := open(t, members("ABC"), config{Policy: upstream.Consistent}), rota.StringKey("tenant")
 		first := g.acquire(key)

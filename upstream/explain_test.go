@@ -20,6 +20,7 @@ import (
 var errCertificate = errors.New("bad certificate")
 
 func TestOnlyAnErrorThatCountsAgainstTheMemberIsKept(t *testing.T) {
+	t.Parallel()
 	for outcome, kept := range map[upstream.Outcome]bool{
 		upstream.Failure: true, upstream.Unreachable: true, upstream.Busy: true, upstream.Success: false, upstream.Canceled: false,
 	} {
@@ -51,6 +52,7 @@ func TestOnlyAnErrorThatCountsAgainstTheMemberIsKept(t *testing.T) {
 }
 
 func TestAnErrorStaysWithItsOwnLease(t *testing.T) {
+	t.Parallel()
 	g := open(t, members("A"), config{Ejection: upstream.Ejection{Disabled: true}})
 	for range 20 { // slots are reused, though not every time
 		first := g.acquire(rota.NoKey)
@@ -65,6 +67,7 @@ func TestAnErrorStaysWithItsOwnLease(t *testing.T) {
 }
 
 func TestARetryThatWaitsKeepsItsError(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 1})
 		a := g.on("A")
@@ -80,6 +83,7 @@ func TestARetryThatWaitsKeepsItsError(t *testing.T) {
 }
 
 func TestAnAttemptThatFailsBesideItsHedgeKeepsItsError(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{Hedge: upstream.Hedge{Ratio: 1}})
 		g.traffic(500, ms, behaviour{after: ms}, nil)
@@ -98,6 +102,7 @@ func TestAnAttemptThatFailsBesideItsHedgeKeepsItsError(t *testing.T) {
 }
 
 func TestALastErrorIsOneShortLine(t *testing.T) {
+	t.Parallel()
 	g := open(t, members("A"), config{})
 	for err, want := range map[error]string{
 		errors.New("a\r\nb\x1b[0m\u202e\xff"):   "a  b [0m \uFFFD",
@@ -112,6 +117,7 @@ func TestALastErrorIsOneShortLine(t *testing.T) {
 }
 
 func TestAFailedCheckIsALastError(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("A"), config{Check: upstream.Check[string]{Probe: func(context.Context, string) error { return errCertificate }}})
 		synctest.Wait()
@@ -120,6 +126,7 @@ func TestAFailedCheckIsALastError(t *testing.T) {
 }
 
 func TestLogEventsWarnsOfAnEjectionWithItsCause(t *testing.T) {
+	t.Parallel()
 	var log strings.Builder
 	list := members("AB")
 	list[0].Name = "api-0"
@@ -139,6 +146,7 @@ func TestLogEventsWarnsOfAnEjectionWithItsCause(t *testing.T) {
 }
 
 func TestStatsSayWhyAHealthyMemberIsIdle(t *testing.T) {
+	t.Parallel()
 	g := open(t, []member{
 		{ID: "A", Value: "A", Zone: "here", Name: "api-0", MaxInFlight: 1},
 		{ID: "B", Value: "B", Zone: "there"},
@@ -167,6 +175,7 @@ func TestStatsSayWhyAHealthyMemberIsIdle(t *testing.T) {
 }
 
 func TestListStatsTellAnOldListFromAStaleOne(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g, began := open(t, nil, config{}), time.Now()
 		assert.Zero(t, g.ListStats())
@@ -188,6 +197,7 @@ func TestListStatsTellAnOldListFromAStaleOne(t *testing.T) {
 }
 
 func TestAbandonedCountsOnlyLeasesThatWereOwedAnAnswer(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("a"), config{})
 		for _, before := range []func(upstream.Lease[string]){upstream.Lease[string].Exempt, upstream.Lease[string].Responded} {

@@ -33,6 +33,7 @@ func (r rig) rescueTime(l lease) <-chan time.Duration {
 }
 
 func TestHangIsFoundOnAMemberThatGetsNoPicks(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		cfg  config
 		then func(rig) error
@@ -62,6 +63,7 @@ func TestHangIsFoundOnAMemberThatGetsNoPicks(t *testing.T) {
 }
 
 func TestHangIsFoundWhileItHoldsEveryCaller(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("AB"), config{})
 		var rescued <-chan time.Duration
@@ -75,6 +77,7 @@ func TestHangIsFoundWhileItHoldsEveryCaller(t *testing.T) {
 }
 
 func TestSlowWorkUnderASmallLimitIsNoHang(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("ABCD"), config{MaxInFlight: 1})
 		for round := range 10 {
@@ -90,6 +93,7 @@ func TestSlowWorkUnderASmallLimitIsNoHang(t *testing.T) {
 }
 
 func TestBurstOfSlowWorkEjectsNobody(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("ABCD"), config{MaxInFlight: 2})
 		r.traffic(40, 10*ms, quick, nil)
@@ -102,6 +106,7 @@ func TestBurstOfSlowWorkEjectsNobody(t *testing.T) {
 }
 
 func TestSessionsLeaveFullMembersThatHang(t *testing.T) {
+	t.Parallel()
 	for hung, within := range map[string]time.Duration{"A": 3 * time.Second, "AB": 11 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			r, began := open(t, members("ABC"), config{MaxInFlight: 1}), time.Now()
@@ -121,6 +126,7 @@ func TestSessionsLeaveFullMembersThatHang(t *testing.T) {
 }
 
 func TestLoneSessionMovesAfterItsSecondRescue(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r, s := open(t, members("AB"), config{}), sessionOn("A", 1)
 		var done sync.WaitGroup
@@ -165,6 +171,7 @@ func (r rig) closedLoop(callers int, length time.Duration, hangs func(caller int
 var rescuing = upstream.Hedge{Ratio: 0.05, Delay: time.Hour}
 
 func TestWorkThatHangsEverywhereHoldsOnlyOnePlace(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("AB"), config{MaxInFlight: 1, Hedge: rescuing})
 		served, _ := r.closedLoop(2, 10*time.Second, func(caller int, _ string) bool { return caller == 0 })
@@ -174,6 +181,7 @@ func TestWorkThatHangsEverywhereHoldsOnlyOnePlace(t *testing.T) {
 }
 
 func TestRescueWaitsForRoomAndIsItselfRescued(t *testing.T) {
+	t.Parallel()
 	for _, limit := range []int{0, 1, 2} {
 		synctest.Test(t, func(t *testing.T) {
 			r := open(t, members("ABCD"), config{MaxInFlight: limit, Hedge: rescuing})
@@ -184,6 +192,7 @@ func TestRescueWaitsForRoomAndIsItselfRescued(t *testing.T) {
 }
 
 func TestHangAfterASlowSpellIsFound(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("ABCD"), config{})
 		r.traffic(1000, 10*ms, behaviour{10 * time.Second, upstream.Success}, nil)
@@ -192,6 +201,7 @@ func TestHangAfterASlowSpellIsFound(t *testing.T) {
 }
 
 func TestMemberThatPassesItsChecksGetsMoreTimeForEachProbe(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("AB"), config{Check: upstream.Check[string]{Probe: func(context.Context, string) error { return nil }}})
 		var callers sync.WaitGroup

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
@@ -66,7 +67,9 @@ func underEach(t *testing.T, test func(*testing.T, config), policies ...upstream
 		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, cfg) }) })
 	}
 	if len(policies) == 0 {
-		policies = upstream.Policies()
+		if policies = upstream.Policies(); lighter.On() { // one of each kind
+			policies = []upstream.Policy{upstream.Weighted, upstream.LeastLoaded, upstream.PeakEWMA, upstream.ShortestQueue, upstream.Rendezvous}
+		}
 		run("own", config{NewPicker: func() rota.Picker[*node] { return rota.NewAtomic[*node](nil) }})
 	}
 	for _, policy := range policies {

@@ -25,6 +25,7 @@ func inTurn(letters string) []member {
 }
 
 func TestHoldKeepsOnlyALeaseThatOpenedSomething(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		outcome         upstream.Outcome // of A; B opens
 		err, want       error
@@ -59,6 +60,7 @@ func TestHoldKeepsOnlyALeaseThatOpenedSomething(t *testing.T) {
 }
 
 func TestHoldLeaksNoLeaseInAPanic(t *testing.T) {
+	t.Parallel()
 	g := open(t, members("A"), config{})
 	assert.Panics(t, func() {
 		_, _ = g.Hold(t.Context(), rota.NoKey, func(context.Context, string) (upstream.Outcome, error) { panic("bug") })
@@ -67,6 +69,7 @@ func TestHoldLeaksNoLeaseInAPanic(t *testing.T) {
 }
 
 func TestRequiredCheckRulesMembersOut(t *testing.T) {
+	t.Parallel()
 	for _, maxInFlight := range []int{0, 4} {
 		synctest.Test(t, func(t *testing.T) {
 			var primary atomic.Value
@@ -112,6 +115,7 @@ func TestRequiredCheckRulesMembersOut(t *testing.T) {
 }
 
 func TestRetryDoesNotWaitForAFirstCheck(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{Check: upstream.Check[string]{Required: true, Probe: func(ctx context.Context, id string) error {
 			if id == "B" {

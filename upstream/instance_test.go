@@ -39,6 +39,7 @@ func (r rig) homesOfKeys() (homes []string) {
 }
 
 func TestNewInstanceStartsAfreshAndKeepsItsKeys(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		var events []upstream.Event
 		cfg.OnEvent = func(e upstream.Event) { events = append(events, e) }
@@ -64,6 +65,7 @@ func TestNewInstanceStartsAfreshAndKeepsItsKeys(t *testing.T) {
 }
 
 func TestRequiredChecksStartAfresh(t *testing.T) {
+	t.Parallel()
 	for name, restart := range map[string]func(rig){
 		"a new instance": func(r rig) { r.editFirst(func(m *member) { m.Instance += "x" }) },
 		"ready again":    rig.flapFirst,
@@ -87,6 +89,7 @@ func TestRequiredChecksStartAfresh(t *testing.T) {
 }
 
 func TestNotReadyMemberGetsNoWorkAndKeepsItsDrain(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		list := members("abcz")
 		list[3].Priority = 1
@@ -109,6 +112,7 @@ func TestNotReadyMemberGetsNoWorkAndKeepsItsDrain(t *testing.T) {
 }
 
 func TestMemberThatIsReadyAgainEndsItsEjectionAndStartsSlowly(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("ab"), config{SlowStart: time.Minute})
 		r.eject("a", upstream.Unreachable)
@@ -119,6 +123,7 @@ func TestMemberThatIsReadyAgainEndsItsEjectionAndStartsSlowly(t *testing.T) {
 }
 
 func TestMembersThatReturnToAGroupWithNoneReadyAreWarmAtOnce(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("abc"), config{Policy: upstream.Consistent, SlowStart: time.Minute})
 		homes, list := r.homesOfKeys(), members("abc")
@@ -134,6 +139,7 @@ func TestMembersThatReturnToAGroupWithNoneReadyAreWarmAtOnce(t *testing.T) {
 
 // A pod is usually gone for a while before another has its name or address.
 func TestLeasesOfARemovedMemberAreLoadOnlyOnTheSameInstance(t *testing.T) {
+	t.Parallel()
 	for instance, want := range map[string]int{"": 1, "2": 0} {
 		synctest.Test(t, func(t *testing.T) {
 			list := members("ab")

@@ -15,10 +15,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
 func TestBadConfigNamesTheCause(t *testing.T) {
+	t.Parallel()
 	for want, cfg := range map[string]config{
 		`unknown policy "fastest", must be one of [mutex`: {Policy: "fastest"},
 		"MaxInFlight is -1":      {MaxInFlight: -1},
@@ -34,6 +36,7 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 }
 
 func TestRefusedUpdateLeavesTheOldListServing(t *testing.T) {
+	t.Parallel()
 	g := open(t, members("A"), config{Policy: upstream.Atomic})
 	for want, list := range map[string][]member{
 		`duplicate member ID "B"`:             members("BCB"),
@@ -66,6 +69,7 @@ func (s *spy) Update(nodes []*node) {
 }
 
 func TestUpdateOfValuesAloneRebuildsNothing(t *testing.T) {
+	t.Parallel()
 	var picker spy
 	g := open(t, members("BA"), picker.config())
 	before := g.acquire(rota.NoKey)
@@ -77,6 +81,7 @@ func TestUpdateOfValuesAloneRebuildsNothing(t *testing.T) {
 }
 
 func TestCursorSurvivesUpdates(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		g, counts := open(t, members("ABC"), cfg), map[string]int{}
 		for range 300 {
@@ -91,6 +96,7 @@ func TestCursorSurvivesUpdates(t *testing.T) {
 }
 
 func TestGroupsStartAtDifferentMembers(t *testing.T) {
+	t.Parallel()
 	first := map[string]int{}
 	for range 200 {
 		first[open(t, members("ABCD"), config{}).acquire(rota.NoKey).Value()]++
@@ -99,6 +105,7 @@ func TestGroupsStartAtDifferentMembers(t *testing.T) {
 }
 
 func TestLoadAndHealthSurviveUpdates(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		g := open(t, members("ABC"), cfg)
 		g.eject("A", upstream.Failure)
@@ -113,6 +120,7 @@ func TestLoadAndHealthSurviveUpdates(t *testing.T) {
 }
 
 func TestMemberRemovedAndAddedAgainKeepsItsLeasesCounted(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		cfg.MaxInFlight = 2
 		g := open(t, members("A"), cfg)
@@ -133,6 +141,7 @@ func TestMemberRemovedAndAddedAgainKeepsItsLeasesCounted(t *testing.T) {
 }
 
 func TestNoRequestFailsWhileTheWholeListIsReplaced(t *testing.T) {
+	t.Parallel()
 	g := open(t, members("AB"), config{})
 	var stop atomic.Bool
 	var wg sync.WaitGroup
@@ -147,7 +156,7 @@ func TestNoRequestFailsWhileTheWholeListIsReplaced(t *testing.T) {
 			}
 		})
 	}
-	for i := range 3000 {
+	for i := range lighter.Count(3000) {
 		list := members("ABCD")
 		list[i%2].Draining = true
 		require.NoError(t, g.Update([][]member{list[:2], list[2:], list[:2]}[i%3]))
@@ -160,6 +169,7 @@ func TestNoRequestFailsWhileTheWholeListIsReplaced(t *testing.T) {
 }
 
 func TestDrainingTakesNoWorkAndCanBeAwaited(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		var log eventLog
 		cfg.OnEvent = log.add
@@ -190,6 +200,7 @@ func TestDrainingTakesNoWorkAndCanBeAwaited(t *testing.T) {
 }
 
 func TestMassFailureIsCoalescedAndDelaysNoRequest(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		list := make([]member, 10_000)
 		for i := range list {
@@ -217,6 +228,7 @@ func TestMassFailureIsCoalescedAndDelaysNoRequest(t *testing.T) {
 }
 
 func TestCloseWakesWaitersAndLetsLeasesFinish(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("A"), config{MaxInFlight: 1})
 		held := g.acquire(rota.NoKey)
@@ -231,6 +243,7 @@ func TestCloseWakesWaitersAndLetsLeasesFinish(t *testing.T) {
 }
 
 func TestDrainHoldsAcrossUpdatesUntilResumeOrRemoval(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		g := open(t, members("BA"), cfg)
 		require.ErrorContains(t, g.Drain("X"), `no member has the ID "X"`)
@@ -258,6 +271,7 @@ func TestDrainHoldsAcrossUpdatesUntilResumeOrRemoval(t *testing.T) {
 }
 
 func TestPicksCountOnlyAttempts(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 1})
 		a, _ := g.acquire(rota.NoKey), g.acquire(rota.NoKey)
@@ -274,6 +288,7 @@ func TestPicksCountOnlyAttempts(t *testing.T) {
 }
 
 func TestEjectedMemberIsProbedSoonWhileTheRestAreFull(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 1, Ejection: upstream.Ejection{Base: time.Hour}})
 		g.eject("A", upstream.Unreachable)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
@@ -35,6 +36,7 @@ type work struct {
 }
 
 func TestModel(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(5) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			if seed >= 2 {
@@ -50,7 +52,7 @@ func TestModel(t *testing.T) {
 				}
 				m := &model{rig: open(t, nil, cfg), random: rand.New(rand.NewPCG(seed, 7)), cfg: cfg, failedAt: map[string]time.Time{}}
 				m.update()
-				for range steps {
+				for range lighter.Count(steps) {
 					m.step()
 					synctest.Wait()
 					m.checkCounts()

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
@@ -41,6 +42,8 @@ func hangUpAfter(ctx context.Context, d time.Duration) (context.Context, context
 }
 
 func TestQueueThatIsTooLongKeepsServing(t *testing.T) {
+	lighter.Skip(t)
+	t.Parallel()
 	for name, limit := range map[string]func(context.Context, time.Duration) (context.Context, context.CancelFunc){
 		"deadlines": context.WithTimeout, "callers that hang up": hangUpAfter,
 	} {
@@ -59,6 +62,7 @@ func TestQueueThatIsTooLongKeepsServing(t *testing.T) {
 }
 
 func TestImpatientClientDoesNotChangeTheOrderOfOthers(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("A"), config{MaxInFlight: 1})
 		work := func(ctx context.Context, _ string) (upstream.Outcome, error) {
@@ -89,6 +93,7 @@ func TestImpatientClientDoesNotChangeTheOrderOfOthers(t *testing.T) {
 }
 
 func TestMemberHasItsOwnLimit(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		list := members("AB")
 		list[0].MaxInFlight, cfg.MaxInFlight = 5, 2
@@ -113,6 +118,7 @@ func TestMemberHasItsOwnLimit(t *testing.T) {
 }
 
 func TestStatsShowARestAndCloseEndsIt(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := restingA(t, 0)
 		assert.Zero(t, g.stat("A").Limit)
@@ -124,6 +130,7 @@ func TestStatsShowARestAndCloseEndsIt(t *testing.T) {
 }
 
 func TestMemberThatRefusesAtOnceDoesNotLookIdle(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		g := open(t, members("ABC"), cfg)
 		served := offer(700, 10*time.Second, func() error { // under round robin, about 570
@@ -141,6 +148,7 @@ func TestMemberThatRefusesAtOnceDoesNotLookIdle(t *testing.T) {
 }
 
 func TestClientThatHangsUpStarvesNobody(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 2})
 		do := func(ctx context.Context) error {

@@ -21,6 +21,7 @@ type brokenPicker struct {
 func (p *brokenPicker) Pick(rota.Key) (*node, error) { return nil, p.err }
 
 func TestOwnPickersErrorReachesTheCaller(t *testing.T) {
+	t.Parallel()
 	picker := &brokenPicker{err: errors.New("no shard for that key")}
 	g := open(t, members("A"), config{NewPicker: func() rota.Picker[*node] { return picker }})
 	_, err := g.TryAcquire(rota.NoKey)
@@ -34,6 +35,7 @@ func TestOwnPickersErrorReachesTheCaller(t *testing.T) {
 type wrapped struct{ rota.Picker[*node] }
 
 func TestFewKeysDoNotHideABrokenMemberFromAPickerThatIgnoresThem(t *testing.T) {
+	t.Parallel()
 	for _, keys := range []uint64{1, 3, 4, 8} {
 		for _, hangs := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
@@ -53,6 +55,7 @@ func TestFewKeysDoNotHideABrokenMemberFromAPickerThatIgnoresThem(t *testing.T) {
 }
 
 func TestOneBadKeyEjectsNobodyUnderAnOwnPickerThatFollowsKeys(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{NewPicker: func() rota.Picker[*node] { return wrapped{rota.NewHash[*node](nil)} }})
 		for i := range uint64(500) {
@@ -65,6 +68,7 @@ func TestOneBadKeyEjectsNobodyUnderAnOwnPickerThatFollowsKeys(t *testing.T) {
 }
 
 func TestOverflowDoesNotMakeABadKeyCount(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{MaxInFlight: 1, NewPicker: func() rota.Picker[*node] { return rota.NewHash[*node](nil) }})
 		atHome := g.acquire(rota.IntKey(0))
@@ -80,6 +84,7 @@ func TestOverflowDoesNotMakeABadKeyCount(t *testing.T) {
 }
 
 func TestOnePickerForEveryPriorityStillServesThePrimaries(t *testing.T) {
+	t.Parallel()
 	picker := rota.NewAtomic[*node](nil)
 	list := members("ABYZ")
 	list[2].Priority, list[3].Priority = 1, 1

@@ -9,10 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
 func TestIdleMembersShareSequentialWorkEvenly(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		counts := open(t, members("ABCDE"), cfg).shares(5000)
 		for _, id := range "ABCDE" {
@@ -22,6 +24,8 @@ func TestIdleMembersShareSequentialWorkEvenly(t *testing.T) {
 }
 
 func TestWeightsAreHonoured(t *testing.T) {
+	lighter.Skip(t)
+	t.Parallel()
 	list := members("AB")
 	list[1].Weight = 3
 	underEach(t, func(t *testing.T, cfg config) {
@@ -44,6 +48,7 @@ func TestHealthyLeaseDoesNotAllocate(t *testing.T) {
 }
 
 func TestLeastLoadedPrefersANewMemberToOnesWithStreams(t *testing.T) {
+	t.Parallel()
 	g := open(t, members("AB"), config{Policy: upstream.LeastLoaded})
 	var streams []lease
 	for range 4 {
@@ -60,6 +65,8 @@ func TestLeastLoadedPrefersANewMemberToOnesWithStreams(t *testing.T) {
 }
 
 func TestFastFailureAttractsNoWorkAndHealingRestoresTheShare(t *testing.T) {
+	lighter.Skip(t)
+	t.Parallel()
 	test := func(t *testing.T, cfg config) {
 		g, slow := open(t, members("ABC"), cfg), behaviour{50 * ms, upstream.Success}
 		assert.Less(t, g.traffic(2000, 5*ms, slow, map[string]behaviour{"A": {ms, upstream.Failure}})["A"], 100)
@@ -73,6 +80,7 @@ func TestFastFailureAttractsNoWorkAndHealingRestoresTheShare(t *testing.T) {
 }
 
 func TestPeakEWMAAvoidsASlowMemberUntilItRecovers(t *testing.T) {
+	t.Parallel()
 	for name, bad := range map[string]behaviour{
 		"slow":          {100 * ms, upstream.Success},
 		"abandoned":     {100 * ms, upstream.Canceled},
@@ -89,6 +97,8 @@ func TestPeakEWMAAvoidsASlowMemberUntilItRecovers(t *testing.T) {
 }
 
 func TestSlowStartFollowsItsCurveUnderEveryPolicy(t *testing.T) {
+	t.Parallel()
+	lighter.Skip(t)
 	underEach(t, func(t *testing.T, cfg config) {
 		cfg.SlowStart = time.Minute
 		g := open(t, members("A"), cfg)
@@ -101,6 +111,7 @@ func TestSlowStartFollowsItsCurveUnderEveryPolicy(t *testing.T) {
 }
 
 func TestWarmingMemberKeepsTheKeysThatItTakes(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{Policy: upstream.Consistent, SlowStart: time.Minute})
 		require.NoError(t, g.Update(members("ABC")))
@@ -112,6 +123,8 @@ func TestWarmingMemberKeepsTheKeysThatItTakes(t *testing.T) {
 }
 
 func TestBackupsTakeWorkGradually(t *testing.T) {
+	t.Parallel()
+	lighter.Skip(t)
 	underEach(t, func(t *testing.T, cfg config) {
 		g := open(t, append(members("ABCD"), member{ID: "Z", Value: "Z", Priority: 1}), cfg)
 		for i, want := range []float64{0, 0.3, 0.65, 1} {
@@ -123,6 +136,7 @@ func TestBackupsTakeWorkGradually(t *testing.T) {
 }
 
 func TestHotKeyOverflowsAtTheBoundAndThenGoesHome(t *testing.T) {
+	t.Parallel()
 	underEach(t, hotKeyOverflows, upstream.Consistent, upstream.Rendezvous)
 }
 
@@ -145,6 +159,8 @@ func hotKeyOverflows(t *testing.T, cfg config) {
 }
 
 func TestTwoChoicesFollowUnequalWeightsAtAnyLoad(t *testing.T) {
+	t.Parallel()
+	lighter.Skip(t)
 	underEach(t, func(t *testing.T, cfg config) {
 		for _, weights := range [][]int{{9, 1, 1, 1, 1, 1, 1, 1, 1, 1}, {1, 99}, {1, 33, 33, 33}} {
 			list, total := numbered(len(weights)), 0
@@ -163,6 +179,7 @@ func TestTwoChoicesFollowUnequalWeightsAtAnyLoad(t *testing.T) {
 }
 
 func TestTwoChoicesAvoidAHeavyMemberThatIsSlow(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		list := members("AB")
 		list[0].Weight, cfg.Ejection.Disabled = 3, true
@@ -172,6 +189,8 @@ func TestTwoChoicesAvoidAHeavyMemberThatIsSlow(t *testing.T) {
 }
 
 func TestSlowStartAllowsForWeightsUnderTwoChoices(t *testing.T) {
+	lighter.Skip(t)
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		list := members("AB")
 		list[1].Weight, cfg.SlowStart = 3, time.Hour
@@ -182,6 +201,7 @@ func TestSlowStartAllowsForWeightsUnderTwoChoices(t *testing.T) {
 }
 
 func TestUnderRendezvousAKeyStaysWhereItsRetryWent(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		list := members("ABCDE")
 		list[1].Weight = 3
@@ -203,6 +223,8 @@ func TestUnderRendezvousAKeyStaysWhereItsRetryWent(t *testing.T) {
 }
 
 func TestKeyedPoliciesGiveAWarmingMemberItsShare(t *testing.T) {
+	lighter.Skip(t)
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		cfg.SlowStart = time.Hour
 		g := open(t, numbered(9), cfg)

@@ -16,17 +16,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
 func TestMaxInFlightIsExactUnderContention(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		cfg.MaxInFlight = 2
 		g, held := open(t, members("ABC"), cfg), map[string]*atomic.Int64{"A": {}, "B": {}, "C": {}}
 		var wg sync.WaitGroup
 		for range 32 {
 			wg.Go(func() {
-				for i := range 200 {
+				for i := range lighter.Count(200) {
 					l, err := g.Acquire(t.Context(), rota.IntKey(uint64(i%3)))
 					if i%10 == 0 && err == nil {
 						l, err = l.Retry(t.Context(), upstream.Unreachable)
@@ -47,6 +49,7 @@ func TestMaxInFlightIsExactUnderContention(t *testing.T) {
 }
 
 func TestWaitersAreServedInOrderAndMayLeave(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("A"), config{MaxInFlight: 1})
 		first, served := g.acquire(rota.NoKey), make(chan int, 5)
@@ -75,6 +78,7 @@ func TestWaitersAreServedInOrderAndMayLeave(t *testing.T) {
 }
 
 func TestWaiterGetsAMemberThatIsAddedOrReturns(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		cfg.MaxInFlight, cfg.Ejection.Failures = 1, 1
 		g := open(t, members("A"), cfg)
@@ -90,11 +94,13 @@ func TestWaiterGetsAMemberThatIsAddedOrReturns(t *testing.T) {
 }
 
 func TestFullPrimariesOverflowToBackups(t *testing.T) {
+	t.Parallel()
 	g := open(t, append(members("A"), member{ID: "Z", Value: "Z", Priority: 3}), config{MaxInFlight: 1})
 	assert.Equal(t, "AZ", g.acquire(rota.NoKey).Value()+g.acquire(rota.NoKey).Value())
 }
 
 func TestRetriesThatNeedEachOthersPlaceBothGoOn(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 1})
 		a, b := g.acquire(rota.NoKey), g.acquire(rota.NoKey)
@@ -120,6 +126,7 @@ func TestRetriesThatNeedEachOthersPlaceBothGoOn(t *testing.T) {
 }
 
 func TestWaitersBeyondMaxQueueAreRefusedAtOnce(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("A"), config{MaxInFlight: 1, MaxQueue: 2})
 		held, results := g.acquire(rota.NoKey), make(chan error, 3)
@@ -138,6 +145,7 @@ func TestWaitersBeyondMaxQueueAreRefusedAtOnce(t *testing.T) {
 }
 
 func TestSaturatedGroupFindsEveryFreedPlace(t *testing.T) {
+	t.Parallel()
 	g, random := open(t, numbered(300), config{MaxInFlight: 1}), rand.New(rand.NewPCG(1, 1))
 	var held []lease
 	for range 100 {
@@ -186,6 +194,8 @@ func BenchmarkSaturated(b *testing.B) {
 }
 
 func TestEjectionDoesNotFillTheMembersWithWorkThatIsTooLate(t *testing.T) {
+	lighter.Skip(t)
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		lost := func(ejection upstream.Ejection) int64 {
 			g := open(t, members("ABC"), config{MaxInFlight: 8, Ejection: ejection})

@@ -15,6 +15,7 @@ import (
 )
 
 func TestReconfigureKeepsHealthDrainsLeasesAndWaiters(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		r := open(t, members("ABC"), config{})
 		r.eject("A", upstream.Failure)
@@ -39,6 +40,7 @@ func TestReconfigureKeepsHealthDrainsLeasesAndWaiters(t *testing.T) {
 }
 
 func TestRefusedSettingsChangeNothing(t *testing.T) {
+	t.Parallel()
 	r := open(t, []member{{ID: "A", Value: "A", Weight: 3}, {ID: "B", Value: "B"}}, config{MaxInFlight: 5})
 	assert.ErrorContains(t, r.Reconfigure(config{MaxInFlight: 1, Policy: upstream.Atomic}), "needs equal weights")
 	assert.ErrorContains(t, r.Reconfigure(config{MaxInFlight: 1, RetryFor: -1}), "RetryFor")
@@ -49,6 +51,7 @@ func TestRefusedSettingsChangeNothing(t *testing.T) {
 }
 
 func TestReconfigureKeepsTheRotationOrChangesThePolicy(t *testing.T) {
+	t.Parallel()
 	r, counts := open(t, members("ABCD"), config{}), map[string]int{}
 	for range 40 {
 		require.NoError(t, r.Reconfigure(config{MaxAttempts: 2}))
@@ -65,6 +68,7 @@ func TestReconfigureKeepsTheRotationOrChangesThePolicy(t *testing.T) {
 }
 
 func TestReconfigureTurnsChecksAndEventsOnAndOff(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var events eventLog
 		r := open(t, members("AB"), config{})

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
@@ -37,6 +38,8 @@ func (r rig) batch(n int, answer func(request int, member string) behaviour) (lo
 }
 
 func TestMemberThatFailsAtOnceDoesNotEmptyTheQueue(t *testing.T) {
+	t.Parallel()
+	lighter.Skip(t)
 	underEach(t, func(t *testing.T, cfg config) {
 		for _, outcome := range []upstream.Outcome{upstream.Failure, upstream.Busy} {
 			cfg.MaxInFlight = 2
@@ -54,6 +57,7 @@ func TestMemberThatFailsAtOnceDoesNotEmptyTheQueue(t *testing.T) {
 }
 
 func TestOneCallerThatLeavesALongQueueDoesNotEndTheRests(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABC"), config{MaxInFlight: 2})
 		time.AfterFunc(20*ms, func() {
@@ -70,6 +74,7 @@ func TestOneCallerThatLeavesALongQueueDoesNotEndTheRests(t *testing.T) {
 }
 
 func TestOldWorkThatSucceedsDoesNotEndTheRests(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABC"), config{MaxInFlight: 16})
 		lost, _ := g.batch(600, func(request int, member string) behaviour {
@@ -83,6 +88,7 @@ func TestOldWorkThatSucceedsDoesNotEndTheRests(t *testing.T) {
 }
 
 func TestBadClientInTheQueueCostsNoCapacity(t *testing.T) {
+	t.Parallel()
 	for name, bad := range map[string]func(request int) bool{
 		"nine in ten": func(request int) bool { return request%10 != 0 },
 		"bursts":      func(request int) bool { return request%100 >= 92 },
@@ -105,6 +111,7 @@ func TestBadClientInTheQueueCostsNoCapacity(t *testing.T) {
 }
 
 func TestRestEndsWhileThePeersStayFull(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 3})
 		for range 3 {
@@ -126,6 +133,7 @@ func TestRestEndsWhileThePeersStayFull(t *testing.T) {
 }
 
 func TestRestsStopWhenTheQueueLosesARequest(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 1})
 		g.on("B").Responded()
@@ -144,6 +152,7 @@ func TestRestsStopWhenTheQueueLosesARequest(t *testing.T) {
 }
 
 func TestNewWorkThatIsAnsweredEndsTheRests(t *testing.T) {
+	t.Parallel()
 	for name, answer := range map[string]func(lease){
 		"a stream":  lease.Responded,
 		"a success": func(l lease) { l.Done(upstream.Success) },
@@ -162,6 +171,7 @@ func TestNewWorkThatIsAnsweredEndsTheRests(t *testing.T) {
 }
 
 func TestWhileStreamsBreakOnlyOneThatLastsEndsTheRests(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		open int // beside the stream that breaks
 		age  time.Duration
@@ -186,6 +196,7 @@ func TestWhileStreamsBreakOnlyOneThatLastsEndsTheRests(t *testing.T) {
 }
 
 func TestRepeatsOfOneKeyBringNoMoreRests(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := restingA(t, 0)
 		began := time.Now()

@@ -35,6 +35,7 @@ func (r rig) exhaust(key rota.Key, o upstream.Outcome) (path string, err error) 
 }
 
 func TestRetriesNeverRepeatAMemberAndUnreachableIsFree(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		cfg.Ejection = noEjection
 		g := open(t, members("ABCDEF"), cfg)
@@ -50,6 +51,7 @@ func TestRetriesNeverRepeatAMemberAndUnreachableIsFree(t *testing.T) {
 }
 
 func TestRetryAvoidsItsMemberAndLeavesTheCursorAlone(t *testing.T) {
+	t.Parallel()
 	g := open(t, members("AB"), config{})
 	failed := g.on("A")
 	assert.Equal(t, "B", g.acquire(rota.NoKey).Value())
@@ -63,6 +65,7 @@ func TestRetryAvoidsItsMemberAndLeavesTheCursorAlone(t *testing.T) {
 }
 
 func TestRetriesSpreadByWeight(t *testing.T) {
+	t.Parallel()
 	list := members("ABC")
 	list[2].Weight = 3
 	g, counts := open(t, list, config{Ejection: noEjection}), map[string]int{}
@@ -77,6 +80,7 @@ func TestRetriesSpreadByWeight(t *testing.T) {
 
 // Gateways of different releases must agree, so these orders can never change.
 func TestKeyedRetriesFallBackInTheSameOrderEverywhere(t *testing.T) {
+	t.Parallel()
 	for _, order := range []string{"ABCDEF", "FEDCBA"} {
 		g := open(t, members(order), config{Policy: upstream.Consistent, Ejection: noEjection})
 		for key, want := range map[string]string{"alpha": "ECFDAB", "beta": "AFBCED"} {
@@ -87,6 +91,7 @@ func TestKeyedRetriesFallBackInTheSameOrderEverywhere(t *testing.T) {
 }
 
 func TestWhichWorkIsRetriedOnAnEjectedMember(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		ejectedFor, outcome upstream.Outcome
 		path                string
@@ -106,6 +111,7 @@ func TestWhichWorkIsRetriedOnAnEjectedMember(t *testing.T) {
 }
 
 func TestBudgetLimitsRetriesAndRefills(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABC"), config{Ejection: noEjection})
 		for range 2 {
@@ -123,6 +129,7 @@ func TestBudgetLimitsRetriesAndRefills(t *testing.T) {
 }
 
 func TestDoneCountsOnceThroughAnyCopy(t *testing.T) {
+	t.Parallel()
 	g := open(t, members("A"), config{})
 	first := g.acquire(rota.NoKey)
 	duplicate := first
@@ -136,6 +143,7 @@ func TestDoneCountsOnceThroughAnyCopy(t *testing.T) {
 }
 
 func TestDo(t *testing.T) {
+	t.Parallel()
 	broken := errors.New("broken")
 	for outcome, want := range map[upstream.Outcome]int{upstream.Success: 1, upstream.Canceled: 1, upstream.Failure: 3, upstream.Busy: 3, upstream.Unreachable: 4} {
 		g, calls := open(t, members("ABCD"), config{}), 0
@@ -151,6 +159,7 @@ func TestDo(t *testing.T) {
 }
 
 func TestDoBlamesNobodyForACancelOrAPanic(t *testing.T) {
+	t.Parallel()
 	g := open(t, members("A"), config{})
 	ctx, cancel := context.WithCancel(t.Context())
 	require.ErrorIs(t, g.Do(ctx, rota.NoKey, func(context.Context, string) (upstream.Outcome, error) {
@@ -165,6 +174,7 @@ func TestDoBlamesNobodyForACancelOrAPanic(t *testing.T) {
 }
 
 func TestRetryThatWaitsIsBlamedAtOnceAndOnlyOnce(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 1})
 		a, b := g.on("A"), g.on("B")
@@ -182,6 +192,7 @@ func TestRetryThatWaitsIsBlamedAtOnceAndOnlyOnce(t *testing.T) {
 }
 
 func TestLongRunOfRetriesTriesEachMemberOnce(t *testing.T) {
+	t.Parallel()
 	g := open(t, members("ABCDEFGHIJKLMNOPQRSTUVWXYZ"), config{})
 	var tried []string
 	err := g.Do(t.Context(), rota.IntKey(1), func(_ context.Context, id string) (upstream.Outcome, error) {
@@ -193,6 +204,7 @@ func TestLongRunOfRetriesTriesEachMemberOnce(t *testing.T) {
 }
 
 func TestFailoverIsBoundedInAttemptsAndTime(t *testing.T) {
+	t.Parallel()
 	for dial, want := range map[time.Duration]int{0: 256, 10 * ms: 100, 200 * ms: 10, 3 * time.Second: 4, time.Minute: 3} {
 		synctest.Test(t, func(t *testing.T) {
 			g, attempts := open(t, numbered(1000), config{}), 0
@@ -209,6 +221,7 @@ func TestFailoverIsBoundedInAttemptsAndTime(t *testing.T) {
 }
 
 func TestFailoverLearnsWhichMembersAreDead(t *testing.T) {
+	t.Parallel()
 	g, alive := open(t, numbered(500), config{Ejection: noEjection}), ""
 	do := func() (attempts int, err error) {
 		err = g.Do(t.Context(), rota.NoKey, func(_ context.Context, id string) (upstream.Outcome, error) {

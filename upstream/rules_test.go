@@ -29,6 +29,7 @@ func (r rig) only(ids string) rig {
 func (r rig) with(rules rules) rig { return rig{r.With(rules), r.t} }
 
 func TestOnlyIsABoundaryOnEveryAttempt(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		cfg.MaxAttempts, cfg.Hedge = 9, upstream.Hedge{Ratio: 1, Delay: ms}
 		r := open(t, withBackups("ABCDEF"), cfg)
@@ -58,6 +59,7 @@ func TestOnlyIsABoundaryOnEveryAttempt(t *testing.T) {
 }
 
 func TestAllowedMembersShareByThePolicyAndTakeNoTurns(t *testing.T) {
+	t.Parallel()
 	list := members("ABCDE")
 	list[1].Weight, list[4].Priority = 3, 1
 	r, counts := open(t, list, config{}), map[string]map[string]int{}
@@ -77,6 +79,7 @@ func TestAllowedMembersShareByThePolicyAndTakeNoTurns(t *testing.T) {
 }
 
 func TestKeysAreStableAndSpreadUnderOnly(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		r, counts := open(t, members("ABCDEFGH"), cfg), map[string]int{}
 		for key := range uint64(900) {
@@ -94,6 +97,7 @@ func TestKeysAreStableAndSpreadUnderOnly(t *testing.T) {
 }
 
 func TestOnlyLeavesASharedPickerItsWholeList(t *testing.T) {
+	t.Parallel()
 	shared := rota.NewAtomic[*node](nil)
 	r := open(t, members("ABCD"), config{NewPicker: func() rota.Picker[*node] { return shared }})
 	assert.Equal(t, map[string]int{"B": 8}, r.only("B").shares(8))
@@ -101,6 +105,7 @@ func TestOnlyLeavesASharedPickerItsWholeList(t *testing.T) {
 }
 
 func TestWaiterUnderOnlyBlocksNobodyAndFollowsTheValues(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("ABC"), config{MaxInFlight: 1})
 		held := []lease{r.only("A").acquire(rota.NoKey), r.only("B").acquire(rota.NoKey)}
@@ -121,6 +126,7 @@ func TestWaiterUnderOnlyBlocksNobodyAndFollowsTheValues(t *testing.T) {
 }
 
 func TestCriticalityOrdersTheQueueAndDecidesWhoMustLeaveIt(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("A"), config{MaxInFlight: 1, MaxQueue: 4})
 		held, order := r.acquire(rota.NoKey), make(chan string, 9)
@@ -141,6 +147,7 @@ func TestCriticalityOrdersTheQueueAndDecidesWhoMustLeaveIt(t *testing.T) {
 }
 
 func TestRulesOverrideOnlyWhatTheySet(t *testing.T) {
+	t.Parallel()
 	r := open(t, members("ABCDEF"), config{})
 	attempts := func(g rig) (n int) {
 		_ = g.Do(t.Context(), rota.NoKey, func(context.Context, string) (upstream.Outcome, error) { n++; return upstream.Failure, io.EOF })
@@ -154,6 +161,7 @@ func TestRulesOverrideOnlyWhatTheySet(t *testing.T) {
 }
 
 func TestOneTenantsFailuresDoNotEjectAMemberThatServesOthers(t *testing.T) {
+	t.Parallel()
 	for _, othersWork := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
 			r := open(t, members("ABCD"), config{})
@@ -167,6 +175,7 @@ func TestOneTenantsFailuresDoNotEjectAMemberThatServesOthers(t *testing.T) {
 }
 
 func TestRetryForOutlastsARestartWithFewDials(t *testing.T) {
+	t.Parallel()
 	for name, listed := range map[string]bool{"it refuses": true, "it is not listed": false} {
 		synctest.Test(t, func(t *testing.T) {
 			r, began := open(t, members("A"), config{}), time.Now()
@@ -200,6 +209,7 @@ func TestRetryForOutlastsARestartWithFewDials(t *testing.T) {
 }
 
 func TestRetryForEndsWithTheContextOrTheGroupAndSparesWorkThatArrived(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r, began := open(t, members("AB"), config{RetryFor: time.Hour}), time.Now()
 		outcomes := []upstream.Outcome{upstream.Failure}
@@ -259,6 +269,7 @@ func ExampleRules() {
 }
 
 func TestOneTenantCannotFillTheQueue(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{MaxInFlight: 1, MaxQueue: 3})
 		results := make(chan string, 8)
@@ -277,6 +288,7 @@ func TestOneTenantCannotFillTheQueue(t *testing.T) {
 }
 
 func TestPanicInOnlyStaysWithItsWaiter(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("A"), config{MaxInFlight: 1})
 		held := g.acquire(rota.NoKey)

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
@@ -34,6 +35,7 @@ func skipIfShort(t *testing.T) {
 
 // With -v this prints the table in docs/performance.md.
 func TestSimulatedTrouble(t *testing.T) {
+	t.Parallel()
 	skipIfShort(t)
 	small, failing := slices.Repeat([]server{{workers: 4}}, 4), server{failRate: 1}
 	inZones := func(local server) []server {
@@ -80,12 +82,16 @@ func TestSimulatedTrouble(t *testing.T) {
 
 // The simulation's clients report a timeout as a Failure.
 func TestQueueLosesLittleMoreThanItsExcess(t *testing.T) {
+	t.Parallel()
+	lighter.Skip(t)
 	s := scenario{servers: slices.Repeat([]server{{workers: 4}}, 4), rate: 150, surge: 490, maxInFlight: 4}
 	const excess = 20 * (640 - 320)
 	assert.Less(t, s.run(t, 1, upstream.Ejection{}).lost, excess*11/10)
 }
 
 func TestFlakyServerIsKeptWhenItsPeerWouldQueueOrBeFull(t *testing.T) {
+	t.Parallel()
+	lighter.Skip(t)
 	for _, s := range []scenario{
 		{servers: []server{{workers: 8, queues: true, failRate: 0.15}, {workers: 8, queues: true}}, rate: 240},
 		{servers: []server{{workers: 8, failRate: 0.15}, {workers: 8}}, rate: 200, maxInFlight: 8},
@@ -98,6 +104,7 @@ func TestFlakyServerIsKeptWhenItsPeerWouldQueueOrBeFull(t *testing.T) {
 var mixes = flag.Uint64("mixes", 24, "how many random scenarios to play; use some hundreds to judge a change of a rule")
 
 func TestEjectionIsNeverWorseThanNone(t *testing.T) {
+	t.Parallel()
 	skipIfShort(t)
 	var with, without, falseEjections int
 	for seed := range *mixes {
@@ -154,6 +161,8 @@ func randomScenario(seed uint64) scenario {
 // Servers with queues answer ever later under overload, which makes every attempt
 // look worth a hedge, and every server look hung.
 func TestHedgingAndRescueDoNotCollapseAnOverloadedGroup(t *testing.T) {
+	t.Parallel()
+	lighter.Skip(t)
 	served := func(hedge upstream.Hedge) (successes, attempts int64) {
 		synctest.Test(t, func(t *testing.T) {
 			g, random := open(t, members("ABCD"), config{Hedge: hedge}), rand.New(rand.NewPCG(1, 1))

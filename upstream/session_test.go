@@ -64,6 +64,7 @@ func withBackups(letters string) []member {
 }
 
 func TestSessionMovesToOneMemberWhateverThePolicyAndTheCause(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		removed, draining, ejected := open(t, members("BCD"), config{}), open(t, members("ABCD"), cfg), open(t, members("ABCD"), cfg)
 		require.NoError(t, draining.Drain("A"))
@@ -85,6 +86,7 @@ func TestSessionMovesToOneMemberWhateverThePolicyAndTheCause(t *testing.T) {
 }
 
 func TestMovedSessionsFollowWeightAndSlowStart(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		list := members("BCD")
 		list[0].Weight = 2
@@ -99,6 +101,7 @@ func TestMovedSessionsFollowWeightAndSlowStart(t *testing.T) {
 }
 
 func TestMovedSessionWaitsForItsNewMember(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r, s := open(t, members("ABC"), config{MaxInFlight: 1, Ejection: upstream.Ejection{Disabled: true}}), sessionOn("A", 1)
 		first := r.session(sessionOn("gone", 1))
@@ -120,6 +123,7 @@ func TestMovedSessionWaitsForItsNewMember(t *testing.T) {
 }
 
 func TestCallersInAllZonesAgreeOnASession(t *testing.T) {
+	t.Parallel()
 	list := members("ABCDEF")
 	for i := range list {
 		list[i].Zone = []string{"x", "y", "z"}[i/2]
@@ -138,6 +142,7 @@ func TestCallersInAllZonesAgreeOnASession(t *testing.T) {
 }
 
 func TestSessionStaysOnABackupOnlyWhileThatIsNeeded(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		r := open(t, withBackups("ABYZ"), cfg)
 		r.cutOffA()
@@ -160,6 +165,7 @@ func TestSessionStaysOnABackupOnlyWhileThatIsNeeded(t *testing.T) {
 }
 
 func TestSessionKeepsItsBackupWhileThePrimaryIsFullOrFails(t *testing.T) {
+	t.Parallel()
 	r := open(t, withBackups("AYZ"), config{MaxInFlight: 1})
 	held := r.acquire(rota.NoKey)
 	assert.Equal(t, map[string]int{"Y": 1000}, r.homes("Y", ""))
@@ -176,6 +182,7 @@ func TestSessionKeepsItsBackupWhileThePrimaryIsFullOrFails(t *testing.T) {
 }
 
 func TestReturningSessionsFindOutThatThePrimaryHangs(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, withBackups("AYZ"), config{})
 		for i := range 20 {
@@ -189,6 +196,7 @@ func TestReturningSessionsFindOutThatThePrimaryHangs(t *testing.T) {
 }
 
 func TestSessionHasALastResortAndEndsWithTheGroup(t *testing.T) {
+	t.Parallel()
 	r := open(t, members("A"), config{})
 	r.cutOffA()
 	assert.Equal(t, "A", r.visit(sessionOn("A", 1), upstream.Canceled))
@@ -201,6 +209,7 @@ func TestSessionHasALastResortAndEndsWithTheGroup(t *testing.T) {
 }
 
 func TestDrainKeepsSessionsForItsTime(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		cfg.DrainKeepsSessions, cfg.MaxInFlight = time.Hour, 1
 		r, began := open(t, members("AB"), cfg), time.Now()
@@ -231,6 +240,7 @@ func TestDrainKeepsSessionsForItsTime(t *testing.T) {
 }
 
 func TestMemberThatIsAddedAsDrainingKeepsSessions(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		list, began := members("A"), time.Now()
 		list[0].Draining = true
@@ -242,6 +252,7 @@ func TestMemberThatIsAddedAsDrainingKeepsSessions(t *testing.T) {
 }
 
 func TestUnfitDrainingMemberKeepsNoSessions(t *testing.T) {
+	t.Parallel()
 	failing := func(outcomes ...upstream.Outcome) func(rig, *atomic.Bool) {
 		return func(r rig, _ *atomic.Bool) {
 			for i, o := range slices.Repeat(outcomes, 10) {
@@ -304,6 +315,7 @@ func TestUnfitDrainingMemberKeepsNoSessions(t *testing.T) {
 }
 
 func TestSessionsAreRescuedFromADrainingMemberThatHangs(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("AB"), config{DrainKeepsSessions: time.Hour})
 		rescued := make(chan string, 100)
@@ -340,6 +352,7 @@ func TestSessionsAreRescuedFromADrainingMemberThatHangs(t *testing.T) {
 }
 
 func TestOneFailingClientLeavesADrainingMemberAlone(t *testing.T) {
+	t.Parallel()
 	r := open(t, members("AB"), config{DrainKeepsSessions: time.Hour})
 	require.NoError(t, r.Drain("A"))
 	for range 5 {
@@ -350,6 +363,7 @@ func TestOneFailingClientLeavesADrainingMemberAlone(t *testing.T) {
 }
 
 func TestRetriesOfOneFailingClientEjectNobody(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, members("ABCD"), config{})
 		for range 200 {

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
@@ -92,6 +93,7 @@ func simulate(t *testing.T, name string, test func(*testing.T)) {
 }
 
 func TestShedKeepsAnOverloadedGroupServing(t *testing.T) {
+	lighter.Skip(t)
 	t.Parallel()
 	type traffic func(*queueingServers, *group) func() error
 	plain := func(s *queueingServers, g *group) func() error { return s.caller(g, noKey) }
@@ -167,6 +169,7 @@ func TestReconfigureTurnsShedOnAndOff(t *testing.T) {
 }
 
 func TestShedServesCriticalWork(t *testing.T) {
+	lighter.Skip(t)
 	t.Parallel()
 	for _, gateways := range []int{1, 10} {
 		simulate(t, fmt.Sprint(gateways, " gateways"), func(t *testing.T) {
@@ -213,6 +216,7 @@ func TestShedLimitsCriticalWorkIfTheMembersShrinkBelowIt(t *testing.T) {
 }
 
 func TestShedSparesWorkForIdleMembers(t *testing.T) {
+	lighter.Skip(t)
 	t.Parallel()
 	only := func(g rig, ids ...string) *group {
 		return g.With(upstream.Rules[string]{Only: func(m member) bool { return slices.Contains(ids, m.ID) }})
@@ -279,6 +283,7 @@ func TestShedSparesWorkForIdleMembers(t *testing.T) {
 }
 
 func TestShedDoesNotFloodANewMember(t *testing.T) {
+	lighter.Skip(t)
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{Shed: true})
@@ -291,6 +296,7 @@ func TestShedDoesNotFloodANewMember(t *testing.T) {
 }
 
 func TestAttemptsThatNeverEndDoNotHoldTheLimit(t *testing.T) {
+	lighter.Skip(t)
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{Shed: true})
@@ -321,6 +327,7 @@ func TestShedServesBesideAHungMember(t *testing.T) {
 }
 
 func TestShedIgnoresAClientWhoseRequestsHangAndOpenStreams(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{Shed: true})
 		g.streams("A", 500)
@@ -338,6 +345,7 @@ func TestShedIgnoresAClientWhoseRequestsHangAndOpenStreams(t *testing.T) {
 }
 
 func TestShedIgnoresAnImpatientClientWhileAnswersAreNoSlower(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{Shed: true})
 		request := func(takes, waits time.Duration) func() error {
@@ -357,6 +365,7 @@ func TestShedIgnoresAnImpatientClientWhileAnswersAreNoSlower(t *testing.T) {
 
 // Work that takes 0.7 of the timeout neither raises the limit nor lowers it.
 func TestLimitThatIsWrongButSteadyEnds(t *testing.T) {
+	lighter.Skip(t)
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{Shed: true})

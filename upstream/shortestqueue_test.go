@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
@@ -27,6 +28,7 @@ func (r rig) reported(counts map[string]int, failing string) map[string]int {
 }
 
 func TestShortestQueueFollowsReportsWithinLimits(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		counts      map[string]int
 		failing     string
@@ -47,6 +49,7 @@ func TestShortestQueueFollowsReportsWithinLimits(t *testing.T) {
 }
 
 func TestShortestQueueHearsAPollAndKeepsLeasesEven(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCDEF"), config{Policy: upstream.ShortestQueue})
 		for range 60 {
@@ -63,6 +66,7 @@ func TestShortestQueueHearsAPollAndKeepsLeasesEven(t *testing.T) {
 }
 
 func TestSlowMemberThatSendsNoReportLosesItsShare(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABC"), config{Policy: upstream.ShortestQueue})
 		g.reported(map[string]int{"A": 3, "B": 3}, "")
@@ -100,6 +104,8 @@ func withOthersOnA(others int) func(lease) {
 }
 
 func TestMemberWithTenTimesTheWorkIsAvoidedUntilItIsIdle(t *testing.T) {
+	t.Parallel()
+	lighter.Skip(t)
 	for _, names := range []string{"AB", "ABCDEFGH"} {
 		for _, each := range []int{1, 10, 100} {
 			synctest.Test(t, func(t *testing.T) {
@@ -116,6 +122,7 @@ func TestMemberWithTenTimesTheWorkIsAvoidedUntilItIsIdle(t *testing.T) {
 }
 
 func TestOneFalseReportCostsLittle(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABC"), config{Policy: upstream.ShortestQueue})
 		g.steadily(10, 5, withOthersOnA(0))
@@ -125,6 +132,7 @@ func TestOneFalseReportCostsLittle(t *testing.T) {
 }
 
 func TestFailureDoesNotHideABusyMember(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{Policy: upstream.ShortestQueue})
 		held := g.streams("A", 1)
@@ -142,6 +150,7 @@ func TestFailureDoesNotHideABusyMember(t *testing.T) {
 }
 
 func TestLeasesAreNotSubtractedFromAQueue(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{Policy: upstream.ShortestQueue})
 		g.streams("A", 10)
@@ -155,6 +164,8 @@ func TestLeasesAreNotSubtractedFromAQueue(t *testing.T) {
 }
 
 func TestUtilizationDividesTheWeight(t *testing.T) {
+	t.Parallel()
+	lighter.Skip(t)
 	for name, c := range map[string]struct {
 		a, b   float64
 		weight int     // of A
@@ -181,6 +192,8 @@ func TestUtilizationDividesTheWeight(t *testing.T) {
 
 // Each member reports its utilization of the second before. A also has work of another caller.
 func TestLateUtilizationsMakeNoSwings(t *testing.T) {
+	t.Parallel()
+	lighter.Skip(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{Policy: upstream.ShortestQueue})
 		used := map[string]float64{"A": 0.9, "B": 0.1}
@@ -200,6 +213,7 @@ func TestLateUtilizationsMakeNoSwings(t *testing.T) {
 }
 
 func TestIdleMemberThatFailsDoesNotGainByItsUtilization(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABC"), config{Policy: upstream.ShortestQueue, Ejection: noEjection})
 		for range 3000 {
@@ -212,6 +226,7 @@ func TestIdleMemberThatFailsDoesNotGainByItsUtilization(t *testing.T) {
 }
 
 func TestGroupFollowsTheKindOfReportThatCameLast(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{Policy: upstream.ShortestQueue})
 		g.ReportUtilization("unknown", 1)

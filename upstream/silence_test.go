@@ -18,6 +18,7 @@ var (
 )
 
 func TestSilentMemberIsEjectedWithoutATimeout(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		for _, patience := range []time.Duration{20 * ms, time.Hour} {
 			g := open(t, members("ABCD"), cfg)
@@ -29,6 +30,7 @@ func TestSilentMemberIsEjectedWithoutATimeout(t *testing.T) {
 }
 
 func TestSilentMemberCostsOneRequestOnEachReturn(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{})
 		odd := map[string]behaviour{"B": hung}
@@ -43,6 +45,7 @@ func TestSilentMemberCostsOneRequestOnEachReturn(t *testing.T) {
 }
 
 func TestSilenceIsFoundAtLowTrafficToo(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABC"), config{Ejection: upstream.Ejection{Base: time.Hour}})
 		assert.Equal(t, 3, g.traffic(60, 2*time.Second, quick, map[string]behaviour{"B": hung})["B"])
@@ -50,6 +53,7 @@ func TestSilenceIsFoundAtLowTrafficToo(t *testing.T) {
 }
 
 func TestLateAnswerEndsAnEjectionForSilence(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{})
 		g.traffic(100, 5*ms, quick, map[string]behaviour{"B": {time.Second, upstream.Success}})
@@ -59,6 +63,7 @@ func TestLateAnswerEndsAnEjectionForSilence(t *testing.T) {
 }
 
 func TestUniformlySlowWorkIsNotSilence(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		g := open(t, members("ABCD"), cfg)
 		g.traffic(200, 5*ms, quick, nil)
@@ -68,6 +73,7 @@ func TestUniformlySlowWorkIsNotSilence(t *testing.T) {
 }
 
 func TestClientsHangingUpOnEveryoneIsNotSilence(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		g := open(t, members("ABCD"), cfg)
 		g.traffic(40, 5*ms, quick, nil)
@@ -79,6 +85,7 @@ func TestClientsHangingUpOnEveryoneIsNotSilence(t *testing.T) {
 }
 
 func TestStreamsAndExemptLeasesAreNotSilence(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		treat func(lease)
 		want  uint64
@@ -104,6 +111,7 @@ func TestStreamsAndExemptLeasesAreNotSilence(t *testing.T) {
 }
 
 func TestLatencyLeavesOutUploadsAndStreams(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("A"), config{})
 		l := g.acquire(rota.NoKey)
@@ -120,6 +128,7 @@ func TestLatencyLeavesOutUploadsAndStreams(t *testing.T) {
 }
 
 func TestHungPrimaryFailsOverToItsBackup(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		g := open(t, []member{{ID: "A", Value: "A"}, {ID: "B", Value: "B", Priority: 1}}, cfg)
 		assert.Zero(t, g.traffic(100, 10*ms, quick, nil)["B"])
@@ -128,6 +137,7 @@ func TestHungPrimaryFailsOverToItsBackup(t *testing.T) {
 }
 
 func TestClientsThatHangUpAtOnceEjectNobody(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g, random := open(t, members("ABCD"), config{}), rand.New(rand.NewPCG(1, 2))
 		for range 3000 {
@@ -142,6 +152,7 @@ func TestClientsThatHangUpAtOnceEjectNobody(t *testing.T) {
 }
 
 func TestMistakenSilenceDoesNotLengthenTheNextEjection(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABCD"), config{})
 		for range 4 {
@@ -156,6 +167,7 @@ func TestMistakenSilenceDoesNotLengthenTheNextEjection(t *testing.T) {
 }
 
 func TestMemberThatAnsweredInMicrosecondsIsStillFoundSilent(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		g, brisk := open(t, members("ABCD"), cfg), behaviour{5 * time.Microsecond, upstream.Success}
 		g.traffic(1000, 10*time.Microsecond, brisk, nil)

@@ -26,6 +26,7 @@ func (r rig) streams(id string, n int) []lease {
 }
 
 func TestStreamsThatNeverEndShowThatThePeersWork(t *testing.T) {
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		streams := func(fails func(request int, member string) bool) (g rig, lost int) {
 			g = open(t, members("ABC"), cfg)
@@ -50,6 +51,7 @@ func TestStreamsThatNeverEndShowThatThePeersWork(t *testing.T) {
 }
 
 func TestOneFinishedStreamDoesNotHideTheOpenOnes(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABC"), config{})
 		finishing := g.streams("B", 1)[0]
@@ -67,6 +69,7 @@ func TestOneFinishedStreamDoesNotHideTheOpenOnes(t *testing.T) {
 }
 
 func TestOldStreamsThatBreakDoNotHideNewOnes(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABC"), config{})
 		for range 3 { // restarts
@@ -84,6 +87,7 @@ func TestOldStreamsThatBreakDoNotHideNewOnes(t *testing.T) {
 }
 
 func TestMemberWhoseNewStreamsAllBreakIsEjected(t *testing.T) {
+	t.Parallel()
 	// Most leases on a member that answers in microseconds have no time of their start.
 	for _, latency := range []time.Duration{ms, 5 * time.Microsecond} {
 		synctest.Test(t, func(t *testing.T) {
@@ -104,6 +108,7 @@ func TestMemberWhoseNewStreamsAllBreakIsEjected(t *testing.T) {
 }
 
 func TestFailuresWithAnsweredStreamsBetweenThemAreNotInARow(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("AB"), config{})
 		for range 8 {
@@ -115,6 +120,7 @@ func TestFailuresWithAnsweredStreamsBetweenThemAreNotInARow(t *testing.T) {
 }
 
 func TestMemberWhoseAnswersAllStallIsEjected(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, members("ABC"), config{})
 		for range 900 {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
@@ -23,6 +24,7 @@ func inZones(letters string) []member {
 }
 
 func TestWorkStaysInItsZoneAsFarAsTheZoneCanCarryIt(t *testing.T) {
+	lighter.Skip(t)
 	underEach(t, func(t *testing.T, cfg config) {
 		cfg.Zone = "a"
 		for zones, want := range map[string]map[string]float64{
@@ -44,6 +46,8 @@ func TestWorkStaysInItsZoneAsFarAsTheZoneCanCarryIt(t *testing.T) {
 }
 
 func TestOtherZonesTakeOverFromOneThatFailsOrHangs(t *testing.T) {
+	lighter.Skip(t)
+	t.Parallel()
 	underEach(t, func(t *testing.T, cfg config) {
 		cfg.Zone, cfg.Ejection.Base = "a", time.Hour
 		for _, fault := range []behaviour{{ms, upstream.Failure}, hung} {
@@ -66,6 +70,7 @@ func onePerZone() []upstream.Member[string] {
 }
 
 func TestWorkLeavesAZoneOnlyIfItsLoneMemberIsFarSlower(t *testing.T) {
+	t.Parallel()
 	for remote, stays := range map[time.Duration]bool{10 * ms: false, 300 * ms: true} {
 		underEach(t, func(t *testing.T, cfg config) {
 			cfg.Zone = "A"
@@ -83,6 +88,7 @@ func TestWorkLeavesAZoneOnlyIfItsLoneMemberIsFarSlower(t *testing.T) {
 }
 
 func TestLoneLocalMemberWarmsUp(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g := open(t, onePerZone()[1:], config{Zone: "A", SlowStart: time.Minute})
 		require.NoError(t, g.Update(onePerZone()))

@@ -13,6 +13,7 @@ import (
 )
 
 func TestProxySharesWorkBetweenServices(t *testing.T) {
+	t.Parallel()
 	ports := map[string]string{}
 	for _, service := range []string{"api", "canary"} {
 		ports[service] = strings.TrimPrefix(backend(t, service), "http://127.0.0.1:")
@@ -40,6 +41,7 @@ func TestProxySharesWorkBetweenServices(t *testing.T) {
 }
 
 func TestMistakesInKubernetesFlags(t *testing.T) {
+	t.Parallel()
 	for line, want := range map[string]string{
 		"--kubernetes a/b=10% ":                                 "must be a whole number",
 		"--kubernetes a/b=":                                     "must be a whole number",

@@ -23,6 +23,7 @@ func rota(t *testing.T, line string) (string, error) {
 }
 
 func TestIDDecodesWhatItMakes(t *testing.T) {
+	t.Parallel()
 	made, err := rota(t, "id --count 2 --worker 7 --datacenter 3")
 	require.NoError(t, err)
 	decoded, err := rota(t, "id "+made)
@@ -31,6 +32,7 @@ func TestIDDecodesWhatItMakes(t *testing.T) {
 }
 
 func TestIDNamesTheLayoutThatItAssumed(t *testing.T) {
+	t.Parallel()
 	for line, assumed := range map[string]bool{"id 42": true, "id 42 --layout default": false} {
 		var note strings.Builder
 		require.NoError(t, run(t.Context(), strings.Fields(line), io.Discard, &note))
@@ -39,18 +41,21 @@ func TestIDNamesTheLayoutThatItAssumed(t *testing.T) {
 }
 
 func TestVersionNamesTheBuild(t *testing.T) {
+	t.Parallel()
 	out, err := rota(t, "--version")
 	require.NoError(t, err)
 	assert.Regexp(t, `^rota (\(devel\)|v\d\S+) go1\.`, out)
 }
 
 func TestFlagsMayFollowOperands(t *testing.T) {
+	t.Parallel()
 	out, err := rota(t, "id 1541815603606036480 --layout Twitter")
 	require.NoError(t, err)
 	assert.Equal(t, "1541815603606036480 time=2022-06-28T16:07:40.105Z datacenter=11 worker=26 sequence=0\n", out)
 }
 
 func TestMistakesNameTheirCause(t *testing.T) {
+	t.Parallel()
 	for line, want := range map[string]string{
 		"":                                     "no command",
 		"ids":                                  `unknown command "ids"`,
@@ -76,6 +81,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 }
 
 func TestHelpShowsExamplesAndFlags(t *testing.T) {
+	t.Parallel()
 	out, err := rota(t, "id --help")
 	require.ErrorIs(t, err, flag.ErrHelp)
 	assert.Contains(t, out, "Examples:")
@@ -83,6 +89,7 @@ func TestHelpShowsExamplesAndFlags(t *testing.T) {
 }
 
 func TestIDStoreAssignsAWorkerThatIsNotInUse(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	store, err := snowflake.NewFileStore(dir)
 	require.NoError(t, err)
@@ -100,6 +107,7 @@ func TestIDStoreAssignsAWorkerThatIsNotInUse(t *testing.T) {
 }
 
 func TestCompareGivesATableOrJSON(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("it makes millions of picks, so make test runs it without the race detector")
 	}

@@ -59,6 +59,7 @@ func TestOverloadIsShedAndCountedWithFewWarnings(t *testing.T) {
 }
 
 func TestLimitFromTheFileFillsTheQueueAndIsShown(t *testing.T) {
+	t.Parallel()
 	hung := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	t.Cleanup(hung.Close)
 	file := filepath.Join(t.TempDir(), "backends.txt")

@@ -101,6 +101,7 @@ func backend(t *testing.T, name string) string {
 }
 
 func TestProxyFollowsItsFile(t *testing.T) {
+	t.Parallel()
 	file := filepath.Join(t.TempDir(), "backends.txt")
 	write := func(text string) { require.NoError(t, os.WriteFile(file, []byte(text), 0o600)) }
 	write(backend(t, "a"))
@@ -122,6 +123,7 @@ func TestProxyFollowsItsFile(t *testing.T) {
 }
 
 func TestRetryForHoldsAWriteUntilItsBackendIsUp(t *testing.T) {
+	t.Parallel()
 	dir, err := os.MkdirTemp("", "rota") // t.TempDir can be too long for a socket's path
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
@@ -147,6 +149,7 @@ func TestRetryForHoldsAWriteUntilItsBackendIsUp(t *testing.T) {
 }
 
 func TestProxyFindsBackendsInDNS(t *testing.T) {
+	t.Parallel()
 	var port uint16
 	_, err := fmt.Sscanf(backend(t, "a"), "http://127.0.0.1:%d", &port)
 	require.NoError(t, err)
@@ -158,6 +161,7 @@ func TestProxyFindsBackendsInDNS(t *testing.T) {
 }
 
 func TestProxyKeyWorkerLogAndStatus(t *testing.T) {
+	t.Parallel()
 	p := startProxy(t, backend(t, "a"), backend(t, "b"), "--key", "query:user", "--worker", "7", "--access-log", "--status", "0")
 	first := p.get("/status.json?user=ann")
 	assert.Contains(t, "ab", first, "the status is not on the proxy's port")
@@ -171,6 +175,7 @@ func TestProxyKeyWorkerLogAndStatus(t *testing.T) {
 }
 
 func TestSIGTERMFinishesRequestsWithinTheDeadline(t *testing.T) {
+	t.Parallel()
 	arrived, proceed := make(chan struct{}), make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		arrived <- struct{}{}
@@ -197,6 +202,7 @@ func TestSIGTERMFinishesRequestsWithinTheDeadline(t *testing.T) {
 }
 
 func TestSlowAndOversizedHeadersAreCutOff(t *testing.T) {
+	t.Parallel()
 	p := startProxy(t, backend(t, "a"), "--header-timeout", "300ms")
 	for _, start := range []string{"", "G", "GET / HTTP/1.1\r\nHost: x\r\n", "PRI * HTTP/2.0\r\n"} {
 		_, err := io.ReadAll(p.dial(start))
@@ -208,6 +214,7 @@ func TestSlowAndOversizedHeadersAreCutOff(t *testing.T) {
 }
 
 func TestProxyRefusesItselfAsABackend(t *testing.T) {
+	t.Parallel()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	listener.Close()
@@ -216,6 +223,7 @@ func TestProxyRefusesItselfAsABackend(t *testing.T) {
 }
 
 func TestConnectionsOverTheLimitGetA503(t *testing.T) {
+	t.Parallel()
 	backend := httptest.NewServer(http.NotFoundHandler())
 	defer backend.Close()
 	p := startProxy(t, "--max-connections", "1", backend.URL)
@@ -232,6 +240,7 @@ func TestConnectionsOverTheLimitGetA503(t *testing.T) {
 }
 
 func TestHangUpReachesTheBackend(t *testing.T) {
+	t.Parallel()
 	arrived, gone := make(chan struct{}), make(chan struct{})
 	backend := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		close(arrived)
@@ -248,6 +257,7 @@ func TestHangUpReachesTheBackend(t *testing.T) {
 }
 
 func TestHeaderTimeoutAppliesToH2C(t *testing.T) {
+	t.Parallel()
 	backend := httptest.NewServer(http.NotFoundHandler())
 	defer backend.Close()
 	p := startProxy(t, "--header-timeout", "200ms", backend.URL)
@@ -265,6 +275,7 @@ func TestHeaderTimeoutAppliesToH2C(t *testing.T) {
 }
 
 func TestOwnAddressIsRefusedOnReload(t *testing.T) {
+	t.Parallel()
 	file := filepath.Join(t.TempDir(), "backends")
 	require.NoError(t, os.WriteFile(file, []byte("127.0.0.1:1"), 0o600))
 	p := startProxy(t, "--backends", file)
@@ -273,6 +284,7 @@ func TestOwnAddressIsRefusedOnReload(t *testing.T) {
 }
 
 func TestClientThatNeverReadsLosesItsConnection(t *testing.T) {
+	t.Parallel()
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1500)) }))
 	defer backend.Close()
 	conn := startProxy(t, "--client-timeout", "100ms", backend.URL).dial("")
@@ -285,6 +297,7 @@ func TestClientThatNeverReadsLosesItsConnection(t *testing.T) {
 }
 
 func TestReadyFollowsChecksAndShutdown(t *testing.T) {
+	t.Parallel()
 	var well atomic.Bool
 	arrived := make(chan struct{})
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -313,6 +326,7 @@ func TestReadyFollowsChecksAndShutdown(t *testing.T) {
 }
 
 func TestUnixSocketAndHost(t *testing.T) {
+	t.Parallel()
 	dir, err := os.MkdirTemp("", "rota") // a test's own directory can be too long for a socket
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, os.RemoveAll(dir)) }()
@@ -326,6 +340,7 @@ func TestUnixSocketAndHost(t *testing.T) {
 }
 
 func TestStickyFlags(t *testing.T) {
+	t.Parallel()
 	backend := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer backend.Close()
 	flags := strings.Fields("--sticky-cookie s --sticky-path /shop --sticky-domain example.com --sticky-same-site Strict --sticky-max-age 1h")
@@ -346,6 +361,7 @@ func TestStickyFlags(t *testing.T) {
 }
 
 func TestTLSNameAndCA(t *testing.T) {
+	t.Parallel()
 	backend := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.TLS.ServerName) }))
 	defer backend.Close()
 	ca := filepath.Join(t.TempDir(), "ca.pem")
@@ -354,6 +370,7 @@ func TestTLSNameAndCA(t *testing.T) {
 }
 
 func TestCheckSaysWhatIsWrongAndExits(t *testing.T) {
+	t.Parallel()
 	nginx := filepath.Join(t.TempDir(), "backends")
 	require.NoError(t, os.WriteFile(nginx, []byte("upstream api {\n  server 10.0.0.1:80;\n}\n"), 0o600))
 	for args, want := range map[string]string{

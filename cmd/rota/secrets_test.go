@@ -12,6 +12,7 @@ import (
 )
 
 func TestRefusedFlagShowsNoPasswordOrQuery(t *testing.T) {
+	t.Parallel()
 	const address = "http://me:secret@a:bad?token=secret"
 	for _, args := range [][]string{
 		{address}, {"--dns", address}, {"--host", address, "a:1"}, {"--tls-ca", address, "a:1"}, {"--kubernetes", "a/b", "--kubernetes-server", address},

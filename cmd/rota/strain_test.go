@@ -21,6 +21,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/internal/testrig/lighter"
 )
 
 func h2cClient(t *testing.T) *http.Client {
@@ -33,7 +35,11 @@ func h2cClient(t *testing.T) *http.Client {
 // The command is this test binary, so under -race a race in it shows in its output, and
 // makes it exit with an error.
 func TestProxyHasNoRaceWhenClientsLeaveAndBackendsFail(t *testing.T) {
-	hints := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	t.Parallel()
+	hints := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/health" {
+			return
+		}
 		for i := range 200 {
 			w.Header().Set(fmt.Sprint("X-Hint-", i), "</style.css>; rel=preload")
 		}
@@ -45,13 +51,13 @@ func TestProxyHasNoRaceWhenClientsLeaveAndBackendsFail(t *testing.T) {
 	defer hints.Close()
 	broken := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer broken.Close()
-	p := startProxy(t, "--hedge", "50", "--health-path", "/", "--health-interval", "1ms", "--health-fall", "1", "--access-log", hints.URL, broken.URL)
+	p := startProxy(t, "--hedge", "50", "--health-path", "/health", "--health-interval", "5ms", "--health-fall", "1", "--access-log", hints.URL, broken.URL)
 
 	var clients sync.WaitGroup
 	for range 8 {
 		client := h2cClient(t)
 		clients.Go(func() {
-			for i := range 30 {
+			for i := range max(lighter.Count(30), 6) {
 				ctx, leave := context.WithCancel(t.Context())
 				if i%3 > 0 {
 					ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{Got1xxResponse: func(int, textproto.MIMEHeader) error { leave(); return nil }})
@@ -75,6 +81,7 @@ func TestProxyHasNoRaceWhenClientsLeaveAndBackendsFail(t *testing.T) {
 }
 
 func TestTimeoutIsForAllAttemptsTogether(t *testing.T) {
+	t.Parallel()
 	hung := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	defer hung.Close()
 	p := startProxy(t, "--timeout", "100ms", hung.URL)
@@ -83,6 +90,7 @@ func TestTimeoutIsForAllAttemptsTogether(t *testing.T) {
 }
 
 func TestH2CClientThatTakesNothingIsCutOff(t *testing.T) {
+	t.Parallel()
 	for _, size := range []int{100, 10_000, 100_000} {
 		p := startProxy(t, "--client-timeout", "100ms", backend(t, strings.Repeat("x", size)))
 		const shutWindow = "\x00\x00\x06\x04\x00\x00\x00\x00\x00" + "\x00\x04\x00\x00\x00\x00"

@@ -79,16 +79,19 @@ func lostDuringReloads(t *testing.T, g *gateway, path string) int64 {
 }
 
 func TestReloadsLoseNothing(t *testing.T) {
+	t.Parallel()
 	g, path := start(t, []string{backend(t, 202)}, backend(t, 200), backend(t, 200))
 	assert.Zero(t, lostDuringReloads(t, g, path))
 }
 
 func TestAllRoutesLearnOfABrokenBackendTogether(t *testing.T) {
+	t.Parallel()
 	g, path := start(t, nil, backend(t, 200), backend(t, 200), backend(t, 500))
 	assert.LessOrEqual(t, lostDuringReloads(t, g, path), int64(20))
 }
 
 func TestCanaryAndTimeout(t *testing.T) {
+	t.Parallel()
 	g, _ := start(t, []string{backend(t, 202)}, backend(t, 200))
 	for range 10 {
 		assert.Equal(t, [2]int{200, 202}, [2]int{g.post("/1/", ""), g.post("/1/", "always")})
@@ -97,6 +100,7 @@ func TestCanaryAndTimeout(t *testing.T) {
 }
 
 func TestBadFileLeavesTheOldRoutes(t *testing.T) {
+	t.Parallel()
 	g, path := start(t, nil, backend(t, 200))
 	other := backend(t, 202)
 	good := fmt.Sprintf(`{"backends": [%q], "health_path": "/", "routes": [{"pattern": "/new/", "timeout": "20s"}]}`, other)

@@ -55,6 +55,7 @@ func startGateway(t *testing.T, limits times, servers ...server) (prompt func() 
 }
 
 func TestPromptLeavesAServerThatChecksHaveTakenDown(t *testing.T) {
+	t.Parallel()
 	var victim atomic.Int64 // the server that gets the first prompt hangs from then on
 	var servers []server
 	for number := int64(1); number <= 2; number++ {
@@ -74,6 +75,7 @@ func TestPromptLeavesAServerThatChecksHaveTakenDown(t *testing.T) {
 }
 
 func TestStalledStreamLosesItsPlace(t *testing.T) {
+	t.Parallel()
 	var prompts atomic.Int64
 	only := serve(t, func(w http.ResponseWriter, isPrompt bool) bool {
 		if isPrompt && prompts.Add(1) == 1 {

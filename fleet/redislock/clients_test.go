@@ -12,6 +12,7 @@ import (
 )
 
 func TestPipelinedMultiDBIsRefusedAloneAndInAQuorum(t *testing.T) {
+	t.Parallel()
 	address := testserver.Redis(t).Addr
 	multi, err := redis.NewMultiDBClient(t.Context(), &redis.MultiDBOptions{Clients: []redis.MultiDBClientConfig{{Options: &redis.Options{Addr: address}}}})
 	require.NoError(t, err)

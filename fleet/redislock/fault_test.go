@@ -254,6 +254,7 @@ func (tr *trial) finish(servers []*testserver.Server) {
 }
 
 func TestClusterReleaseIsAlsoAShardMessage(t *testing.T) {
+	t.Parallel()
 	cluster := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{testserver.RedisCluster(t)[0].Addr}})
 	defer cluster.Close()
 	l, err := redislock.New(cluster, config{})

@@ -27,6 +27,7 @@ func (r *rig) runV1(kind, function string, args ...any) int64 {
 }
 
 func TestLocksOfFormatVersion1AndNewOnesTakeTurns(t *testing.T) {
+	t.Parallel()
 	for name, kind := range kinds {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

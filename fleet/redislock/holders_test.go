@@ -17,6 +17,7 @@ func (r *rig) holders(l *locker) []redislock.Holder {
 }
 
 func TestHoldersSayWhoAndForHowLong(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
 		l, observer := kind(r.locker(config{Label: "gateway-3", Lease: time.Hour})), r.locker(config{})
 		assert.Empty(r.t, r.holders(observer))
@@ -31,6 +32,7 @@ func TestHoldersSayWhoAndForHowLong(t *testing.T) {
 }
 
 func TestHoldersGiveEachLiveReaderItsOwnLease(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.lock(r.locker(config{Label: "a", Lease: time.Hour}).Reader())
 	r.lock(r.locker(config{Label: "b", Lease: 2 * time.Hour}).Reader())
@@ -44,6 +46,7 @@ func TestHoldersGiveEachLiveReaderItsOwnLease(t *testing.T) {
 }
 
 func TestQuorumHoldersAreThoseOfAMajority(t *testing.T) {
+	t.Parallel()
 	rigs := []*rig{newRig(t), newRig(t), newRig(t)}
 	r, l := rigs[0], quorum(t, rigs, config{})
 	r.HSet(r.ctx, "L", "minority:1", 1)
@@ -56,6 +59,7 @@ func TestQuorumHoldersAreThoseOfAMajority(t *testing.T) {
 }
 
 func TestPrefixKeepsProgramsApart(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
 		orders, billing := kind(r.locker(config{Prefix: "orders:"})), kind(r.locker(config{Prefix: "billing:"}))
 		h := r.lock(orders)

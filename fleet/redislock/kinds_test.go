@@ -16,6 +16,7 @@ import (
 )
 
 func TestFairWaitersKeepTheirOrderPastDeadOnesAndTimeouts(t *testing.T) {
+	t.Parallel()
 	r, cfg, doomed := newRig(t), config{Lease: 900 * ms}, new(link)
 	holder := r.lock(r.locker(cfg).Fair())
 	for range 3 {
@@ -40,6 +41,7 @@ func TestFairWaitersKeepTheirOrderPastDeadOnesAndTimeouts(t *testing.T) {
 }
 
 func TestReadersShareAndTakeTurnsWithWriters(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	l := r.locker(config{})
 	a, b := r.lock(l.Reader()), r.lock(l.Reader())
@@ -56,6 +58,7 @@ func TestReadersShareAndTakeTurnsWithWriters(t *testing.T) {
 }
 
 func TestDowngradeLetsInReadersButNoWriter(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	l := r.locker(config{})
 	writer := r.lock(l.Writer())
@@ -69,6 +72,7 @@ func TestDowngradeLetsInReadersButNoWriter(t *testing.T) {
 }
 
 func TestEachReaderHasItsOwnLease(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	l := r.locker(config{})
 	for _, staying := range []config{{Lease: time.Hour, FixedLease: true}, {Lease: 900 * ms}} {
@@ -83,6 +87,7 @@ func TestEachReaderHasItsOwnLease(t *testing.T) {
 }
 
 func TestLockAllIsAllOrNoneInAnyOrder(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	l := r.locker(config{})
 	blocker := r.lock(l)
@@ -110,6 +115,7 @@ func TestLockAllIsAllOrNoneInAnyOrder(t *testing.T) {
 }
 
 func TestQueuedWritersAreCalledOneAtATime(t *testing.T) {
+	t.Parallel()
 	r, network := newRig(t), new(link)
 	l := r.lockerOn(network, config{}).Writer()
 	holder := r.lock(l)
@@ -129,6 +135,7 @@ func TestQueuedWritersAreCalledOneAtATime(t *testing.T) {
 const farAhead = 4e15 // a token from a server whose clock is wrong
 
 func TestLockAllHasOneTokenAndOneFate(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	l := r.locker(config{Lease: 900 * ms})
 	r.Set(r.ctx, "redisson_lock_token:{A}", int64(farAhead), 0)
@@ -156,6 +163,7 @@ func quorum(t *testing.T, rigs []*rig, cfg config) *locker {
 }
 
 func TestQuorumOutlivesAMinorityOnly(t *testing.T) {
+	t.Parallel()
 	rigs := []*rig{newRig(t), newRig(t), newRig(t)}
 	r, l := rigs[0], quorum(t, rigs, config{Lease: 900 * ms})
 	rigs[2].HSet(r.ctx, "L", "leaving", 1)
@@ -173,6 +181,7 @@ func TestQuorumOutlivesAMinorityOnly(t *testing.T) {
 }
 
 func TestQuorumTokensRiseAcrossDifferentMajorities(t *testing.T) {
+	t.Parallel()
 	rigs := []*rig{newRig(t), newRig(t), newRig(t)}
 	r, l := rigs[0], quorum(t, rigs, config{})
 	r.Set(r.ctx, "redisson_lock_token:{L}", int64(farAhead), 0)
@@ -201,6 +210,7 @@ func (r *rig) listen(channel string) func() string {
 const redissonOwner = `[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}:\d+`
 
 func TestPlainLockHasRedissonsLayout(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	for name, tag := range map[string]string{"L": "{L}", "a{b}c": "a{b}c"} {
 		heard := r.listen("redisson_lock__channel:" + tag)
@@ -215,6 +225,7 @@ func TestPlainLockHasRedissonsLayout(t *testing.T) {
 }
 
 func TestRedissonsMessageMakesItsWaitersAsk(t *testing.T) {
+	t.Parallel()
 	for name, kind := range everyKind() {
 		t.Run(name, func(t *testing.T) {
 			r, channel, network := newRig(t), "redisson_lock__channel:{L}", new(link)
@@ -241,6 +252,7 @@ func TestRedissonsMessageMakesItsWaitersAsk(t *testing.T) {
 }
 
 func TestReadWriteLockHasRedissonsLayout(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	l, heard := r.locker(config{}), r.listen("redisson_rwlock:{L}")
 	writer := r.lock(l.Writer())

@@ -17,6 +17,7 @@ import (
 )
 
 func TestLockExcludesReentersAndGivesRisingTokens(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
 		for local, count := range map[bool]string{false: "2", true: "1"} {
 			l := kind(r.locker(config{LocalReentry: local}))
@@ -44,6 +45,7 @@ func TestLockExcludesReentersAndGivesRisingTokens(t *testing.T) {
 }
 
 func TestRoundTrips(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	for local, want := range map[bool]int64{false: 4, true: 2} {
 		network := new(link)
@@ -58,6 +60,7 @@ func TestRoundTrips(t *testing.T) {
 }
 
 func TestEveryScriptMayBeDeliveredTwice(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
 		for _, kind := range []func(*locker) *locker{kind, (*locker).Reader} {
 			var replies atomic.Int64
@@ -76,6 +79,7 @@ func TestEveryScriptMayBeDeliveredTwice(t *testing.T) {
 }
 
 func TestCancelledAcquireLeavesNothing(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
 		l := kind(r.locker(config{Lease: time.Hour}))
 		r.unlock(r.lock(l))
@@ -91,6 +95,7 @@ func TestCancelledAcquireLeavesNothing(t *testing.T) {
 }
 
 func TestWatchdogRenewsAndAFixedLeaseEnds(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
 		fixed := kind(r.locker(config{Lease: 500 * ms, FixedLease: true}))
 		first := r.lock(fixed)
@@ -107,6 +112,7 @@ func TestWatchdogRenewsAndAFixedLeaseEnds(t *testing.T) {
 }
 
 func TestHolderThatIsCutOffLearnsFirst(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
 		network := new(link)
 		a := kind(r.lockerOn(network, config{Lease: 900 * ms, LocalReentry: true}))
@@ -133,6 +139,7 @@ func TestHolderThatIsCutOffLearnsFirst(t *testing.T) {
 }
 
 func TestLostKeyIsFoundByRenewalReentryAndUnlock(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
 		gone := func(l *locker) *hold { defer r.Del(r.ctx, "L"); return r.lock(l) }
 		renewed := gone(kind(r.locker(config{Lease: 900 * ms})))
@@ -151,6 +158,7 @@ func TestLostKeyIsFoundByRenewalReentryAndUnlock(t *testing.T) {
 }
 
 func TestReleaseWakesOneWaiterAtATime(t *testing.T) {
+	t.Parallel()
 	r, network := newRig(t), new(link)
 	holder, l := r.lock(r.locker(config{})), r.lockerOn(network, config{})
 	var waiters sync.WaitGroup
@@ -165,7 +173,7 @@ func TestReleaseWakesOneWaiterAtATime(t *testing.T) {
 	r.eventually(func() bool { return len(r.PubSubChannels(r.ctx, "*").Val()) == 0 })
 }
 
-func TestThousandLocksAndWaitersNeedFewConnections(t *testing.T) {
+func TestThousandLocksAndWaitersNeedFewConnections(t *testing.T) { // not parallel: its renewals need the processor
 	r := newRig(t)
 	l := r.locker(config{Lease: 6 * time.Second})
 	release := make(chan struct{})
@@ -187,6 +195,7 @@ func TestThousandLocksAndWaitersNeedFewConnections(t *testing.T) {
 }
 
 func TestCloseEndsWaitsAndReleasesHolds(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	l := r.locker(config{}).Fair()
 	h := r.lock(l)
@@ -200,6 +209,7 @@ func TestCloseEndsWaitsAndReleasesHolds(t *testing.T) {
 }
 
 func TestAsyncLockThatIsNeverCollectedIsReleased(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	ctx, cancel := context.WithCancel(r.ctx)
 	l := r.locker(config{})
@@ -213,6 +223,7 @@ func TestAsyncLockThatIsNeverCollectedIsReleased(t *testing.T) {
 }
 
 func TestReplicasMustConfirm(t *testing.T) {
+	t.Parallel()
 	primary, replica := testserver.RedisWithReplica(t)
 	r := rigOn(t, primary)
 	l := r.locker(config{Replicas: 1, Lease: 1500 * ms})
@@ -226,6 +237,7 @@ func TestReplicasMustConfirm(t *testing.T) {
 }
 
 func TestMistakesNameTheirCause(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	_, err := redislock.New(r.Client, config{Lease: 30})
 	assert.ErrorContains(t, err, "Lease is 30ns")
@@ -242,6 +254,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 }
 
 func TestFailedUnlockIsFinishedInTheBackground(t *testing.T) {
+	t.Parallel()
 	r, network := newRig(t), new(link)
 	h := r.lock(r.lockerOn(network, config{Lease: time.Hour}))
 	network.cut.Store(true)

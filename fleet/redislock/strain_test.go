@@ -24,6 +24,7 @@ func everyKind() map[string]func(*locker) *locker {
 }
 
 func TestHoldsAreRenewedAndReleasedAtMaxmemory(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	l := r.locker(config{Lease: 900 * ms})
 	var holds []*hold
@@ -79,6 +80,7 @@ func (m migration) finish() {
 }
 
 func TestHoldsAreRenewedAndReleasedWhileTheirSlotMigrates(t *testing.T) {
+	t.Parallel()
 	m := newMigration(t)
 	ctx, holds := m.from.ctx, map[string]*hold{}
 	var l, unreplicated *locker
@@ -135,6 +137,7 @@ func TestHoldsAreRenewedAndReleasedWhileTheirSlotMigrates(t *testing.T) {
 }
 
 func TestFailingRenewalIsReportedBeforeTheHoldIsLost(t *testing.T) {
+	t.Parallel()
 	for want, fault := range map[string]func(*rig, *link) (end func()){
 		"no answer yet": func(r *rig, _ *link) func() { return r.server.Freeze() },
 		"closed pipe":   func(_ *rig, l *link) func() { l.cut.Store(true); return func() { l.cut.Store(false) } },

@@ -23,6 +23,7 @@ func (r *rig) counterLife() time.Duration { return r.PTTL(r.ctx, counterKey).Val
 const forEver = time.Duration(-1)
 
 func TestCounterIsKeptOnceItsTokenIsUsed(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
 		var network link
 		l := kind(r.lockerOn(&network, config{}))
@@ -43,6 +44,7 @@ func TestCounterIsKeptOnceItsTokenIsUsed(t *testing.T) {
 }
 
 func TestLockThatUsesNoTokenLeavesRedissonNoCounterThatExpires(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
 		l := kind(r.locker(config{}))
 		r.unlock(r.lock(l))
@@ -54,6 +56,7 @@ func TestLockThatUsesNoTokenLeavesRedissonNoCounterThatExpires(t *testing.T) {
 }
 
 func TestTokenIsTheCountersValueWhateverItsLastDigit(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	l := r.locker(config{})
 	for range 12 {
@@ -66,6 +69,7 @@ func TestTokenIsTheCountersValueWhateverItsLastDigit(t *testing.T) {
 }
 
 func TestCounterOfAPausedHolderOutlastsTheNextHolder(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	paused := r.lock(r.locker(config{}))
 	r.Del(r.ctx, "L") // as when its lease ends
@@ -75,6 +79,7 @@ func TestCounterOfAPausedHolderOutlastsTheNextHolder(t *testing.T) {
 }
 
 func TestTokenOfSeveralNamesKeepsEachCounter(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	h, err := r.locker(config{}).LockAll(r.ctx, "L", "M")
 	require.NoError(t, err)
@@ -87,6 +92,7 @@ func TestTokenOfSeveralNamesKeepsEachCounter(t *testing.T) {
 }
 
 func TestTokenThatIsUsedInAnOutageKeepsItsCounterAfterwards(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	var network link
 	h := r.lock(r.lockerOn(&network, config{}))
@@ -97,6 +103,7 @@ func TestTokenThatIsUsedInAnOutageKeepsItsCounterAfterwards(t *testing.T) {
 }
 
 func TestCounterExpiresAndTokensStillRise(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(r *rig, kind func(*locker) *locker) {
 		l := kind(r.locker(config{Lease: time.Second, TokenLife: time.Second}))
 		r.token(l)
@@ -107,6 +114,7 @@ func TestCounterExpiresAndTokensStillRise(t *testing.T) {
 }
 
 func TestCounterThatIsAheadOfTheClockLastsUntilTheClockHasPassedIt(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	l := r.locker(config{TokenLife: time.Hour})
 	tomorrow := time.Now().Add(24*time.Hour).Unix() * 1e6 // as after the clock has stepped back
@@ -123,6 +131,7 @@ func TestCounterThatIsAheadOfTheClockLastsUntilTheClockHasPassedIt(t *testing.T)
 }
 
 func TestCounterThatRedissonUsesIsKeptForEver(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	l := r.locker(config{TokenLife: time.Hour})
 	for name, before := range map[string]func(){

@@ -30,6 +30,7 @@ func write(t *testing.T, store *redisstore.Store, space string) error {
 }
 
 func TestServerThatCanLoseAWriteIsRefusedWithTheSetting(t *testing.T) {
+	t.Parallel()
 	const durable = "--appendonly yes --appendfsync always "
 	for options, want := range map[string]string{
 		"":                                       "appendonly yes",
@@ -63,6 +64,7 @@ func TestServerThatCanLoseAWriteIsRefusedWithTheSetting(t *testing.T) {
 }
 
 func TestEachWriteChecksTheClusterNodeThatTakesIt(t *testing.T) {
+	t.Parallel()
 	nodes := testserver.RedisCluster(t)
 	cluster := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].Addr}})
 	defer cluster.Close()
@@ -77,6 +79,7 @@ func TestEachWriteChecksTheClusterNodeThatTakesIt(t *testing.T) {
 }
 
 func TestWriteCountsOnlyOnceTheReplicaHasIt(t *testing.T) {
+	t.Parallel()
 	primary, replica := testserver.RedisWithReplica(t)
 	client := connect(t, primary)
 	require.NoError(t, client.Do(t.Context(), "config", "set", "appendonly", "yes", "appendfsync", "always").Err())

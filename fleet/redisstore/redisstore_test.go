@@ -12,6 +12,7 @@ import (
 )
 
 func TestRingIsRefused(t *testing.T) {
+	t.Parallel()
 	ring := redis.NewRing(&redis.RingOptions{})
 	defer ring.Close()
 	store := redisstore.New(ring)
@@ -22,6 +23,7 @@ func TestRingIsRefused(t *testing.T) {
 }
 
 func TestPipelinedMultiDBIsRefused(t *testing.T) {
+	t.Parallel()
 	multi, err := redis.NewMultiDBClient(t.Context(), &redis.MultiDBOptions{Clients: []redis.MultiDBClientConfig{{Options: &redis.Options{Addr: testserver.Redis(t).Addr}}}})
 	require.NoError(t, err)
 	defer multi.Close()

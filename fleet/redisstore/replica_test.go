@@ -7,6 +7,7 @@ import (
 )
 
 func TestSilentOrSyncingReplicaIsNotWaitedFor(t *testing.T) {
+	t.Parallel()
 	for value, want := range map[string]bool{
 		"ip=::1,port=6379,state=online,offset=14,lag=4":              true,
 		"ip=::1,port=6379,state=online,offset=14,lag=0,type=replica": true,

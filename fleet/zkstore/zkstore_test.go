@@ -15,6 +15,7 @@ import (
 )
 
 func TestProgramsWithTheirOwnACLsShareOnlyTheParent(t *testing.T) {
+	t.Parallel()
 	address := testserver.ZooKeeper(t).Addr
 	login := func(user string) (*zk.Conn, *zkstore.Store) {
 		conn, _, err := zk.Connect([]string{address}, 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))

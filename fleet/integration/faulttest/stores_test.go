@@ -42,6 +42,9 @@ func TestStores(t *testing.T) {
 	}
 	for _, kind := range []string{"file", "postgres", "mariadb", "etcd", "zookeeper", "redis"} {
 		t.Run(kind, func(t *testing.T) {
+			if testing.Short() { // the faults need the machine to themselves
+				t.Parallel()
+			}
 			b := startBacking(t, kind)
 			t.Run("Conforms", func(t *testing.T) {
 				store, closeClient, err := Connect(t.Context(), kind, b.address)

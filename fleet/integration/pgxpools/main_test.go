@@ -15,6 +15,7 @@ import (
 )
 
 func TestQueriesOverPools(t *testing.T) {
+	t.Parallel()
 	a, b := testserver.Postgres(t), testserver.Postgres(t)
 	readsFromA := func(t *testing.T) int {
 		var out strings.Builder

@@ -25,6 +25,7 @@ func fill(t *testing.T, pool *sql.DB) {
 }
 
 func TestWritesAndDiscardsWorkAsOnTheMember(t *testing.T) {
+	t.Parallel()
 	pg, maria := postgres.start(t), mariaDB.start(t)
 	pg.Exec("CREATE UNLOGGED TABLE payments (id int)",
 		"CREATE PROCEDURE pay() LANGUAGE plpgsql AS 'BEGIN INSERT INTO payments VALUES (1); COMMIT; PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(5); END'")

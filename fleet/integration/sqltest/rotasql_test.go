@@ -166,6 +166,7 @@ func (d dialect) exercise(t *testing.T, db *sql.DB) (s transcript) {
 }
 
 func TestRotasqlWorksAsTheMemberDoes(t *testing.T) {
+	t.Parallel()
 	for _, d := range []dialect{postgres, mariaDB} {
 		t.Run(d.driver, func(t *testing.T) {
 			server := d.start(t)

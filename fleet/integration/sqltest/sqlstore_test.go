@@ -33,6 +33,7 @@ func asLeaf(t *testing.T, db *sql.DB) (ids []int64) {
 }
 
 func TestSQL(t *testing.T) {
+	t.Parallel()
 	for dialect, c := range map[sqlstore.Dialect]struct {
 		driver string
 		start  func(testing.TB) *testserver.Server
@@ -87,6 +88,7 @@ func TestSQL(t *testing.T) {
 }
 
 func TestWriteIsCommittedWithAutocommitOff(t *testing.T) {
+	t.Parallel()
 	url := testserver.MariaDB(t).URL + "?autocommit=0"
 	for _, want := range []string{"1 1001 <nil>", "1001 2001 <nil>"} {
 		db, err := sql.Open("mysql", url)
@@ -99,6 +101,7 @@ func TestWriteIsCommittedWithAutocommitOff(t *testing.T) {
 }
 
 func TestPostgresSettingsDoNotMatter(t *testing.T) {
+	t.Parallel()
 	db, err := sql.Open("pgx", testserver.Postgres(t).URL+"&default_transaction_isolation=serializable&synchronous_commit=off")
 	require.NoError(t, err)
 	defer db.Close()

@@ -95,6 +95,7 @@ func TestReadmesPrograms(t *testing.T) {
 
 // An excerpt is from the program that the page links to next.
 func TestExcerptsMatchTheirPrograms(t *testing.T) {
+	t.Parallel()
 	excerpts := regexp.MustCompile("(?s)```go excerpt\n(.*?)```.*?\\]\\((.*?)\\)").FindAllStringSubmatch(strings.Join(slices.Collect(maps.Values(pages(t))), ""), -1)
 	require.NotEmpty(t, excerpts)
 	for _, excerpt := range excerpts {
@@ -106,6 +107,7 @@ func TestExcerptsMatchTheirPrograms(t *testing.T) {
 }
 
 func TestSnippetsCompile(t *testing.T) {
+	t.Parallel()
 	program := surroundings
 	for path, text := range pages(t) {
 		for _, at := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatchIndex(text, -1) {
@@ -123,6 +125,7 @@ func TestSnippetsCompile(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
+	t.Parallel()
 	for path, text := range pages(t) {
 		text = regexp.MustCompile("(?s)```.*?```").ReplaceAllString(text, "") // a generic call looks like a link
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).FindAllStringSubmatch(text, -1) {

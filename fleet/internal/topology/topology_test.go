@@ -42,6 +42,7 @@ func disguises(t *testing.T, client redis.UniversalClient) (all []redis.Universa
 }
 
 func TestEachKindIsFoundAlsoBehindAWrapper(t *testing.T) {
+	t.Parallel()
 	primary, _ := testserver.RedisWithReplica(t)
 	address, sentinels := primary.Addr, []string{testserver.Sentinel(t, primary).Addr}
 	nodes := []string{testserver.RedisCluster(t)[0].Addr}
@@ -101,6 +102,7 @@ func (silence) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Process
 }
 
 func TestAWrappedClientSeesNoCommand(t *testing.T) {
+	t.Parallel()
 	client := redis.NewClient(&redis.Options{Addr: testserver.Redis(t).Addr})
 	defer client.Close()
 	client.AddHook(silence{t})

@@ -9,6 +9,7 @@ import (
 )
 
 func TestRotaLosesFewerRequestsThanRoundRobin(t *testing.T) {
+	t.Parallel()
 	for _, fault := range All()[:2] {
 		t.Run(fault.Name, func(t *testing.T) {
 			lost := func(gateway Gateway) int {

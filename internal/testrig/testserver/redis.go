@@ -32,7 +32,9 @@ func DurableRedis(t testing.TB) *Server {
 func RedisWithReplica(t testing.TB) (primary, replica *Server) {
 	primary = Redis(t, "--repl-diskless-sync-delay", "0")
 	replica = Redis(t, "--replicaof", "127.0.0.1", strconv.Itoa(primary.Port))
-	primary.await("SET ready 1\r\nDEL ready\r\nWAIT 1 500\r\nQUIT\r\n", ":1\r\n:1\r\n")
+	for range 2 { // the first write can arrive with the snapshot, a second before the stream begins
+		primary.await("SET ready 1\r\nDEL ready\r\nWAIT 1 500\r\nQUIT\r\n", ":1\r\n:1\r\n")
+	}
 	return primary, replica
 }
 

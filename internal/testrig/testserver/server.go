@@ -56,11 +56,17 @@ func newServer(t testing.TB) *Server {
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
 
-// freePort stays below the ephemeral range, where a client's socket could take
-// the port while its server restarts.
+// freePort stays below the ephemeral range, where a client's socket could take the port while its
+// server restarts. It holds the UDP port of that number until the test ends, which keeps the tests
+// that run beside it from choosing the same.
 func freePort(t testing.TB) int {
 	for range 100 {
 		port := 10000 + rand.IntN(20000)
+		claim, err := net.ListenPacket("udp", loopback(port))
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { _ = claim.Close() })
 		if listener, err := net.Listen("tcp", loopback(port)); err == nil {
 			listener.Close()
 			return port
@@ -135,6 +141,17 @@ func (s *Server) prepare(command ...string) {
 // returns once it answers.
 func (s *Server) Start() {
 	s.t.Helper()
+	// A child that another test has just forked can hold the port for a moment.
+	failure := s.start()
+	if strings.Contains(failure, "ddress already in use") {
+		failure = s.start()
+	}
+	if failure != "" {
+		s.t.Fatal(failure)
+	}
+}
+
+func (s *Server) start() (failure string) {
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	require.NoError(s.t, err)
 	defer log.Close()
@@ -152,7 +169,7 @@ func (s *Server) Start() {
 		err := s.ready(ctx)
 		cancel()
 		if err == nil {
-			return
+			return ""
 		}
 		select {
 		case <-time.After(20 * time.Millisecond):
@@ -161,7 +178,7 @@ func (s *Server) Start() {
 		case <-giveUp:
 		}
 		output, _ := os.ReadFile(log.Name())
-		s.t.Fatalf("%s did not start: %v\n%s", s.command[0], err, output)
+		return fmt.Sprintf("%s did not start: %v\n%s", s.command[0], err, output)
 	}
 }
 

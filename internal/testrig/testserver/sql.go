@@ -75,29 +75,40 @@ func postgresProgram(t testing.TB, name string) string {
 }
 
 // MariaDB starts MariaDB. Its URL is for the driver "mysql", which the test must import.
-func MariaDB(t testing.TB) *Server { return startMariaDB(t) }
+func MariaDB(t testing.TB) *Server {
+	s := newMariaDB(t, nil)
+	s.Start()
+	return s
+}
 
 // MariaDBWithReplicas starts a primary and n replicas that follow it.
 func MariaDBWithReplicas(t testing.TB, n int) (primary *Server, replicas []*Server) {
-	primary = startMariaDB(t, "--server-id=1", "--log-bin=binlog")
+	primary = newMariaDB(t, nil, "--server-id=1", "--log-bin=binlog")
 	for i := range n {
-		replica := startMariaDB(t, fmt.Sprint("--server-id=", 2+i), "--relay-log=relay", "--log-bin=binlog", "--log-slave-updates")
+		replicas = append(replicas, newMariaDB(t, primary, fmt.Sprint("--server-id=", 2+i), "--relay-log=relay", "--log-bin=binlog", "--log-slave-updates"))
+	}
+	primary.Start()
+	for _, replica := range replicas {
+		replica.Start()
 		replica.Follow(primary)
-		replicas = append(replicas, replica)
 	}
 	return primary, replicas
 }
 
-func startMariaDB(t testing.TB, serverOptions ...string) *Server {
+// newMariaDB copies the data of a server that has not started, which is quicker than to make it. like may be nil.
+func newMariaDB(t testing.TB, like *Server, serverOptions ...string) *Server {
 	install, daemon := find(t, "mariadb-server", "mariadb-install-db"), find(t, "mariadb-server", "mariadbd", "/usr/sbin/mariadbd")
 	s := newServer(t)
 	s.dropRoot()
 	options := []string{"--no-defaults", "--datadir=" + filepath.Join(s.dir, "data"), "--tmpdir=" + s.dir, "--innodb-log-file-size=8M"}
-	s.prepare(slices.Concat([]string{install}, options, []string{"--auth-root-authentication-method=normal"})...)
+	if like == nil {
+		s.prepare(slices.Concat([]string{install}, options, []string{"--auth-root-authentication-method=normal"})...)
+	} else {
+		s.prepare("cp", "-R", filepath.Join(like.dir, "data"), "data")
+	}
 	s.driver, s.URL = "mysql", "root@tcp("+s.Addr+")/test"
 	s.command = slices.Concat([]string{daemon}, options, []string{"--bind-address=127.0.0.1", "--port=" + strconv.Itoa(s.Port), "--socket=socket"}, serverOptions)
 	s.ready = s.pingSQL
-	s.Start()
 	return s
 }
 

@@ -161,6 +161,7 @@ func serve(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestOneConnectionServesBodiesOfEverySize(t *testing.T) {
+	t.Parallel()
 	overEach(t, time.Hour, serve, func(t *testing.T, r *rig) {
 		for _, size := range []int{0, 1, 32 << 10, 1 << 20} {
 			text := strings.Repeat("x", size)
@@ -169,12 +170,13 @@ func TestOneConnectionServesBodiesOfEverySize(t *testing.T) {
 			assert.True(t, r.text(r.exchange(t.Context(), "POST", "/", unsized)) == text)
 		}
 		r.assertOneDial()
-		r.CloseIdle()
-		r.awaitOpen(0)
+		// An HTTP/2 connection is idle only a moment after its last body has been read.
+		require.Eventually(t, func() bool { r.CloseIdle(); return r.open.Load() == 0 }, 20*time.Second, time.Millisecond)
 	})
 }
 
 func TestResultSaysWhatWasDelivered(t *testing.T) {
+	t.Parallel()
 	overEach(t, time.Hour, serve, func(t *testing.T, r *rig) {
 		check := func(x *wire.Exchange, delivery wire.Delivery, fault wire.Fault) {
 			t.Helper()
@@ -207,6 +209,7 @@ func TestResultSaysWhatWasDelivered(t *testing.T) {
 }
 
 func TestCancelAndAbortEndEveryWait(t *testing.T) {
+	t.Parallel()
 	overEach(t, time.Hour, serve, func(t *testing.T, r *rig) {
 		for _, path := range []string{"/stall", "/begin"} {
 			for _, byContext := range []bool{true, false} {
@@ -226,6 +229,7 @@ func TestCancelAndAbortEndEveryWait(t *testing.T) {
 }
 
 func TestLateAbortDoesNotTouchTheNextRequest(t *testing.T) {
+	t.Parallel()
 	overEach(t, time.Hour, serve, func(t *testing.T, r *rig) {
 		x := r.exchange(t.Context(), "GET", "/", nil)
 		r.text(x)
@@ -237,6 +241,7 @@ func TestLateAbortDoesNotTouchTheNextRequest(t *testing.T) {
 }
 
 func TestConnectionThatClosedWhileIdleIsNotUsed(t *testing.T) {
+	t.Parallel()
 	overEach(t, time.Hour, serve, func(t *testing.T, r *rig) {
 		r.post("first")
 		r.server.CloseClientConnections()
@@ -246,6 +251,7 @@ func TestConnectionThatClosedWhileIdleIsNotUsed(t *testing.T) {
 }
 
 func TestOldConnectionIsReplaced(t *testing.T) {
+	t.Parallel()
 	overEach(t, 50*time.Millisecond, serve, func(t *testing.T, r *rig) {
 		r.needOwnConnections()
 		r.post("first")
@@ -257,6 +263,7 @@ func TestOldConnectionIsReplaced(t *testing.T) {
 }
 
 func TestClosedClientLetsOpenRequestsFinish(t *testing.T) {
+	t.Parallel()
 	overEach(t, time.Hour, serve, func(t *testing.T, r *rig) {
 		r.needOwnConnections()
 		result := r.Do(r.exchange(t.Context(), "GET", "/begin", nil))
@@ -270,6 +277,7 @@ func TestClosedClientLetsOpenRequestsFinish(t *testing.T) {
 }
 
 func TestTraceHooksAreCalled(t *testing.T) {
+	t.Parallel()
 	overEach(t, time.Hour, serve, func(t *testing.T, r *rig) {
 		r.needOwnConnections()
 		r.post("first")
@@ -285,6 +293,7 @@ func TestTraceHooksAreCalled(t *testing.T) {
 }
 
 func TestBodyThatFailsIsNotSentAsWhole(t *testing.T) {
+	t.Parallel()
 	received := make(chan error, 1)
 	overEach(t, time.Hour, func(_ http.ResponseWriter, r *http.Request) {
 		_, err := io.ReadAll(r.Body)
@@ -298,6 +307,7 @@ func TestBodyThatFailsIsNotSentAsWhole(t *testing.T) {
 }
 
 func TestCancelWithEOFDoesNotEndTheBody(t *testing.T) {
+	t.Parallel()
 	overEach(t, time.Hour, serve, func(t *testing.T, r *rig) {
 		x := r.exchange(t.Context(), "GET", "/begin", nil)
 		result := r.Do(x)
@@ -309,6 +319,7 @@ func TestCancelWithEOFDoesNotEndTheBody(t *testing.T) {
 }
 
 func TestDialOutlivesItsRequest(t *testing.T) {
+	t.Parallel()
 	overEach(t, time.Hour, serve, func(t *testing.T, r *rig) {
 		r.dialGate = make(chan struct{})
 		x := r.exchange(t.Context(), "GET", "/", nil)
@@ -326,6 +337,7 @@ func TestDialOutlivesItsRequest(t *testing.T) {
 }
 
 func TestCallerMayChangeItsHeaderAfterAnAbort(t *testing.T) {
+	t.Parallel()
 	overEach(t, time.Hour, serve, func(t *testing.T, r *rig) {
 		r.post("first")
 		for range 20 {
