@@ -3,6 +3,7 @@ package rotasql_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -116,6 +117,26 @@ func TestALoneReadLeavesAReplicaThatHangs(t *testing.T) {
 		assert.Equal(t, "a", who(c.secondOld(), c.DB()))
 		assert.Less(t, time.Since(began), 2*time.Second)
 	})
+}
+
+func TestARefusedLoginIsReportedAtOnce(t *testing.T) {
+	for refusal, wait := range map[error]time.Duration{
+		stateError("28P01"):                                           0,
+		poolerError("SASL authentication failed"):                     0,
+		poolerError("no such database: shop"):                         0,
+		poolerError("unsupported startup parameter: search_path"):     0,
+		poolerError("server login has been failing, try again later"): 30 * time.Second,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &server{connect: fmt.Errorf("failed to connect to `user=app`: %w", errors.Join(refusal))} // as pgx has it
+			c, err := rotasql.OpenCluster(membersOf(t, false, []*server{s}), rotasql.ClusterConfig{Dialect: rotasql.Postgres})
+			require.NoError(t, err)
+			defer c.Close()
+			began := time.Now()
+			require.ErrorIs(t, c.DB().Ping(), refusal)
+			assert.Equal(t, wait, time.Since(began), refusal)
+		})
+	}
 }
 
 func TestWritesBesideAPrimaryThatHangsRunOnce(t *testing.T) {

@@ -120,7 +120,7 @@ func (c *checker) judge(err error) error {
 	switch {
 	case err == nil, sqlerr.TooManyConnections(err):
 		return err
-	case c.cfg.Outcome(err) == upstream.Failure, c.cfg.Outcome(err) == upstream.Unreachable && !sqlerr.Denied(err):
+	case !sqlerr.Denied(err) && (c.cfg.Outcome(err) == upstream.Failure || c.cfg.Outcome(err) == upstream.Unreachable):
 		return down{err}
 	default:
 		return refused{err}

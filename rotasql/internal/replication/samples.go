@@ -32,8 +32,9 @@ func (all *samples) add(a Answer, askedAt time.Time) *sample {
 		}
 		s = slices.DeleteFunc(s, func(dropped *sample) bool { return dropped == nil })
 	}
-	*all = append(s, &sample{a.position, a.commits, askedAt})
-	return (*all)[len(s)]
+	s = append(s, &sample{a.position, a.commits, askedAt})
+	*all = s
+	return s[len(s)-1]
 }
 
 // newestIn returns the newest sample that a position includes, or nil. It considers was too, which

@@ -9,12 +9,14 @@ import (
 	"strings"
 )
 
+type stateError interface {
+	error
+	SQLState() string
+}
+
 // State returns the code of an error from pgx or lib/pq, or "".
 func State(err error) string {
-	coded, ok := errors.AsType[interface {
-		error
-		SQLState() string
-	}](err)
+	coded, ok := errors.AsType[stateError](err)
 	if !ok {
 		return ""
 	}
@@ -46,9 +48,15 @@ func TooManyConnections(err error) bool {
 	return State(err) == "53300" || number == 1040 || number == 1203 || number == 1226
 }
 
-// Denied reports whether PostgreSQL has refused a user, a password or a database's name.
+// Denied reports whether PostgreSQL or PgBouncer has refused a user, a password or a database's name,
+// or PgBouncer a connection's settings.
 func Denied(err error) bool {
 	state := State(err)
+	if state == "08P01" {
+		return !PoolerHasNoServer(err) && slices.ContainsFunc([]string{
+			"authentication failed", "no such user", "no such database", "unsupported startup parameter",
+		}, func(message string) bool { return strings.Contains(err.Error(), message) })
+	}
 	return strings.HasPrefix(state, "28") || state == "3D000" || state == "42501"
 }
 
@@ -74,10 +82,11 @@ func ConnectFailed(err error) bool {
 // PoolerHasNoServer reports whether PgBouncer has refused a statement that it never passed on. All of
 // its errors have the code 08P01, which PostgreSQL gives for a wrong number of arguments.
 func PoolerHasNoServer(err error) bool {
-	if State(err) != "08P01" {
+	coded, ok := errors.AsType[stateError](err)
+	if !ok || coded.SQLState() != "08P01" {
 		return false
 	}
-	_, text, _ := strings.Cut(Innermost(err).Error(), ": ") // after pgx's severity, or "pq"
+	_, text, _ := strings.Cut(coded.Error(), ": ") // after pgx's severity, or "pq"
 	return slices.ContainsFunc([]string{
 		"query_wait_timeout", "client_login_timeout", "server login has been failing", "pgbouncer cannot connect to server", "no more connections allowed",
 	}, func(message string) bool { return strings.HasPrefix(text, message) })
