@@ -9,6 +9,7 @@ import (
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/base/attempts"
 	"github.com/rota/rota/internal/base/exhausted"
+	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/rotasql/internal/pools"
 	"github.com/rota/rota/rotasql/internal/sqlerr"
 	"github.com/rota/rota/upstream"
@@ -23,6 +24,8 @@ type operation struct {
 	readOnly bool // its caller says that it only reads
 	harmless bool // running it twice changes nothing, as for all that is readOnly
 	anyConn  bool // it needs no connection of its own, since the member's pool can run it
+
+	sends int // how many attempts have passed it to a driver, if it is harmless
 }
 
 // badConnTries is how often database/sql tries a statement for which the driver returns
@@ -53,7 +56,7 @@ func (s *session) do(ctx context.Context, op operation) error {
 	last := attempts.Run(ctx, &l, upstream.Canceled, func() result {
 		for {
 			*b = binding{member: s.members.Get(l.Node()), lease: l, route: route, readOnly: op.readOnly}
-			r, rescue := s.attempt(ctx, op)
+			r, rescue := s.attempt(ctx, &op)
 			if rescue.Node() == nil {
 				return r
 			}
@@ -98,12 +101,12 @@ func (s *session) acquire(ctx context.Context) (l lease, r *route, err error) {
 
 // attempt runs an operation on the binding's member. Until that may have changed something, a rescue
 // can take over: its lease is then returned. If another attempt follows, this one holds nothing more.
-func (s *session) attempt(ctx context.Context, op operation) (r result, rescue lease) {
+func (s *session) attempt(ctx context.Context, op *operation) (r result, rescue lease) {
 	b := &s.binding
 	b.sent(ctx)
 	var term context.Context
 	term, b.onReplica = b.route.term(b.lease.Value())
-	watched, in := newInterrupt(ctx, term, b.lease, b.route)
+	watched, in := newInterrupt(ctx, term, b)
 	b.cancel = in.cancel
 	defer in.end() // after a panic
 
@@ -114,10 +117,10 @@ func (s *session) attempt(ctx context.Context, op operation) (r result, rescue l
 	case term.Err() != nil:
 		in.fire(lease{})
 	case op.harmless:
-		r = s.try(watched, op)
+		r = s.tryHarmless(watched, op, in)
 	default:
 		if _, fired := in.end(); !fired {
-			r = s.try(ctx, op)
+			r = s.try(ctx, *op)
 		}
 	}
 	rescue, fired := in.end()
@@ -129,6 +132,29 @@ func (s *session) attempt(ctx context.Context, op operation) (r result, rescue l
 		b.release()
 	}
 	return r, rescue
+}
+
+// tryHarmless is try for an operation that may be interrupted.
+func (s *session) tryHarmless(watched context.Context, op *operation, in *interrupt) result {
+	b := &s.binding
+	in.sent.Store(true)
+	if op.sends++; s.roles == nil {
+		return s.try(watched, *op)
+	}
+	// The work itself may be why the checks get no answer, as when it fills PgBouncer's pool. It would
+	// then be interrupted on each server in turn, for ever.
+	if op.sends >= s.roles.maxAttempts {
+		in.ignoreTerm()
+		return s.try(watched, *op)
+	}
+	r := s.try(watched, *op)
+	if r.Again && r.Outcome == upstream.Failure && !b.onReplica {
+		// No other server may be able to take the work yet. If the next check finds the primary down,
+		// that interrupts this attempt, and the work waits for a primary.
+		b.closeConn()
+		pause.For(watched, s.roles.nextCheck)
+	}
+	return r
 }
 
 // try runs an operation on the binding's connection.
@@ -178,6 +204,9 @@ func (s *session) send(ctx context.Context, op operation) result {
 		}
 		if b.conn, err = b.connect(ctx, pool); err != nil {
 			return b.noConnection(ctx, err, movable)
+		}
+		if err := b.mayGoOn(ctx); err != nil { // a dial can outlast a failover
+			return failed(ctx, upstream.Unreachable, err, movable)
 		}
 	}
 }

@@ -83,9 +83,9 @@ func OpenCluster(servers []upstream.Member[*sql.DB], cfg ClusterConfig) (*Cluste
 	if err != nil {
 		return nil, err
 	}
-	watch := replication.Start(group, replication.Config{Dialect: dialect, Interval: cmp.Or(cfg.Interval, 100*time.Millisecond), Outcome: OutcomeOf})
-	roles := newRoles(group, watch, cmp.Or(cfg.Group.RetryFor, defaultPrimaryWait))
-	return &Cluster{db: open(group, Config{}, roles), group: group, watch: watch}, nil
+	cfg.Interval = cmp.Or(cfg.Interval, 100*time.Millisecond)
+	watch := replication.Start(group, replication.Config{Dialect: dialect, Interval: cfg.Interval, Outcome: OutcomeOf})
+	return &Cluster{db: open(group, Config{}, newRoles(group, watch, cfg)), group: group, watch: watch}, nil
 }
 
 // DB returns the database. It is the same at each call.

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -116,6 +117,48 @@ func TestALoneReadLeavesAReplicaThatHangs(t *testing.T) {
 		began := time.Now()
 		assert.Equal(t, "a", who(c.secondOld(), c.DB()))
 		assert.Less(t, time.Since(began), 2*time.Second)
+	})
+}
+
+// Behind PgBouncer, slow reads can take all connections to the server, and the checks then wait.
+func TestAReadThatHoldsUpTheChecksStillEnds(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		for _, s := range []*server{c.a, c.b} {
+			s.onRun = func() {
+				s.frozen.Store(true)
+				time.AfterFunc(5*time.Second, func() { s.frozen.Store(false) })
+			}
+		}
+		ctx, cancel := context.WithTimeout(c.secondOld(), time.Minute)
+		defer cancel()
+		assert.Regexp(t, "^[ab]$", who(ctx, c.DB()))
+		assert.EqualValues(t, 3, c.a.runs.Load()+c.b.runs.Load())
+	})
+}
+
+func TestAMarkedReadOutlivesThePrimary(t *testing.T) {
+	for dies, want := range map[bool]string{true: "b", false: "unexpected EOF"} {
+		withCluster(t, func(t *testing.T, c cluster) {
+			c.a.offset.Add(100) // the replica is late
+			c.a.firstRow = io.ErrUnexpectedEOF
+			c.a.onRun = func() { c.a.dead.Store(dies) }
+			time.Sleep(time.Second + 10*time.Millisecond)
+			time.AfterFunc(2*time.Second, func() { c.b.standby.Store(false) })
+			assert.Equal(t, want, who(c.secondOld(), c.DB()))
+			assert.EqualValues(t, 1, c.a.runs.Load())
+		})
+	}
+}
+
+func TestAWriteIsNotSentAfterADialThatOutlastsAFailover(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		time.Sleep(10 * time.Millisecond) // between two checks
+		c.a.restarts.Add(1)
+		c.a.dialTakes.Store(int64(10 * time.Second))
+		time.AfterFunc(3*time.Second, func() { c.b.standby.Store(false) })
+		_, err := c.DB().Exec("")
+		require.ErrorContains(t, err, "has been replaced")
+		assert.Equal(t, []int64{1, 0}, []int64{c.a.runs.Load(), c.b.runs.Load()}, "only the try on the stale connection")
 	})
 }
 

@@ -35,8 +35,10 @@ type server struct {
 	onRun          func()
 	onPing         func(context.Context)
 	hung           bool
-	frozen         atomic.Bool // as hung, but it can end
-	ignoresContext bool        // as lib/pq does
+	frozen         atomic.Bool  // as hung, but it can end
+	ignoresContext bool         // as lib/pq does
+	dead           atomic.Bool  // its checks fail
+	dialTakes      atomic.Int64 // a time.Duration
 	standby        atomic.Bool
 	offset         atomic.Int64  // in its log
 	closeTakes     time.Duration // for a prepared statement
@@ -47,7 +49,10 @@ type server struct {
 }
 
 func (s *server) Driver() driver.Driver { return nil }
-func (s *server) Connect(context.Context) (driver.Conn, error) {
+func (s *server) Connect(ctx context.Context) (driver.Conn, error) {
+	if takes := time.Duration(s.dialTakes.Load()); takes > 0 && !pause.For(ctx, takes) {
+		return nil, ctx.Err()
+	}
 	return conn{server: s, madeAfter: s.restarts.Load()}, s.connect
 }
 
@@ -93,6 +98,9 @@ func (c conn) BeginTx(context.Context, driver.TxOptions) (driver.Tx, error) { re
 
 func (c conn) QueryContext(ctx context.Context, query string, _ []driver.NamedValue) (driver.Rows, error) {
 	if strings.Contains(query, "pg_is_in_recovery") { // a cluster's check
+		if c.dead.Load() {
+			return nil, io.ErrUnexpectedEOF
+		}
 		offset := c.offset.Load()
 		return &oneRow{values: []driver.Value{c.standby.Load(), false, offset, int64(1), int64(1), offset}}, c.wait(ctx, "")
 	}

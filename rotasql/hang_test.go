@@ -64,6 +64,38 @@ func TestOnlyWhatMayRunAgainIsRescued(t *testing.T) {
 	}
 }
 
+func TestReadsInAFullPoolMoveOnlyAfterAnUnansweredPing(t *testing.T) {
+	for _, hangs := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			a, b := new(server), new(server)
+			db, g := open(t, rotasql.Config{ReadOnly: true}, false, a, b)
+			g.Members()[0].Value.SetMaxOpenConns(2)
+			a.frozen.Store(hangs)
+			require.NoError(t, g.Drain("b"))
+			var work sync.WaitGroup
+			work.Go(func() {
+				name, err := names(db.QueryContext(t.Context(), "a:5s"))
+				assert.NoError(t, err)
+				assert.Equal(t, map[bool]string{false: "a", true: "b"}[hangs], name)
+			})
+			work.Go(func() { // its end makes room for a ping
+				ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+				defer cancel()
+				_, _ = db.ExecContext(ctx, "a:5s")
+			})
+			synctest.Wait()
+			require.NoError(t, g.Resume("b"))
+			assert.Zero(t, steadily(t, 600, func(ctx context.Context) error {
+				ctx, cancel := context.WithTimeout(ctx, time.Second)
+				defer cancel()
+				_, err := db.ExecContext(ctx, "")
+				return err
+			}), "those that wait for a connection move at once")
+			work.Wait()
+		})
+	}
+}
+
 func TestHangInsideTransactionsIsFound(t *testing.T) {
 	for _, query := range []string{"hangs", "2s"} {
 		synctest.Test(t, func(t *testing.T) {

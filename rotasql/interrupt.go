@@ -3,20 +3,24 @@ package rotasql
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/upstream"
 )
 
 // An interrupt ends an attempt that has changed nothing so far, if its member hangs or has lost its
 // role. The attempt and its rescue never run at once, because a session is one connection.
 type interrupt struct {
+	member *member
 	lease  lease
 	route  *route // may be nil
 	cancel context.CancelFunc
 
 	timer      *time.Timer
-	ignoreTerm func() bool // may be nil
+	ignoreTerm func() bool // nil if there is no route
+	sent       atomic.Bool // the attempt has its connection, and the driver has the statement
 
 	mu          sync.Mutex // guards the rest
 	over, fired bool
@@ -28,8 +32,8 @@ type interrupt struct {
 const rescueDelay = 100 * time.Millisecond
 
 // newInterrupt returns the attempt's context too.
-func newInterrupt(ctx, term context.Context, l lease, r *route) (context.Context, *interrupt) {
-	in := &interrupt{lease: l, route: r}
+func newInterrupt(ctx, term context.Context, b *binding) (context.Context, *interrupt) {
+	in := &interrupt{member: b.member, lease: b.lease, route: b.route}
 	ctx, in.cancel = context.WithCancel(ctx)
 	in.timer = time.AfterFunc(rescueDelay, in.awaitRescue)
 	if term.Done() != nil {
@@ -49,11 +53,26 @@ func (in *interrupt) awaitRescue() {
 		return
 	}
 	in.route.widen()
-	if second, err := in.lease.Rescue(ctx); err == nil && !in.fire(second) {
+	for ctx.Err() == nil {
+		if in.mayBeOnlySlow() {
+			pause.For(ctx, rescueDelay)
+			continue
+		}
+		second, err := in.lease.Rescue(ctx)
+		stays := in.mayBeOnlySlow()
+		if err != nil || !stays && in.fire(second) {
+			return
+		}
 		second.Exempt() // nothing was sent
-		second.Done(upstream.Canceled)
+		if second.Done(upstream.Canceled); !stays {
+			return
+		}
 	}
 }
+
+// mayBeOnlySlow is for a statement in a pool that has no room for a ping. The group then takes slow
+// statements for a hang, and a rescue would throw their work away.
+func (in *interrupt) mayBeOnlySlow() bool { return in.sent.Load() && in.member.noRoomForPing.Load() }
 
 // fire reports whether it came first.
 func (in *interrupt) fire(rescue lease) bool {

@@ -25,6 +25,9 @@ type member struct {
 	waiting atomic.Bool // a statement has been sent since the last answer
 	heard   atomic.Bool // there has been an answer since the watch last looked
 	watched atomic.Bool
+	// noRoomForPing says that the latest ping found the pool full. It ends if that ping is sent after all, and
+	// has no answer in the time that any other ping gets.
+	noRoomForPing atomic.Bool
 	// values is the context of a recent statement, since a connector may need its credentials.
 	// The watch clears hasValues to ask for a newer one.
 	values    atomic.Pointer[context.Context]
@@ -100,7 +103,20 @@ func (m *member) watch() {
 }
 
 func (m *member) ping(ctx context.Context) {
-	if m.node.Value().PingContext(ctx) == nil {
+	pool := m.node.Value()
+	m.noRoomForPing.Store(pools.Full(pool))
+	ping := pool.PingContext // which replaces a stale connection
+	if m.noRoomForPing.Load() {
+		conn, err := pool.Conn(ctx)
+		if err != nil {
+			set(&m.waiting, true) // the watch tries again
+			return
+		}
+		defer conn.Close()
+		defer time.AfterFunc(rescueDelay, func() { m.noRoomForPing.Store(false) }).Stop()
+		ping = conn.PingContext
+	}
+	if ping(ctx) == nil {
 		m.group.ReportAlive(m.node.ID())
 	}
 }

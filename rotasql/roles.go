@@ -1,6 +1,7 @@
 package rotasql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -18,6 +19,8 @@ type roles struct {
 	group       *upstream.Group[*sql.DB]
 	watch       *replication.Watch
 	primaryWait time.Duration
+	maxAttempts int
+	nextCheck   time.Duration // how long to wait for the next check to find a server down
 	primary     *route
 }
 
@@ -32,8 +35,13 @@ type route struct {
 	widened atomic.Bool
 }
 
-func newRoles(group *upstream.Group[*sql.DB], watch *replication.Watch, primaryWait time.Duration) *roles {
-	rs := &roles{group: group, watch: watch, primaryWait: primaryWait}
+func newRoles(group *upstream.Group[*sql.DB], watch *replication.Watch, cfg ClusterConfig) *roles {
+	rs := &roles{
+		group: group, watch: watch,
+		primaryWait: cmp.Or(cfg.Group.RetryFor, defaultPrimaryWait),
+		maxAttempts: cmp.Or(cfg.Group.MaxAttempts, 3), // as in the group
+		nextCheck:   min(2*cfg.Interval, time.Second), // one until it begins, and one for it to fail
+	}
 	rs.primary = rs.newRoute(false, time.Time{})
 	return rs
 }

@@ -41,7 +41,8 @@ type Config struct {
 // the values of a statement's context. If it answers, they are only slow. Otherwise the group finds
 // it to hang. Statements that may run again then move, and the others end with their contexts. Both
 // need a driver that ends a statement with its context, which lib/pq does not. Give each member room
-// for that ping, with a SetMaxOpenConns above the group's MaxInFlight or with none.
+// for that ping, with a SetMaxOpenConns above the group's MaxInFlight or with none. While a pool is
+// too full for it, only the statements that wait for a connection move.
 //
 // Set limits on connections on the members: those of the returned database are not real.
 // Raise their SetMaxIdleConns from the default of 2, or they redial under load.
