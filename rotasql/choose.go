@@ -66,7 +66,9 @@ func (s *session) do(ctx context.Context, op operation) error {
 	})
 	if last.Outcome != upstream.Success || last.Again {
 		b.release()
-		l.Done(last.Outcome)
+		if l.Done(last.Outcome); route != nil && last.Refusal != nil {
+			last.Err = route.explain(ctx, last.Err)
+		}
 		if s.held { // database/sql repeats nothing on a *sql.Conn
 			return last.Err
 		}

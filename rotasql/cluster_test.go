@@ -237,6 +237,18 @@ func TestWaitForAPrimaryEndsWithTheReasons(t *testing.T) {
 	})
 }
 
+func TestWorkThatWasInterruptedEndsWithTheReasonsToo(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		c.a.frozen.Store(true)
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		err := c.DB().PingContext(ctx)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorIs(t, err, rota.ErrNoNodes)
+		require.ErrorContains(t, err, `"b": it is a standby`)
+	})
+}
+
 func TestOpenClusterNamesWhatIsWrong(t *testing.T) {
 	_, err := rotasql.OpenCluster(nil, rotasql.ClusterConfig{})
 	require.ErrorContains(t, err, "Dialect")

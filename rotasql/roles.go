@@ -79,6 +79,14 @@ func noPrimary(v *replication.View) error {
 	return fmt.Errorf("rotasql: no primary (%w): %w", rota.ErrNoNodes, v.Why)
 }
 
+// explain adds why there was no other attempt after err, if that is the lack of a primary.
+func (r *route) explain(ctx context.Context, err error) error {
+	if v := r.watch.View(); v.Term.Err() != nil {
+		return errors.Join(err, ctx.Err(), noPrimary(v))
+	}
+	return err
+}
+
 func (r *route) wants(m upstream.Member[*sql.DB]) bool {
 	v := r.watch.View()
 	if !r.replicas {
