@@ -115,7 +115,7 @@ func TestPrivileges(t *testing.T) {
 		for _, s := range r.servers {
 			pool, err := sql.Open(driver, user.Replace(s.URL))
 			require.NoError(t, err)
-			t.Cleanup(func() { pool.Close() })
+			t.Cleanup(func() { assert.NoError(t, pool.Close()) })
 			pools = append(pools, pool)
 		}
 		if r.dialect == rotasql.MySQL {
