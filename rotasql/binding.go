@@ -20,7 +20,8 @@ type binding struct {
 
 	route     *route // nil unless the database is a cluster
 	onReplica bool
-	readOnly  bool // its caller has said so, for its first statement or its transaction
+	identity  string // of its server, if that is the primary
+	readOnly  bool   // its caller has said so, for its first statement or its transaction
 
 	outcome  upstream.Outcome // the worst so far
 	spoiled  bool             // the caller may have cost it its connection, as by ending a context

@@ -106,8 +106,7 @@ func (s *session) acquire(ctx context.Context) (l lease, r *route, err error) {
 func (s *session) attempt(ctx context.Context, op *operation) (r result, rescue lease) {
 	b := &s.binding
 	b.sent(ctx)
-	var term context.Context
-	term, b.onReplica = b.route.term(b.lease.Value())
+	term := b.noteRole()
 	watched, in := newInterrupt(ctx, term, b)
 	b.cancel = in.cancel
 	defer in.end() // after a panic

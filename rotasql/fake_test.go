@@ -102,7 +102,7 @@ func (c conn) QueryContext(ctx context.Context, query string, _ []driver.NamedVa
 			return nil, io.ErrUnexpectedEOF
 		}
 		offset := c.offset.Load()
-		return &oneRow{values: []driver.Value{c.standby.Load(), false, offset, int64(1), int64(1), offset}}, c.wait(ctx, "")
+		return &oneRow{values: []driver.Value{c.standby.Load(), false, offset, int64(1), int64(1), offset, c.name}}, c.wait(ctx, "")
 	}
 	if c.runs.Add(1); c.onRun != nil {
 		c.onRun()

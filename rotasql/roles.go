@@ -102,19 +102,22 @@ func (r *route) widen() {
 	}
 }
 
-// term returns a context that ends when a chosen server stops answering or loses its role. On a nil
-// route it never ends.
-func (r *route) term(pool *sql.DB) (_ context.Context, isReplica bool) {
+// noteRole returns a context that ends when the chosen server stops answering or loses its role. With a
+// nil route it never ends.
+func (b *binding) noteRole() (term context.Context) {
+	r, pool := b.route, b.lease.Value()
 	if r == nil {
-		return context.Background(), false
+		return context.Background()
 	}
 	switch v := r.watch.View(); {
 	case r.replicas && v.Fresh(pool, r.asOf):
-		return v.ReplicaTerm(pool), true
+		b.onReplica = true
+		return v.ReplicaTerm(pool)
 	case pool == v.Primary:
-		return v.Term, false
+		b.identity = v.Identity
+		return v.Term
 	default:
-		return replication.Ended(), false
+		return replication.Ended()
 	}
 }
 
@@ -132,7 +135,7 @@ func (b *binding) mayGoOn(ctx context.Context) error {
 	}
 	v, pool := b.route.watch.View(), b.lease.Value()
 	switch asOf, marked := markOf(ctx); {
-	case pool == v.Primary && !b.onReplica:
+	case !b.onReplica && (pool == v.Primary || b.identity == v.Identity):
 		return nil
 	case b.tx != nil && b.route.replicas && b.readOnly && (!marked || !asOf.After(b.route.asOf)):
 		return nil

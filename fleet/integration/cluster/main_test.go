@@ -72,10 +72,19 @@ func TestSwitchover(t *testing.T) {
 		old, next, ahead := r.servers[0], r.servers[1], r.servers[2]
 		r.awaitReadsOn(r.write(), next, ahead)
 
+		t.Log("a transaction outlives a new pool for its server, as after a change of password")
+		tx, err := r.DB().BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		members := r.Group().Members()
+		members[0].Value = old.OpenDB()
+		require.NoError(t, r.Group().Update(members))
+		require.NoError(t, r.DB().PingContext(t.Context())) // which waits until the new pool is the primary
+		require.NoError(t, tx.Commit())
+
 		t.Log("a promoted copy gets no work while the primary carries on")
 		next.Promote()
 		r.awaitRole(1, "second-primary")
-		_, err := open(t, r.dialect, old.OpenDB(), next.OpenDB()).DB().ExecContext(t.Context(), "INSERT INTO orders VALUES (1)")
+		_, err = open(t, r.dialect, old.OpenDB(), next.OpenDB()).DB().ExecContext(t.Context(), "INSERT INTO orders VALUES (1)")
 		require.ErrorContains(t, err, `"db0" and "db1" are both writable`)
 		for range 20 {
 			r.write()
@@ -84,7 +93,7 @@ func TestSwitchover(t *testing.T) {
 		assert.Equal(t, []int{21, 1}, []int{ordersOn(t, old), ordersOn(t, next)})
 
 		t.Log("writes follow once the primary is read-only, and its open transaction does not commit")
-		tx, err := r.DB().BeginTx(t.Context(), nil)
+		tx, err = r.DB().BeginTx(t.Context(), nil)
 		require.NoError(t, err)
 		_, err = tx.ExecContext(t.Context(), "INSERT INTO orders VALUES (1)")
 		require.NoError(t, err)

@@ -14,6 +14,9 @@ type Dialect func(ctx context.Context, conn *sql.Conn, last Answer) (Answer, err
 
 // An Answer is what a server says about itself.
 type Answer struct {
+	// identity is the same through any pool that reaches the server. It may change at a restart.
+	identity string
+
 	// notWritable says why it cannot be the primary, or is "".
 	notWritable string
 

@@ -15,7 +15,8 @@ import (
 // MariaDB's gtid_current_pos also counts what somebody wrote directly to a replica, which could
 // stand in for a write of the primary. So a replica is judged by gtid_slave_pos.
 const (
-	mysqlQuery = `SELECT CONCAT(@@global.read_only) IN ('0', 'OFF'), @@global.log_bin
+	mysqlQuery = `SELECT CONCAT(@@global.read_only) IN ('0', 'OFF'), @@global.log_bin,
+	CONCAT_WS(' ', @@global.server_id, @@global.hostname, @@global.port)
 	/*M! , TRUE, TRUE, @@global.gtid_current_pos, @@global.gtid_slave_pos */
 	/*!80000 , FALSE, @@global.gtid_mode = 'ON', @@global.gtid_executed, @@global.gtid_executed */`
 	sourcesQuery = `SHOW /*M! ALL SLAVES */ /*!80000 REPLICA */ STATUS`
@@ -25,7 +26,7 @@ const (
 func MySQL(ctx context.Context, conn *sql.Conn, _ Answer) (a Answer, err error) {
 	var writable, logs, mariaDB, gtids bool
 	var own, replayed string
-	if err := conn.QueryRowContext(ctx, mysqlQuery).Scan(&writable, &logs, &mariaDB, &gtids, &own, &replayed); err != nil {
+	if err := conn.QueryRowContext(ctx, mysqlQuery).Scan(&writable, &logs, &a.identity, &mariaDB, &gtids, &own, &replayed); err != nil {
 		return a, err
 	}
 	if !writable {

@@ -23,7 +23,8 @@ const postgresQuery = `SELECT standby, current_setting('transaction_read_only') 
 			(SELECT min_recovery_end_timeline FROM pg_control_recovery()),
 			(SELECT timeline_id FROM pg_control_checkpoint()))
 		ELSE ('x' || left(pg_walfile_name(pg_current_wal_insert_lsn()), 8))::bit(32)::int END,
-	(CASE WHEN standby THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END - '0/0')::bigint
+	(CASE WHEN standby THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END - '0/0')::bigint,
+	extract(epoch FROM pg_postmaster_start_time())::text
 FROM pg_is_in_recovery() AS standby`
 
 // Postgres is the [Dialect] of PostgreSQL 13 and later, with streaming replication.
@@ -31,7 +32,7 @@ func Postgres(ctx context.Context, conn *sql.Conn, last Answer) (a Answer, err e
 	var standby, readOnly bool
 	var at walPosition
 	var offset sql.NullInt64
-	err = conn.QueryRowContext(ctx, postgresQuery).Scan(&standby, &readOnly, &a.commits, &at.system, &at.timeline, &offset)
+	err = conn.QueryRowContext(ctx, postgresQuery).Scan(&standby, &readOnly, &a.commits, &at.system, &at.timeline, &offset, &a.identity)
 	if sqlerr.State(err) == "42501" { // insufficient_privilege
 		return a, fmt.Errorf("its user needs GRANT pg_monitor, and GRANT EXECUTE on any function named here: %w", err)
 	} else if err != nil {

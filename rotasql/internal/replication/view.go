@@ -11,6 +11,8 @@ type View struct {
 	// Primary is the latest, or nil. While it is writable and answers, Term lasts.
 	Primary *sql.DB
 	Term    context.Context
+	// Identity is that of the Primary. It stays when only the pool is replaced, as for a new password.
+	Identity string
 
 	// While Term has ended, Why says why. If Hopeless, a person must act.
 	Why      error

@@ -65,7 +65,7 @@ func (w *Watch) Stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	last := w.view.Load()
-	w.view.Store(&View{Primary: last.Primary, Term: Ended(), Why: upstream.ErrClosed, Hopeless: true, Changed: make(chan struct{})})
+	w.view.Store(&View{Primary: last.Primary, Identity: last.Identity, Term: Ended(), Why: upstream.ErrClosed, Hopeless: true, Changed: make(chan struct{})})
 	close(last.Changed)
 }
 
@@ -150,7 +150,7 @@ func (w *Watch) change(edit func(*topology)) {
 func (w *Watch) setPrimary(v, last *View) {
 	t := &w.topology
 	if t.primary != nil {
-		v.Primary = t.primary.pool
+		v.Primary, v.Identity = t.primary.pool, t.primary.answer.identity
 	}
 	switch {
 	case !t.hasPrimary():
