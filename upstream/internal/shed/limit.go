@@ -135,7 +135,7 @@ func (l *limit) answered(took time.Duration, r reading) {
 		l.quickAt = r.now
 	}
 	switch {
-	case !l.on, l.retesting(took, r.now):
+	case !l.on, l.retesting(took, r):
 	case took > max(slow, r.latency) && l.places <= floor && l.shouldBeQuick(r.now):
 		l.steer(-1, r) // this says as much as a loss, and comes sooner
 	case took > slow && x > nearlyLost && r.protects:
@@ -162,7 +162,7 @@ func (l *limit) lost(took time.Duration, r reading) bool {
 	if l.netLosses++; l.netLosses > l.manyLosses(r.usual) {
 		l.netLosses, l.losingAt = l.manyLosses(r.usual), r.now
 	}
-	if l.changeBacklog(1, r); l.on && !l.retesting(took, r.now) {
+	if l.changeBacklog(1, r); l.on && !l.retesting(took, r) {
 		l.steer(-1, r)
 	}
 	return true

@@ -11,6 +11,7 @@ import (
 type retest struct {
 	before, during mean    // of the attempts' times
 	places         float64 // to go back to; 0 until the limit is halved
+	failedBefore   bool
 }
 
 // The steps of a retest, in timeouts since the last one. It ends early once the result is clear.
@@ -29,8 +30,8 @@ func (t *retest) quicker(factor float64) bool {
 }
 
 // retesting records the time of an attempt, and reports whether the retest has charge of the limit.
-func (l *limit) retesting(took, now time.Duration) bool {
-	t, age := &l.retest, l.since(l.testedAt, now)
+func (l *limit) retesting(took time.Duration, r reading) bool {
+	t, age := &l.retest, l.since(l.testedAt, r.now)
 	switch {
 	case age < retestPrepares:
 	case age < retestStarts:
@@ -40,8 +41,12 @@ func (l *limit) retesting(took, now time.Duration) bool {
 	case age < retestEnds && !t.quicker(1/(1+1.5/math.Sqrt(t.during.count))): // by two standard errors
 		t.during.add(took.Seconds())
 	default:
-		l.on = t.quicker(quickerBehindQueue)
-		l.places, l.testedAt, *t = t.places, now, retest{}
+		// A gateway can fail by chance, and its stop would then cost critical work at all of them.
+		failed := !t.quicker(quickerBehindQueue)
+		l.on = !failed || r.protects && !t.failedBefore
+		// The time of the next does not depend on this one's end, since gateways must halve together.
+		l.places, *t = t.places, retest{failedBefore: failed}
+		l.testedAt = max(l.testedAt+retestEnds*l.timeout, r.now-l.timeout)
 		return true
 	}
 	return t.places != 0

@@ -77,11 +77,11 @@ func TestScopeSparesAMemberWithFewLossesAndNoQueue(t *testing.T) {
 func TestRetestKeepsALimitOnlyIfHalfOfItIsQuicker(t *testing.T) {
 	for took, kept := range map[time.Duration]bool{300 * ms: true, 600 * ms: false} {
 		l := limit{timeout: second, on: true, places: 40, testedAt: second}
-		assert.False(t, l.retesting(600*ms, (1+retestPrepares)*second))
-		assert.True(t, l.retesting(600*ms, (1+retestStarts)*second))
+		assert.False(t, l.retesting(600*ms, reading{now: (1 + retestPrepares) * second}))
+		assert.True(t, l.retesting(600*ms, reading{now: (1 + retestStarts) * second}))
 		assert.InDelta(t, 20, l.places, 0)
-		l.retesting(took, (2+retestStarts)*second)
-		l.retesting(took, (1+retestEnds)*second)
+		l.retesting(took, reading{now: (2 + retestStarts) * second})
+		l.retesting(took, reading{now: (1 + retestEnds) * second})
 		assert.Equal(t, kept, l.on)
 		assert.InDelta(t, 40, l.places, 0)
 	}
