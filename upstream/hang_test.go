@@ -13,6 +13,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/internal/testrig/lighter"
 	"github.com/rota/rota/upstream"
 )
 
@@ -181,6 +182,7 @@ func TestWorkThatHangsEverywhereHoldsOnlyOnePlace(t *testing.T) {
 }
 
 func TestRescueWaitsForRoomAndIsItselfRescued(t *testing.T) {
+	lighter.Skip(t)
 	t.Parallel()
 	for _, limit := range []int{0, 1, 2} {
 		synctest.Test(t, func(t *testing.T) {
@@ -221,5 +223,28 @@ func TestMemberThatPassesItsChecksGetsMoreTimeForEachProbe(t *testing.T) {
 		callers.Wait()
 		assert.Equal(t, upstream.Healthy, r.stat("A").State)
 		assert.EqualValues(t, 2, r.ejections(), "after 200 ms and 400 ms; the next probe has 800 ms")
+	})
+}
+
+func TestUploadThatEndsJustAfterAHangIsFoundIsRescued(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{Ejection: upstream.Ejection{Base: time.Hour}})
+		var last lease
+		for g.stat("A").State == upstream.Healthy {
+			if l := g.acquire(rota.NoKey); l.Value() == "A" {
+				last = l
+			} else {
+				l.Done(upstream.Success)
+			}
+			time.Sleep(10 * ms)
+		}
+		last.Exempt()
+		last.Expect()
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		second, err := last.Rescue(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, "B", second.Value())
 	})
 }

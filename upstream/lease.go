@@ -101,7 +101,7 @@ func (l Lease[T]) Expect() {
 	l.edit(func(a *attempt.State) {
 		if g := l.slot.group; a.Phase == attempt.Exempt {
 			a.Phase = attempt.Awaiting
-			g.monitor.Sent(l.listing.Node, a, g.clock.Now())
+			g.monitor.SentAgain(l.listing.Node, a)
 		}
 	})
 }
@@ -112,7 +112,7 @@ func (l Lease[T]) NextRequest() {
 	l.edit(func(a *attempt.State) {
 		if g, n := l.slot.group, l.listing.Node; a.Phase == attempt.Answered {
 			a.Phase = attempt.Awaiting
-			g.monitor.Sent(n, a, g.clock.Now())
+			g.monitor.SentAgain(n, a)
 		}
 	})
 }

@@ -86,6 +86,7 @@ type Node struct {
 type Counts struct {
 	Failures, Busy, Abandoned, Ejections atomic.Uint64
 	NotPicks                             atomic.Uint64 // entries in the meter that were no attempt on this node
+	Renewed                              atomic.Uint64 // waits for an answer that began again on an open lease
 }
 
 // New returns a node whose state is Removed, until it is given a status.

@@ -26,6 +26,13 @@ func (m *Monitor) Sent(n *member.Node, a *attempt.State, now time.Duration) {
 	}
 }
 
+// SentAgain is Sent for a lease that is open already. The watch for hangs must hear of it as of a
+// new lease, or an attempt that it has found to hang would wait again with no rescue.
+func (m *Monitor) SentAgain(n *member.Node, a *attempt.State) {
+	m.Sent(n, a, m.Clock.Now())
+	n.Counts.Renewed.Add(1)
+}
+
 // keyBit returns 0 unless the key's work all goes to n.
 func (m *Monitor) keyBit(n *member.Node, a *attempt.State, now time.Duration) uint64 {
 	if m.Router.Policy().Foreign {

@@ -154,7 +154,7 @@ func (w *hangWatch) release(s *silence) {
 // update reads what has happened to a member since the last look.
 func (w *hangWatch) update(s *silence, now time.Duration) {
 	meter := s.node.Meter
-	answers, entered, owed := meter.Answers(), meter.Entered(), s.owes || s.unanswered > 0
+	answers, entered, owed := meter.Answers(), meter.Entered()+s.node.Counts.Renewed.Load(), s.owes || s.unanswered > 0
 	firstSent, unanswered := meter.Unanswered()
 	answered, sent := answers > s.answers, entered != s.entered || unanswered > s.unanswered
 	if answered {
