@@ -17,7 +17,8 @@ GOTEST := GOWORK=off GOGC=400 GORACE=atexit_sleep_ms=0 go test -vet=off -p 2 -pa
 # The race detector makes a busy test ten times as slow. So "make test" runs such tests without it, and
 # "make soak" with it. They are the tests named in SLOW, and those in BUSY that use internal/testrig/lighter.
 BUSY := ./upstream . ./snowflake
-SLOW := TestDemo|TestCompareGives|ParityOfRandomExchanges|DistantHTTP2|StalledHTTP2Downloads|ShortTimeoutEjects|RoutineEvents|BurstBefore|FaultyServer|SharesHold
+SLOW := TestDemo|TestCompareGives|SharesHold|AllRoutesLearn|RoutineEvents|BurstBefore|FaultyServer|ConnectTogether
+SLOW := $(SLOW)|ParityOf(Random|Hedged|Bursts)|RandomExchangesMatch|DistantHTTP2|StalledHTTP2Downloads|ShortTimeoutEjects|BurstOnABackend
 TEST := $(GOTEST) -race -short -skip '$(SLOW)'
 KUBE_APISERVER := bin/kubernetes/bin/kube-apiserver
 
@@ -44,7 +45,7 @@ test-fleet:
 
 test-busy:
 	$(GOTEST) $(BUSY) ./internal/base/rawio # the race detector replaces rawio's system calls
-	$(GOTEST) -run '$(SLOW)' ./cmd/rota/internal/demo ./rotahttp ./cmd/rota ./discovery
+	$(GOTEST) -run '$(SLOW)' ./cmd/rota/internal/demo ./rotahttp ./cmd/rota ./discovery ./examples/gateway
 	cd rotagrpc && $(TEST) ./... && $(GOTEST) -run '$(SLOW)' .
 	cd bench && $(TEST) ./report ./frameworks
 
@@ -60,7 +61,7 @@ soak:
 	go test -race -run TestFaults ./fleet/integration/sqlfaults
 	go test -race -run 'TestOverload|TestProxyHasNoRace' ./cmd/rota
 	go test -race -skip 'Simulated|NeverWorse|TestCombinations|TestModel/seed=[2-4]' $(BUSY)
-	go test -race -short -run '$(SLOW)' ./cmd/rota/... ./rotahttp ./discovery ./rotagrpc
+	go test -race -short -run '$(SLOW)' ./cmd/rota/... ./rotahttp ./discovery ./examples/gateway ./rotagrpc
 
 kubernetes: $(KUBE_APISERVER)
 

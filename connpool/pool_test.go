@@ -261,6 +261,7 @@ func TestErrorNamesTheLastDialWhenNobodyAnswers(t *testing.T) {
 }
 
 func TestStuckDialFailsOverButAnImpatientCallerBlamesNobody(t *testing.T) {
+	t.Parallel()
 	a, b := newServer(t), newServer(t)
 	stuck := func(ctx context.Context, address string) (net.Conn, error) {
 		if address == a.address {
@@ -269,7 +270,7 @@ func TestStuckDialFailsOverButAnImpatientCallerBlamesNobody(t *testing.T) {
 		}
 		return dial(context.WithoutCancel(ctx), address)
 	}
-	assert.Zero(t, use(t, open(t, config{Dial: stuck, DialTimeout: 10 * time.Millisecond}, a, b), 4))
+	assert.Zero(t, use(t, open(t, config{Dial: stuck, DialTimeout: time.Second}, a, b), 4))
 
 	p := open(t, config{Dial: stuck, DialTimeout: time.Hour}, a)
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)

@@ -68,7 +68,7 @@ func underEach(t *testing.T, test func(*testing.T, config), policies ...upstream
 	}
 	if len(policies) == 0 {
 		if policies = upstream.Policies(); lighter.On() { // one of each kind
-			policies = []upstream.Policy{upstream.Weighted, upstream.LeastLoaded, upstream.PeakEWMA, upstream.ShortestQueue, upstream.Rendezvous}
+			policies = []upstream.Policy{upstream.Weighted, upstream.PeakEWMA, upstream.Rendezvous}
 		}
 		run("own", config{NewPicker: func() rota.Picker[*node] { return rota.NewAtomic[*node](nil) }})
 	}

@@ -67,9 +67,10 @@ func TestPausedReplayAndAFailover(t *testing.T) {
 	})
 }
 
-func TestSwitchover(t *testing.T) {
+func TestPrivilegesAndASwitchover(t *testing.T) {
 	onEachEngine(t, 2, func(t *testing.T, r *rig) {
 		old, next, ahead := r.servers[0], r.servers[1], r.servers[2]
+		withLeastPrivileges(t, *r)
 		r.awaitReadsOn(r.write(), next, ahead)
 
 		t.Log("a transaction outlives a new pool for its server, as after a change of password")
@@ -111,33 +112,32 @@ func TestSwitchover(t *testing.T) {
 	})
 }
 
-func TestPrivileges(t *testing.T) {
-	onEachEngine(t, 1, func(t *testing.T, r *rig) {
-		primary, replica := r.servers[0], r.servers[1]
-		driver, user, account := "pgx", strings.NewReplacer("rota@", "app@"), "app"
-		if r.dialect == rotasql.MySQL {
-			driver, user, account = "mysql", strings.NewReplacer("root@", "app@"), "app@localhost"
+// withLeastPrivileges reads with an account that has only what the cluster needs.
+func withLeastPrivileges(t *testing.T, r rig) {
+	primary, replicas := r.servers[0], r.servers[1:]
+	driver, user, account := "pgx", strings.NewReplacer("rota@", "app@"), "app"
+	if r.dialect == rotasql.MySQL {
+		driver, user, account = "mysql", strings.NewReplacer("root@", "app@"), "app@localhost"
+	}
+	primary.Exec("CREATE USER "+account, "GRANT SELECT ON orders TO "+account)
+	r.awaitReadsOn(time.Now(), replicas...)
+	var pools []*sql.DB
+	for _, s := range r.servers {
+		pool, err := sql.Open(driver, user.Replace(s.URL))
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, pool.Close()) })
+		pools = append(pools, pool)
+	}
+	if r.dialect == rotasql.MySQL {
+		require.ErrorContains(t, open(t, r.dialect, pools...).DB().PingContext(t.Context()), "GRANT SLAVE MONITOR")
+		primary.Exec("GRANT SLAVE MONITOR ON *.* TO " + account)
+		r.awaitReadsOn(time.Now(), replicas...)
+		for _, pool := range pools {
+			pool.SetConnMaxLifetime(time.Millisecond) // a global grant applies to new connections
 		}
-		primary.Exec("CREATE USER "+account, "GRANT SELECT ON orders TO "+account)
-		r.awaitReadsOn(time.Now(), replica)
-		var pools []*sql.DB
-		for _, s := range r.servers {
-			pool, err := sql.Open(driver, user.Replace(s.URL))
-			require.NoError(t, err)
-			t.Cleanup(func() { assert.NoError(t, pool.Close()) })
-			pools = append(pools, pool)
-		}
-		if r.dialect == rotasql.MySQL {
-			require.ErrorContains(t, open(t, r.dialect, pools...).DB().PingContext(t.Context()), "GRANT SLAVE MONITOR")
-			primary.Exec("GRANT SLAVE MONITOR ON *.* TO " + account)
-			r.awaitReadsOn(time.Now(), replica)
-			for _, pool := range pools {
-				pool.SetConnMaxLifetime(time.Millisecond) // a global grant applies to new connections
-			}
-		}
-		r.Cluster = open(t, r.dialect, pools...)
-		r.awaitReadsOn(time.Now(), replica)
-	})
+	}
+	r.Cluster = open(t, r.dialect, pools...)
+	r.awaitReadsOn(time.Now(), replicas...)
 }
 
 func TestOnPostgres(t *testing.T) {
