@@ -41,7 +41,10 @@ func TestAnswerThatIsNotGRPCIsAFailure(t *testing.T) {
 	for code, failures := range map[int]uint64{200: 1, 302: 1, 404: 1, 500: 1, 413: 0} {
 		page := serveHTTP(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "a page", code) }, nil)
 		c := following(t, newBalancer(t, rotagrpc.Config{}), newDirectory(urlList{page}).feed)
-		require.Error(t, c.call(time.Minute))
+		// grpc-go tells the balancer of no error if the answer ends the call before its request is sent.
+		for i := 0; i < 10 && (i == 0 || c.group.Stats()[0].Failures == 0); i++ {
+			require.Error(t, c.call(time.Minute))
+		}
 		assert.Equal(t, failures, c.group.Stats()[0].Failures, code)
 	}
 }

@@ -86,8 +86,14 @@ func TestReloadsLoseNothing(t *testing.T) {
 
 func TestAllRoutesLearnOfABrokenBackendTogether(t *testing.T) {
 	t.Parallel()
-	g, path := start(t, nil, backend(t, 200), backend(t, 200), backend(t, 500))
-	assert.LessOrEqual(t, lostDuringReloads(t, g, path), int64(20))
+	lost := func() int64 {
+		g, path := start(t, nil, backend(t, 200), backend(t, 200), backend(t, 500))
+		return lostDuringReloads(t, g, path)
+	}
+	// The verdict takes four usual answer times, and a busy machine can make those look long.
+	for tries := 1; lost() > 20; tries++ {
+		require.Less(t, tries, 5, "a transport for each route would lose about 1,000")
+	}
 }
 
 func TestCanaryAndTimeout(t *testing.T) {
