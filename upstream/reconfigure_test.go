@@ -90,3 +90,23 @@ func TestReconfigureTurnsChecksAndEventsOnAndOff(t *testing.T) {
 		assert.Equal(t, []string{"A down>healthy"}, events.take())
 	})
 }
+
+func TestHangOnARemovedMemberIsFoundOnceEjectionIsOn(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("AB"), config{Ejection: upstream.Ejection{Disabled: true}})
+		hung := g.on("A")
+		require.NoError(t, g.Update(members("B")))
+		require.NoError(t, g.Reconfigure(config{}))
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		go func() {
+			for ; ctx.Err() == nil; time.Sleep(10 * ms) {
+				g.acquire(rota.NoKey).Done(upstream.Success)
+			}
+		}()
+		_, err := hung.Rescue(ctx)
+		require.NoError(t, err)
+		time.Sleep(6 * time.Second)
+	})
+}

@@ -72,9 +72,10 @@ type hangWatch struct {
 	peerDoneAt time.Duration // when a member was last seen to have answered all that it had
 }
 
-// watch puts n under the watch for hangs, until it owes no answer.
+// watch puts n under the watch for hangs, until it owes no answer. It does so even while ejection is
+// off: by the time that it is turned on, n may have left the list with attempts still open.
 func (m *Monitor) watch(n *member.Node) {
-	if !n.Watched() && !m.config().Health.Disabled {
+	if !n.Watched() {
 		m.watchlist.Add(n)
 		pause.Wake(m.wakeWatch)
 	}

@@ -93,7 +93,6 @@ func (m *Monitor) Configure(cfg Config) {
 				n.PassedCheck.Store(false)
 				m.tracker.ForgetChecks(r.health)
 			}
-			m.watch(n)
 		}
 	})
 }
