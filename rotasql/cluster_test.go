@@ -111,6 +111,16 @@ func TestMarkedReadsGoToThePrimaryWhenTheReplicaCannotServe(t *testing.T) {
 	}
 }
 
+func TestStateFollowsTheChecksWithNoTraffic(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		for _, want := range []upstream.State{upstream.Down, upstream.Healthy} {
+			c.a.frozen.Store(want == upstream.Down)
+			time.Sleep(20 * time.Second)
+			assert.Equal(t, want, c.Group().Stats()[0].State)
+		}
+	})
+}
+
 func TestALoneReadLeavesAReplicaThatHangs(t *testing.T) {
 	withCluster(t, func(t *testing.T, c cluster) {
 		c.b.frozen.Store(true)
@@ -266,7 +276,7 @@ func ExampleOpenCluster() {
 	defer cluster.Close()
 
 	fmt.Println(who(context.Background(), cluster.DB()))
-	fmt.Println(who(rotasql.FreshAsOf(context.Background(), time.Time{}), cluster.DB()))
+	fmt.Println(who(rotasql.FreshAsOf(context.Background(), time.Now().Add(-time.Minute)), cluster.DB()))
 	// Output:
 	// the primary
 	// a replica

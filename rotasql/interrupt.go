@@ -74,11 +74,12 @@ func (in *interrupt) awaitRescue() {
 // statements for a hang, and a rescue would throw their work away.
 func (in *interrupt) mayBeOnlySlow() bool { return in.sent.Load() && in.member.noRoomForPing.Load() }
 
-// fire reports whether it came first.
+// fire reports whether it came in time. A rescue is taken even after the end of a term, since
+// the group counts its member as tried.
 func (in *interrupt) fire(rescue lease) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.over || in.fired {
+	if in.over || in.rescue.Node() != nil {
 		return false
 	}
 	in.fired, in.rescue = true, rescue

@@ -58,18 +58,29 @@ func (t *topology) answered(s *server, a Answer, askedAt, now time.Time) {
 	default:
 		s.writableAt = askedAt
 	}
-	if t.elect(now); s == t.primary && s.writable() {
-		if a.position != nil {
-			s.has = t.samples.add(a, askedAt)
-		}
+	if s == t.primary && s.writable() {
+		t.samplePrimary()
 		for _, other := range t.servers {
 			other.stray = other.stray || other != s && !other.writableSince.IsZero() && askedAt.Sub(other.writableSince) >= strayAfter
 		}
 	}
-	for _, r := range t.servers {
-		if r.up && !r.writable() && (r == s || s == t.primary) {
-			r.has = t.samples.newestIn(r.answer.position, r.has)
-		}
+	t.elect(now)
+	t.compare(s)
+}
+
+// samplePrimary takes the primary's latest answer, and compares the replicas with it.
+func (t *topology) samplePrimary() {
+	if p := t.primary; p.answer.position != nil {
+		p.has = t.samples.add(p.answer, p.writableAt)
+	}
+	for _, s := range t.servers {
+		t.compare(s)
+	}
+}
+
+func (t *topology) compare(s *server) {
+	if s.up && !s.writable() {
+		s.has = t.samples.newestIn(s.answer.position, s.has)
 	}
 }
 
@@ -111,6 +122,7 @@ func (t *topology) elect(now time.Time) {
 		old.stray = true // if it comes back as it was
 	}
 	t.primary = all[0]
+	t.samplePrimary()
 }
 
 // remove keeps a primary as the latest, but down.

@@ -117,12 +117,22 @@ func (w *Watch) add(ctx context.Context, s *server) {
 				default:
 					t.failed(s, err, errors.As(err, new(down)), now)
 				}
-				role, lag, problem := t.report(s, time.Now())
-				w.group.ReportRole(s.id, role, lag, problem)
+				w.tellGroup(s)
 			})
 			pause.For(ctx, w.cfg.Interval-time.Since(askedAt))
 		}
 	})
+}
+
+// tellGroup needs w.mu.
+func (w *Watch) tellGroup(s *server) {
+	role, lag, problem := w.topology.report(s, time.Now())
+	w.group.ReportRole(s.id, role, lag, problem)
+	if s.up {
+		w.group.SetConnection(s.id, nil)
+	} else if !s.downSince.IsZero() && time.Since(s.downSince) >= goneAfter { // sooner, its reads would be moved twice
+		w.group.SetConnection(s.id, s.err)
+	}
 }
 
 // change edits the topology, and makes a new view of it.
