@@ -3,7 +3,7 @@ module github.com/rota/rota/rotagrpc
 go 1.26.0
 
 require (
-	github.com/rota/rota v0.0.0-20261230054413-6afb8eeaf95d
+	github.com/rota/rota v0.0.0-20261230084948-5d27bfb43523
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/goleak v1.3.0
 	google.golang.org/grpc v1.85.0

@@ -3,7 +3,7 @@ module github.com/rota/rota/rotaotel
 go 1.26.0
 
 require (
-	github.com/rota/rota v0.0.0-20261230054413-6afb8eeaf95d
+	github.com/rota/rota v0.0.0-20261230084948-5d27bfb43523
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.46.0
 	go.opentelemetry.io/otel/metric v1.46.0
