@@ -51,7 +51,6 @@ test-busy:
 
 # test-next builds and runs the quick tests with the next Go, which the go command downloads.
 test-next:
-	export GOTOOLCHAIN=$(NEXT_GO); $(call each,go build ./...)
 	GOTOOLCHAIN=$(NEXT_GO) $(GOTEST) -short ./...
 	set -e; for module in fleet fleet/integration rotagrpc rotaotel; do (cd $$module && GOTOOLCHAIN=$(NEXT_GO) $(GOTEST) -short ./...); done
 

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -156,9 +157,10 @@ func TestRandomExchangesMatchReverseProxy(t *testing.T) {
 		method, _, _ := strings.Cut(text, " ")
 		var results [2]string
 		for i, client := range clients {
+			require.NoError(t, client.SetDeadline(time.Now().Add(20*time.Second)))
 			fmt.Fprint(client, text)
 			response, err := http.ReadResponse(client.in, &http.Request{Method: method})
-			require.NoError(t, err)
+			require.NoError(t, err, "seed %d, proxy %d: %.300q", seed, i, text)
 			got := readAll(t, response)
 			results[i] = fmt.Sprint(got.StatusCode, got.Header["Seen"], got.Header["Content-Type"], got.text)
 			if got.Close {

@@ -135,7 +135,7 @@ func TestFailedClassifiesResponses(t *testing.T) {
 
 func TestResponseTimeout(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, inOrder(serve(t, stall), serve(t, stall)), config{ResponseTimeout: 50 * time.Millisecond})
+	r := newRig(t, inOrder(serve(t, stall), serve(t, stall)), config{ResponseTimeout: time.Second}) // time to dial, even on a busy machine
 	assert.Equal(t, 504, r.do("POST", "x").StatusCode)
 	assert.Equal(t, 1, r.failures())
 	_, err := (&http.Client{Transport: r}).Get("http://service/")
