@@ -1,5 +1,6 @@
 MODULES := . fleet fleet/integration rotagrpc rotaotel bench
 NEXT_GO := go1.27.3
+JOBS := 3
 FUZZTIME := 1m
 SERVERS := redis-server=redis-server etcd=etcd-server mariadbd=mariadb-server promtool=prometheus \
 	/usr/lib/postgresql=postgresql /usr/share/java/zookeeper.jar=zookeeper
@@ -30,7 +31,7 @@ test:
 		echo "Some tests will be skipped: apt-get install $${need#*=}"; done
 	@test -x $(KUBE_APISERVER) || command -v kube-apiserver >/dev/null || \
 		echo "The tests on a real kube-apiserver will be skipped: make kubernetes, which needs micromamba"
-	@$(MAKE) -s -j3 test-root test-fleet test-busy
+	@$(MAKE) -s -j$(JOBS) test-root test-fleet test-busy
 
 # In each list, the slowest packages start first.
 test-root:
