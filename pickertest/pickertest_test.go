@@ -151,5 +151,6 @@ func TestUsersBuildGetsNoTestLibrary(t *testing.T) {
 	output, err := exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".").Output()
 	require.NoError(t, err)
 	modules := slices.Compact(slices.Sorted(strings.FieldsSeq(string(output))))
-	assert.Equal(t, []string{"github.com/cespare/xxhash/v2", "github.com/rota/rota", "golang.org/x/sys"}, modules)
+	assert.Subset(t, []string{"github.com/cespare/xxhash/v2", "github.com/rota/rota", "golang.org/x/sys"}, modules) // the last only on amd64
+	assert.NotEmpty(t, modules)
 }

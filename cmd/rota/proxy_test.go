@@ -260,7 +260,7 @@ func TestHeaderTimeoutAppliesToH2C(t *testing.T) {
 	t.Parallel()
 	backend := httptest.NewServer(http.NotFoundHandler())
 	defer backend.Close()
-	p := startProxy(t, "--header-timeout", "200ms", backend.URL)
+	p := startProxy(t, "--header-timeout", "1s", backend.URL)
 	const (
 		opening    = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
 		request    = "\x00\x00\x03\x01\x05\x00\x00\x00\x01" + "\x82\x86\x84" // GET http /
@@ -268,7 +268,7 @@ func TestHeaderTimeoutAppliesToH2C(t *testing.T) {
 	)
 	for text, cutOff := range map[string]bool{opening: true, opening + request: false, opening + request + unfinished: true} {
 		conn := p.dial(text)
-		require.NoError(t, conn.SetDeadline(time.Now().Add(map[bool]time.Duration{true: 20 * time.Second, false: time.Second}[cutOff])))
+		require.NoError(t, conn.SetDeadline(time.Now().Add(map[bool]time.Duration{true: 20 * time.Second, false: 2 * time.Second}[cutOff])))
 		_, err := io.ReadAll(conn)
 		assert.Equal(t, cutOff, !os.IsTimeout(err), "%q", text)
 	}

@@ -114,7 +114,8 @@ func TestOurReportsAreWhatOthersWrite(t *testing.T) {
 
 func TestReadingTextDoesNotAllocate(t *testing.T) {
 	fields := http.Header{Header: {"TEXT cpu_utilization=0.7, named_metrics.requests_in_flight=12.0"}}
-	assert.Zero(t, testing.AllocsPerRun(100, func() { countIn(InFlight, fields); countIn(InFlight, nil) }))
+	r := &Reader{metric: metric{namedField(), InFlight}}
+	assert.Zero(t, testing.AllocsPerRun(100, func() { r.FromHeader(fields); r.FromHeader(nil) }))
 }
 
 func TestUtilizationIsReadInEachForm(t *testing.T) {
