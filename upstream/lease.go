@@ -97,22 +97,18 @@ func (l Lease[T]) Exempt() {
 }
 
 // Expect ends an exemption: an answer is now due, and the latency clock starts again.
-func (l Lease[T]) Expect() {
-	l.edit(func(a *attempt.State) {
-		if g := l.slot.group; a.Phase == attempt.Exempt {
-			a.Phase = attempt.Awaiting
-			g.monitor.SentAgain(l.listing.Node, a)
-		}
-	})
-}
+func (l Lease[T]) Expect() { l.awaitAgain(attempt.Exempt) }
 
 // NextRequest says that more has been sent on a lease that has responded, such as a transaction's
 // next statement. An answer is then due again until the next Responded, so a hang is found.
-func (l Lease[T]) NextRequest() {
+func (l Lease[T]) NextRequest() { l.awaitAgain(attempt.Answered) }
+
+// awaitAgain starts a new wait for an answer, if the attempt is in the given phase.
+func (l lease) awaitAgain(from attempt.Phase) {
 	l.edit(func(a *attempt.State) {
-		if g, n := l.slot.group, l.listing.Node; a.Phase == attempt.Answered {
+		if a.Phase == from {
 			a.Phase = attempt.Awaiting
-			g.monitor.SentAgain(n, a)
+			l.slot.group.monitor.SentAgain(l.listing.Node, a)
 		}
 	})
 }
