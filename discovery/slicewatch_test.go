@@ -158,27 +158,34 @@ func TestDeadWatchOverHTTP2GetsANewConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var h2c http.Protocols
 		h2c.SetUnencryptedHTTP2(true)
+		// Dials are not counted, since net/http may dial a spare connection.
+		type connKey struct{}
+		watches := make(chan net.Conn, 10)
 		server := &http.Server{Protocols: &h2c, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.FormValue("watch") == "" {
 				fmt.Fprintf(w, `{"metadata":{"resourceVersion":"1"},"items":[%s]}`, slice("a", "IPv4", web))
 				return
 			}
+			watches <- r.Context().Value(connKey{}).(net.Conn)
 			w.(http.Flusher).Flush()
 			<-r.Context().Done()
 		})}
-		listener, dials := make(pipeListener), make(chan struct{}, 10)
+		server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		}
+		listener := make(pipeListener)
 		go func() { _ = server.Serve(listener) }()
 		t.Cleanup(func() { assert.NoError(t, server.Close()) })
 		client := &http.Client{Transport: &http.Transport{Protocols: &h2c, DialContext: func(context.Context, string, string) (net.Conn, error) {
 			near, far := net.Pipe()
 			listener <- far
-			dials <- struct{}{}
 			return near, nil
 		}}}
 		_, err := startFollow(t, discovery.Kubernetes(discovery.KubernetesConfig{Namespace: "default", Service: "api", Server: "http://127.0.0.1", Client: client}), "")
 		require.NoError(t, err)
 		time.Sleep(91 * time.Second)
-		assert.Len(t, dials, 2)
+		require.Len(t, watches, 2)
+		assert.NotSame(t, <-watches, <-watches)
 	})
 }
 
