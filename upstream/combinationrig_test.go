@@ -121,6 +121,8 @@ func (c *caller) couldBeServed(stats []upstream.Stats) bool {
 		hasRoom := s.Idle != "full"
 		switch own := c.session != nil && c.session.Member == s.ID; {
 		case strings.Contains(c.tried, s.ID), !c.allows(s.ID):
+		case c.mayPause && c.w.faults[s.ID] == refuses: // such callers take turns to dial it
+			full++
 		case own && s.State == upstream.Healthy && s.Priority == 0:
 			return hasRoom
 		case s.State == upstream.Healthy && hasRoom:
