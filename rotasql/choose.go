@@ -91,11 +91,11 @@ func (s *session) acquire(ctx context.Context) (l lease, r *route, err error) {
 		l, err = s.group.Acquire(ctx, key)
 		return l, nil, err
 	}
-	r = s.roles.primary
+	r = s.roles.toPrimary()
 	if asOf, marked := markOf(ctx); marked && s.takenForReading() {
 		r = s.roles.newRoute(true, asOf)
 	}
-	if err = s.roles.await(ctx, r); err == nil {
+	if err = r.await(ctx); err == nil {
 		l, err = r.group.Acquire(ctx, rota.NoKey)
 	}
 	return l, r, err
@@ -144,7 +144,7 @@ func (s *session) tryHarmless(watched context.Context, op *operation, in *interr
 	}
 	// The work itself may be why the checks get no answer, as when it fills PgBouncer's pool. It would
 	// then be interrupted on each server in turn, for ever.
-	if op.sends >= s.roles.maxAttempts {
+	if maxAttempts, _ := s.group.RetryLimits(); op.sends >= maxAttempts {
 		in.ignoreTerm()
 		return s.try(watched, *op)
 	}

@@ -50,9 +50,6 @@ type Cluster struct {
 	closed sync.Once
 }
 
-// A failover by Patroni or Orchestrator takes up to about this long under their defaults.
-const defaultPrimaryWait = 30 * time.Second
-
 // OpenCluster finds out by itself which server is the primary, and follows a failover. Like
 // [sql.Open] it does not wait for the servers, so call Ping on its database to test them.
 //
@@ -85,7 +82,7 @@ func OpenCluster(servers []upstream.Member[*sql.DB], cfg ClusterConfig) (*Cluste
 	}
 	cfg.Interval = cmp.Or(cfg.Interval, 100*time.Millisecond)
 	watch := replication.Start(group, replication.Config{Dialect: dialect, Interval: cfg.Interval, Outcome: OutcomeOf})
-	return &Cluster{db: open(group, Config{}, newRoles(group, watch, cfg)), group: group, watch: watch}, nil
+	return &Cluster{db: open(group, Config{}, newRoles(group, watch, cfg.Interval)), group: group, watch: watch}, nil
 }
 
 // DB returns the database. It is the same at each call.

@@ -132,18 +132,21 @@ func TestALoneReadLeavesAReplicaThatHangs(t *testing.T) {
 
 // Behind PgBouncer, slow reads can take all connections to the server, and the checks then wait.
 func TestAReadThatHoldsUpTheChecksStillEnds(t *testing.T) {
-	withCluster(t, func(t *testing.T, c cluster) {
-		for _, s := range []*server{c.a, c.b} {
-			s.onRun = func() {
-				s.frozen.Store(true)
-				time.AfterFunc(5*time.Second, func() { s.frozen.Store(false) })
+	for maxAttempts, runs := range map[int]int{0: 3, 1: 1, 2: 2} {
+		withCluster(t, func(t *testing.T, c cluster) {
+			require.NoError(t, c.Group().Reconfigure(upstream.Config[*sql.DB]{MaxAttempts: maxAttempts}))
+			for _, s := range []*server{c.a, c.b} {
+				s.onRun = func() {
+					s.frozen.Store(true)
+					time.AfterFunc(5*time.Second, func() { s.frozen.Store(false) })
+				}
 			}
-		}
-		ctx, cancel := context.WithTimeout(c.secondOld(), time.Minute)
-		defer cancel()
-		assert.Regexp(t, "^[ab]$", who(ctx, c.DB()))
-		assert.EqualValues(t, 3, c.a.runs.Load()+c.b.runs.Load())
-	})
+			ctx, cancel := context.WithTimeout(c.secondOld(), time.Minute)
+			defer cancel()
+			assert.Regexp(t, "^[ab]$", who(ctx, c.DB()))
+			assert.EqualValues(t, runs, c.a.runs.Load()+c.b.runs.Load())
+		})
+	}
 }
 
 func TestAMarkedReadOutlivesThePrimary(t *testing.T) {
@@ -237,6 +240,10 @@ func TestWaitForAPrimaryEndsWithTheReasons(t *testing.T) {
 		require.ErrorIs(t, err, rota.ErrNoNodes)
 		require.ErrorContains(t, err, `"a": it is a standby`)
 		assert.Equal(t, 30*time.Second, time.Since(began))
+
+		require.NoError(t, c.Group().Reconfigure(upstream.Config[*sql.DB]{RetryFor: 5 * time.Second}))
+		require.ErrorIs(t, c.DB().Ping(), rota.ErrNoNodes)
+		assert.Equal(t, 35*time.Second, time.Since(began))
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()

@@ -16,18 +16,17 @@ import (
 
 // roles say which of a cluster's servers may get some work.
 type roles struct {
-	group       *upstream.Group[*sql.DB]
-	watch       *replication.Watch
-	primaryWait time.Duration
-	maxAttempts int
-	nextCheck   time.Duration // how long to wait for the next check to find a server down
-	primary     *route
+	group     *upstream.Group[*sql.DB]
+	watch     *replication.Watch
+	nextCheck time.Duration // how long to wait for the next check to find a server down
+	primary   atomic.Pointer[route]
 }
 
 // A route is the servers that may get one piece of work.
 type route struct {
 	group *upstream.Group[*sql.DB] // limited to them
 	watch *replication.Watch
+	wait  time.Duration // for one of them
 
 	replicas bool // those that are fresh as of asOf will do
 	asOf     time.Time
@@ -35,35 +34,49 @@ type route struct {
 	widened atomic.Bool
 }
 
-func newRoles(group *upstream.Group[*sql.DB], watch *replication.Watch, cfg ClusterConfig) *roles {
-	rs := &roles{
-		group: group, watch: watch,
-		primaryWait: cmp.Or(cfg.Group.RetryFor, defaultPrimaryWait),
-		maxAttempts: cmp.Or(cfg.Group.MaxAttempts, 3), // as in the group
-		nextCheck:   min(2*cfg.Interval, time.Second), // one until it begins, and one for it to fail
-	}
-	rs.primary = rs.newRoute(false, time.Time{})
+func newRoles(group *upstream.Group[*sql.DB], watch *replication.Watch, interval time.Duration) *roles {
+	// It takes one interval until the next check begins, and one for that to fail.
+	rs := &roles{group: group, watch: watch, nextCheck: min(2*interval, time.Second)}
+	rs.primary.Store(rs.newRoute(false, time.Time{}))
 	return rs
 }
 
+// A failover by Patroni or Orchestrator takes up to about this long under their defaults.
+const defaultPrimaryWait = 30 * time.Second
+
+func (rs *roles) primaryWait() time.Duration {
+	_, retryFor := rs.group.RetryLimits()
+	return cmp.Or(retryFor, defaultPrimaryWait)
+}
+
 func (rs *roles) newRoute(replicas bool, asOf time.Time) *route {
-	r := &route{watch: rs.watch, replicas: replicas, asOf: asOf}
-	r.group = rs.group.With(upstream.Rules[*sql.DB]{Only: r.wants, RetryFor: rs.primaryWait})
+	r := &route{watch: rs.watch, wait: rs.primaryWait(), replicas: replicas, asOf: asOf}
+	r.group = rs.group.With(upstream.Rules[*sql.DB]{Only: r.wants, RetryFor: r.wait})
+	return r
+}
+
+// toPrimary returns the route that all unmarked work shares.
+func (rs *roles) toPrimary() *route {
+	r := rs.primary.Load()
+	if r.wait != rs.primaryWait() { // the group has been reconfigured
+		r = rs.newRoute(false, time.Time{})
+		rs.primary.Store(r)
+	}
 	return r
 }
 
 // await waits until some server may get the work.
-func (rs *roles) await(ctx context.Context, r *route) error {
+func (r *route) await(ctx context.Context) error {
 	var giveUp <-chan time.Time
 	for {
-		v := rs.watch.View()
+		v := r.watch.View()
 		switch {
 		case v.Term.Err() == nil, r.replicas && v.AnyFresh(r.asOf):
 			return nil
 		case v.Hopeless:
 			return noPrimary(v)
 		case giveUp == nil:
-			giveUp = time.After(rs.primaryWait)
+			giveUp = time.After(r.wait)
 		}
 		select {
 		case <-v.Changed:

@@ -34,6 +34,13 @@ type Rules[T any] struct {
 // With on the result adds to its rules: a member must then pass both Only functions.
 func (g *Group[T]) With(r Rules[T]) *Group[T] { return &Group[T]{g.core, g, r} }
 
+// RetryLimits returns the MaxAttempts and RetryFor that apply to g's work now. It is for a caller
+// that repeats work or waits by itself, and must follow [Group.Reconfigure].
+func (g *Group[T]) RetryLimits() (maxAttempts int, retryFor time.Duration) {
+	l := g.limitsOf((*groupRules[T])(g))
+	return l.maxAttempts, l.retryFor
+}
+
 // rules are those of a group that came from With, without the type of its values.
 type rules interface {
 	member.Filter
