@@ -27,12 +27,18 @@ var (
 	// caller may not wait.
 	ErrFull = errors.New("upstream: every member is full")
 	// ErrShed means that [Config.Shed] refused the work. It wraps ErrFull, and comes with no wait.
-	ErrShed = fmt.Errorf("%w: work is being shed under overload", ErrFull)
+	ErrShed error = fullError("upstream: work is being shed under overload")
 	// ErrNoRetry is wrapped with the reason: no attempts, budget or members left.
 	ErrNoRetry = errors.New("upstream: no retry")
 	// ErrClosed is returned by a Group after Close.
 	ErrClosed = errors.New("upstream: the group is closed")
 )
+
+// A fullError is an ErrFull with a text of its own.
+type fullError string
+
+func (e fullError) Error() string { return string(e) }
+func (fullError) Unwrap() error   { return ErrFull }
 
 // errPending makes a caller wait as it would for room.
 var errPending = fmt.Errorf("%w, or has its first check pending", ErrFull)
