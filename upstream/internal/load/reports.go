@@ -142,13 +142,17 @@ func (g *Reports) NextPick(members int) Estimator {
 	return Estimator{g.picks.Add(1), mean, fadingSteps / ((fadingRounds + waiting) * float32(members))}
 }
 
+// A report may bear a count up to this much above an estimator's, from picks that came after that one.
+// Any other difference is its age. So when the count wraps, an old report returns only for a moment.
+const newerPicks = 1 << 10
+
 // Others returns how many requests of other callers the member is likely to hold.
 func (e Estimator) Others(r *Report) float32 {
 	word := r.word.Load()
 	if word == 0 {
 		return e.mean
 	}
-	age := max(int32(e.picks-uint32(word>>32)), 0) // a newer pick may have been counted since
+	age := max(e.picks+newerPicks-uint32(word>>32), newerPicks) - newerPicks
 	left := fading[min(int(float32(min(age, 1<<24))*e.stepsPerPick), len(fading)-1)]
 	return e.mean + (math.Float32frombits(uint32(word))-e.mean)*left
 }
