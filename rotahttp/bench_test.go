@@ -75,6 +75,22 @@ func TestWithAddsAtMostOneAllocation(t *testing.T) {
 	assert.LessOrEqual(t, limited, plain+1)
 }
 
+// buffersSeen is an empty body that notes which buffers it is read into.
+type buffersSeen map[*byte]bool
+
+func (s buffersSeen) Read(p []byte) (int, error) { s[&p[0]] = true; return 0, io.EOF }
+func (buffersSeen) Close() error                 { return nil }
+
+func TestProxiesShareTheirBuffers(t *testing.T) {
+	transport, seen := transportOverNothing(t), buffersSeen{}
+	cfg := HandlerConfig{ModifyResponse: func(r *http.Response) error { r.Body, r.ContentLength = seen, -1; return nil }}
+	for range 200 {
+		NewProxy(transport, cfg).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+	}
+	assert.NotEmpty(t, seen)
+	assert.Less(t, len(seen), 100) // under the race detector, a pool drops a quarter of what it gets
+}
+
 // BenchmarkTransport is what a Transport adds to the one beneath it.
 func BenchmarkTransport(b *testing.B) {
 	t := transportOverNothing(b)

@@ -50,8 +50,6 @@ type Config struct {
 // that sender's settings to its end.
 func New(sender func() Sender, cfg Config) http.Handler {
 	p := &proxy{cfg: cfg, sender: sender, mark: newLoopMark()}
-	p.buffers.New = func() any { return new(make([]byte, bufferSize)) }
-	p.largeBuffers.New = func() any { return new(make([]byte, largeBufferSize)) }
 	return newHandler(cfg, p.serve)
 }
 
@@ -60,14 +58,19 @@ type proxy struct {
 	sender func() Sender
 	mark   *loopMark
 
-	buffers, largeBuffers sync.Pool // of *[]byte
-
 	shedWarning rareWarning
 }
 
 // A download takes fewer system calls with the larger buffer. A stream, which may be
 // open and quiet for hours, holds the smaller.
 const bufferSize, largeBufferSize = 32 << 10, 128 << 10
+
+// All proxies share the buffers. A gateway may have a proxy for each of many routes, and make
+// them again at each reload.
+var (
+	smallBuffers = sync.Pool{New: func() any { return new(make([]byte, bufferSize)) }}
+	largeBuffers = sync.Pool{New: func() any { return new(make([]byte, largeBufferSize)) }}
+)
 
 func (p *proxy) serve(state *requestState, r *http.Request) {
 	c := newClientSide(&state.writer, r)
@@ -162,9 +165,9 @@ func (p *proxy) modify(r *http.Response) error {
 
 // respond relays a final response, and ends it visibly if it breaks off.
 func (p *proxy) respond(state *requestState, c *clientSide, result send.Result) {
-	response, buffers := result.Response, &p.buffers
+	response, buffers := result.Response, &smallBuffers
 	if response.ContentLength > largeBufferSize {
-		buffers = &p.largeBuffers
+		buffers = &largeBuffers
 	}
 	buffer := buffers.Get().(*[]byte)
 	returned := false
