@@ -54,7 +54,7 @@ func TestGRPCStreamThatBreaksOffIsBlamedOnWhoeverLeft(t *testing.T) {
 			crash := make(chan struct{})
 			r := newRig(t, members(serveAs(t, "h2c", func(w http.ResponseWriter, r *http.Request) {
 				w.Header().Set("Content-Type", nativeType)
-				assert.NoError(t, http.NewResponseController(w).Flush())
+				w.(http.Flusher).Flush()
 				select {
 				case <-crash:
 				case <-r.Context().Done():

@@ -77,7 +77,10 @@ func TestReconfigureKeepsTheConnectionsThatStillFit(t *testing.T) {
 			statusOf(t, r)
 		}
 		assert.Equal(t, [2]int64{1, 0}, [2]int64{first.Load(), second.Load()})
-		r.CloseIdleConnections()
+		eventually(t, func() bool { // an HTTP/2 connection is idle only a moment after its response
+			r.CloseIdleConnections()
+			return b.open.Load() == 0
+		})
 		statusOf(t, r)
 		assert.EqualValues(t, 1, second.Load())
 
