@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/rotahttp"
 	"github.com/rota/rota/upstream"
 )
@@ -220,4 +222,39 @@ func TestRescueUnderALimitTakesThePlaceOfItsFirstAttempt(t *testing.T) {
 		assert.EqualValues(t, 1, f.Group().Totals().Rescues)
 		assert.Zero(t, f.Group().Totals().Queued)
 	})
+}
+
+func TestRescueThatIsRefusedLeavesItsFirstAttemptRunning(t *testing.T) {
+	t.Parallel()
+	for limit, refusalTakes := range map[int]time.Duration{1: 5 * time.Millisecond, 100: 200 * time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			var asked atomic.Int64
+			list, err := rotahttp.Backends("a:80", "b:80", "c:80")
+			require.NoError(t, err)
+			transport, err := rotahttp.NewTransport(list, config{Group: groupConfig{MaxInFlight: limit}, Base: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+				status, takes := http.StatusOK, 4*time.Millisecond
+				switch {
+				case r.URL.Path == "/report" && asked.Add(1) == 1, r.URL.Host == "a:80" && asked.Load() > 0:
+					takes = 3 * time.Second
+				case r.URL.Path == "/report":
+					status, takes = http.StatusTooManyRequests, refusalTakes
+				}
+				if !pause.For(r.Context(), takes) {
+					return nil, r.Context().Err()
+				}
+				return &http.Response{StatusCode: status, Body: http.NoBody}, nil
+			})})
+			require.NoError(t, err)
+			defer transport.Close()
+			f := &fleet{Transport: transport}
+			defer f.traffic(10*time.Millisecond, func() { f.send("GET") })()
+			time.Sleep(time.Second + 5*time.Millisecond)
+
+			route := transport.With(rotahttp.Rules{Only: func(_ *http.Request, m member) bool { return m.Value.Host == "a:80" || asked.Load() > 0 }})
+			response, err := route.RoundTrip(httptest.NewRequest(http.MethodGet, "/report", nil))
+			require.NoError(t, err)
+			assert.Equal(t, http.StatusOK, response.StatusCode)
+			assert.Greater(t, asked.Load(), int64(1), "it was rescued")
+		})
+	}
 }

@@ -42,7 +42,7 @@ func (g *core) admit(n *member.Node, r *request, s route.Standard, now time.Dura
 	if a.Origin, a.Phase = r.Origin, attempt.Awaiting; r.Origin == attempt.Picked && (n != r.First || r.Past != nil) {
 		a.Origin = attempt.FellBack
 	}
-	if a.Replaces = r.replaces && n.Room.Max() > 0; probe {
+	if a.Replaces = r.replaces && n.Room.Scarce(); probe {
 		a.Phase = attempt.Probing
 	}
 	if slot.rules, slot.only, a.Class, a.Began = r.rules, r.Only, nil, r.began; r.Subset != nil {

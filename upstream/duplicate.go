@@ -30,9 +30,10 @@ func (l Lease[T]) Rescue(ctx context.Context) (Lease[T], error) {
 	return Lease[T]{second}, err
 }
 
-// Replaces reports whether l is a rescue that should not run beside the lease that it came from.
-// Cancel that attempt at once. It is so if l's member has a limit: if the work itself is what hangs,
-// it would otherwise hold two of the few places.
+// Replaces reports whether l is a rescue that should not run for long beside the lease that it came from.
+// It is so if over half of its member's MaxInFlight is in use: if the work itself is what hangs, it
+// would hold two of the few places. Cancel the first attempt once l has lasted about 50 ms. Until
+// then l may be refused, and the first is the better chance.
 func (l Lease[T]) Replaces() bool {
 	a, _ := l.read()
 	return a.Replaces

@@ -3,7 +3,9 @@ package upstream
 import (
 	"context"
 	"sync"
+	"time"
 
+	"github.com/rota/rota/internal/base/attempts"
 	"github.com/rota/rota/internal/base/panics"
 )
 
@@ -14,6 +16,8 @@ type run[T any] struct {
 	err     error
 	over    bool // it has ended, or has been replaced
 }
+
+func newRun[T any](l Lease[T]) *run[T] { return &run[T]{lease: l, outcome: Canceled} }
 
 // hedgedWork is the runs of one piece of work on a lease and on its duplicates.
 type hedgedWork[T any] struct {
@@ -39,20 +43,26 @@ func runHedged[T any](ctx context.Context, first Lease[T], work func(context.Con
 			r.result.lease.Done(Canceled)
 		}
 	}()
-	r.run(first)
+	r.run(newRun(first))
 	r.duplicates.Wait()
 	r.duplicates.Repanic()
 	return r.result
 }
 
-func (r *hedgedWork[T]) run(l Lease[T]) {
+func (r *hedgedWork[T]) run(this *run[T]) {
+	l := this.lease
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
-	this := &run[T]{lease: l, outcome: Canceled}
 	r.duplicates.Go(func() {
-		if second, _, err := l.Duplicate(ctx); err == nil && r.join(second, this, cancel) {
-			r.run(second)
+		second, _, err := l.Duplicate(ctx)
+		if err != nil || !r.join(second) {
+			return
 		}
+		duplicate := newRun(second)
+		if second.Replaces() {
+			defer time.AfterFunc(attempts.ReplaceAfter, func() { r.replace(this, duplicate, cancel) }).Stop()
+		}
+		r.run(duplicate)
 	})
 	defer r.end(this) // also if work panics
 	this.outcome, this.err = r.work(ctx, l.Value())
@@ -62,20 +72,26 @@ func (r *hedgedWork[T]) run(l Lease[T]) {
 }
 
 // join reports whether a duplicate is still wanted.
-func (r *hedgedWork[T]) join(l Lease[T], original *run[T], cancelOriginal func()) bool {
+func (r *hedgedWork[T]) join(l Lease[T]) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch {
-	case r.decided:
+	if r.decided {
 		l.Done(Canceled)
 		return false
-	case l.Replaces() && !original.over:
-		original.over = true
-		cancelOriginal()
-	default:
-		r.running++
 	}
+	r.running++
 	return true
+}
+
+// replace cancels a run, if both it and its rescue are still going.
+func (r *hedgedWork[T]) replace(original, rescue *run[T], cancelOriginal func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !original.over && !rescue.over {
+		original.over = true
+		r.running--
+		cancelOriginal()
+	}
 }
 
 func (r *hedgedWork[T]) end(this *run[T]) {

@@ -15,6 +15,10 @@ type Lease[L, O any] interface {
 	Retry(context.Context, O) (L, error)
 }
 
+// ReplaceAfter is how long a rescue runs beside the attempt that it replaces; see upstream.Lease.Replaces.
+// A member that refuses it does so sooner.
+const ReplaceAfter = 50 * time.Millisecond
+
 // A Result is how an attempt ended.
 type Result[O any] struct {
 	Outcome O

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rota/rota/internal/base/attempts"
 	"github.com/rota/rota/internal/base/panics"
 	"github.com/rota/rota/rotahttp/internal/wire"
 	"github.com/rota/rota/upstream"
@@ -178,12 +179,21 @@ func (r *race) enter(d, original *attempt) bool {
 		return false
 	}
 	if d.lease.Replaces() {
-		r.running = slices.DeleteFunc(r.running, func(a *attempt) bool { return a == original })
-		original.exchange.Abort(errDiscarded)
+		time.AfterFunc(attempts.ReplaceAfter, func() { r.replace(original, d) })
 	}
 	r.add(d)
 	r.hedged, r.rescued = r.hedged || d.hedge, r.rescued || !d.hedge
 	return true
+}
+
+// replace aborts an attempt, if both it and its rescue still wait.
+func (r *race) replace(original, rescue *attempt) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if i := slices.Index(r.running, original); i >= 0 && slices.Contains(r.running, rescue) {
+		r.running = slices.Delete(r.running, i, i+1)
+		original.exchange.Abort(errDiscarded)
+	}
 }
 
 // alone reports whether an attempt is the only one that may still win.

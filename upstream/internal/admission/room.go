@@ -52,6 +52,9 @@ func (r *Room[M]) Limit() (leases int, reason string) {
 	return leases, reason
 }
 
+// Scarce reports whether over half of the member's places are taken.
+func (r *Room[M]) Scarce() bool { return r.Max() > 0 && 2*r.Meter.InFlight() > r.Max() }
+
 // Full reports whether the member is at its limit.
 func (r *Room[M]) Full() bool {
 	leases, reason := r.Limit()
