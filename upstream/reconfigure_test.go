@@ -110,3 +110,14 @@ func TestHangOnARemovedMemberIsFoundOnceEjectionIsOn(t *testing.T) {
 		time.Sleep(6 * time.Second)
 	})
 }
+
+func TestShorterSilenceAppliesAtOnce(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, members("ABC"), config{Ejection: upstream.Ejection{Silence: time.Hour}})
+		g.traffic(100, 10*ms, quick, nil)
+		require.NoError(t, g.Reconfigure(config{}))
+		g.traffic(100, 10*ms, quick, map[string]behaviour{"A": {5 * time.Second, upstream.Success}})
+		assert.EqualValues(t, 1, g.stat("A").Ejections)
+	})
+}

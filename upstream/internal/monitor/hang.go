@@ -96,6 +96,7 @@ func (m *Monitor) WatchForHangs(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-timer.C:
+		case <-m.reconfigured: // the wait may come from a longer Silence
 		case <-woken:
 			pause.For(ctx, usual/8) // so that a group of many quiet members is not searched for each attempt
 		}

@@ -49,8 +49,9 @@ type Monitor struct {
 	overload overloadWatch
 	wake     chan struct{} // for Run
 
-	watchlist member.Watchlist
-	wakeWatch chan struct{}
+	watchlist    member.Watchlist
+	wakeWatch    chan struct{}
+	reconfigured chan struct{} // for the watch too
 
 	mu       sync.Mutex // guards the rest, and orders the transitions
 	tracker  health.Tracker
@@ -73,8 +74,8 @@ type record struct {
 // New returns a monitor with no members. Call Run and WatchForHangs.
 func New(cfg Config, parts Parts) *Monitor {
 	m := &Monitor{
-		Parts: parts, wake: make(chan struct{}, 1), wakeWatch: make(chan struct{}, 1), tracker: health.New(cfg.Health),
-		byNode: map[*member.Node]*record{}, byHealth: map[*health.Member]*record{}, keeping: map[*member.Node]bool{},
+		Parts: parts, wake: make(chan struct{}, 1), wakeWatch: make(chan struct{}, 1), reconfigured: make(chan struct{}, 1),
+		tracker: health.New(cfg.Health), byNode: map[*member.Node]*record{}, byHealth: map[*health.Member]*record{}, keeping: map[*member.Node]bool{},
 	}
 	m.cfg.Store(&cfg)
 	return m
@@ -95,6 +96,7 @@ func (m *Monitor) Configure(cfg Config) {
 			}
 		}
 	})
+	pause.Wake(m.reconfigured)
 }
 
 // Run ends ejections and kept sessions, serves the waiters and rebuilds the view, until ctx ends.
