@@ -19,14 +19,16 @@ func (g *core) timeLeft(r *request) time.Duration {
 }
 
 // keepTrying follows a try that has failed with err. While there is no member to be had
-// and time is left, it pauses and tries again.
+// and time is left, it pauses and tries again. All that have paused return together when a member is
+// back, so a full queue does not end their time.
 func (g *core) keepTrying(ctx context.Context, r request, err error, try func(context.Context, request) (lease, error)) (l lease, _ error) {
+	paused := r.Past.Paused()
 	backoff := pause.Backoff{First: firstPause, Longest: longestPause}
-	for left := g.timeLeft(&r); errors.Is(err, rota.ErrNoNodes) && left > 0; left = g.timeLeft(&r) {
+	for left := g.timeLeft(&r); (errors.Is(err, rota.ErrNoNodes) || paused && mayWait(err)) && left > 0; left = g.timeLeft(&r) {
 		if !pause.Until(ctx, min(backoff.Next(), left), g.ctx.Done()) {
 			return l, fmt.Errorf("%w, still when the wait ended: %w", err, ctx.Err())
 		}
-		r.First, r.Subset = nil, nil
+		r.First, r.Subset, paused = nil, nil, true
 		l, err = try(ctx, r)
 	}
 	return l, err

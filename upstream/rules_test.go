@@ -208,6 +208,31 @@ func TestRetryForOutlastsARestartWithFewDials(t *testing.T) {
 	}
 }
 
+func TestRetryForOutlastsTheFullQueueAfterARestart(t *testing.T) {
+	t.Parallel()
+	for _, listed := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			r, began := open(t, members("A"), config{RetryFor: 10 * time.Second, MaxInFlight: 4, MaxQueue: 10}), time.Now()
+			if !listed {
+				require.NoError(t, r.Update(nil))
+				time.AfterFunc(3*time.Second, func() { assert.NoError(t, r.Update(members("A"))) })
+			}
+			work := func(ctx context.Context, _ string) (upstream.Outcome, error) {
+				if time.Since(began) < 3*time.Second {
+					return upstream.Unreachable, io.EOF
+				}
+				return after(ctx, 10*ms, upstream.Success)
+			}
+			var callers sync.WaitGroup
+			for range 200 {
+				callers.Go(func() { assert.NoError(t, r.Do(t.Context(), rota.NoKey, work)) })
+				time.Sleep(10 * ms)
+			}
+			callers.Wait()
+		})
+	}
+}
+
 func TestRetryForEndsWithTheContextOrTheGroupAndSparesWorkThatArrived(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
