@@ -110,7 +110,7 @@ func (g *core) outdated(r *request) bool {
 // to the fallback.
 func (g *core) placeAgain(r *request, now time.Duration) (lease, error) {
 	n := g.router.ForSession(&r.Request, g.roster.Find(r.Session.Member), false, func(n *member.Node) bool {
-		return r.Past.Includes(n.ID) || r.Past.SkipsUnreachable() && n.LastUnreachable() || r.Past.Paused() && !n.MayRedial(now) || n.Status().Pending
+		return r.Past.Includes(n.ID) || r.Past.SkipsUnreachable() && n.LastUnreachable() || r.Past.Paused() && !n.MayRedial(now) || g.router.AwaitsCheck(n, r.Session)
 	})
 	if n == nil {
 		return lease{}, rota.ErrNoNodes
@@ -129,10 +129,10 @@ func (g *core) whyNot(n *member.Node, r *request) error {
 		return ErrClosed
 	case r.Only != nil && !r.Only.Allows(n.Listing()), r.Past.Paused() && !n.Room.Full():
 		return rota.ErrNoNodes
+	case g.router.AwaitsCheck(n, r.Session):
+		return errPending
 	case n.State() == health.Healthy || g.router.Keeps(n, r.Session):
 		return ErrFull
-	case n.Status().Pending:
-		return errPending
 	default:
 		return rota.ErrNoNodes
 	}

@@ -251,6 +251,26 @@ func TestMemberThatIsAddedAsDrainingKeepsSessions(t *testing.T) {
 	})
 }
 
+func TestSessionWaitsForTheFirstCheckOfItsDrainingMember(t *testing.T) {
+	t.Parallel()
+	for want, result := range map[string]error{"A": nil, "B": errors.New("sick")} {
+		synctest.Test(t, func(t *testing.T) {
+			list, began := members("AB"), time.Now()
+			list[0].Draining = true
+			r := open(t, list, config{DrainKeepsSessions: time.Hour, Check: upstream.Check[string]{Required: true, Probe: func(_ context.Context, id string) error {
+				if id == "B" {
+					return nil
+				}
+				time.Sleep(300 * ms)
+				return result
+			}}})
+			time.Sleep(200 * ms)
+			assert.Equal(t, want, r.visit(sessionOn("A", 1), upstream.Success))
+			assert.InDelta(t, 350*ms, time.Since(began), float64(50*ms))
+		})
+	}
+}
+
 func TestUnfitDrainingMemberKeepsNoSessions(t *testing.T) {
 	t.Parallel()
 	failing := func(outcomes ...upstream.Outcome) func(rig, *atomic.Bool) {

@@ -68,8 +68,9 @@ func (m *Monitor) Checked(n *member.Node, err error) {
 		if !m.config().Checks {
 			return // they were turned off while this one ran
 		}
-		if n.FailedLastCheck.Store(err != nil); err == nil {
-			n.PassedCheck.Store(true)
+		if n.FailedLastCheck.Store(err != nil); err == nil && !n.PassedCheck.Swap(true) {
+			m.Gate.MembersChanged() // if it is draining, its sessions may be waiting, and its state does not change
+			m.Wake()
 		}
 		if m.tracker.Checked(r.health, err, now); r.health.FailsChecks() {
 			m.endSessions(n)

@@ -10,18 +10,28 @@ import (
 
 // Keeps reports whether n is not healthy and still serves s, which may be nil.
 func (r *Router) Keeps(n *member.Node, s *attempt.Session) bool {
+	status := n.Status()
+	return r.holds(n, status, s) && !r.unchecked(n, status)
+}
+
+// AwaitsCheck reports whether a session of n's has to wait for its first required check.
+func (r *Router) AwaitsCheck(n *member.Node, s *attempt.Session) bool {
+	status := n.Status()
+	return status.Pending || r.holds(n, status, s) && r.unchecked(n, status)
+}
+
+// holds is Keeps, whatever the checks say.
+func (r *Router) holds(n *member.Node, status *health.Status, s *attempt.Session) bool {
 	if s == nil || s.Member != n.ID {
 		return false
 	}
 	client, _ := s.Client.Hash()
-	switch status := n.Status(); {
-	case !n.Sessions.Keeps(client, r.clock.Now()):
-		return false
-	case status.State == health.Draining:
-		return !r.config().ChecksRequired || n.PassedCheck.Load()
-	default:
-		return status.Silent || status.State == health.Probing
-	}
+	return n.Sessions.Keeps(client, r.clock.Now()) && (status.State == health.Draining || status.Silent || status.State == health.Probing)
+}
+
+// unchecked is for a member that is draining, whose status does not show its checks.
+func (r *Router) unchecked(n *member.Node, status *health.Status) bool {
+	return status.State == health.Draining && r.config().ChecksRequired && !n.PassedCheck.Load()
 }
 
 // ForSession returns the member for a session's attempt, which may be full. It returns nil
@@ -31,7 +41,7 @@ func (r *Router) ForSession(req *Request, own *member.Node, firstAttempt bool, s
 	if v == nil {
 		return nil
 	}
-	if own == nil || req.Only != nil && !req.Only.Allows(own.Listing()) || skip(own) || !Meets(own, own.State(), Fit) && !own.Status().Pending && !r.Keeps(own, s) {
+	if own == nil || req.Only != nil && !req.Only.Allows(own.Listing()) || skip(own) || !Meets(own, own.State(), Fit) && !own.Status().Pending && !r.holds(own, own.Status(), s) {
 		return r.moveTarget(v.healthyLevels(), s, skip)
 	}
 	priority := own.Listing().Priority
