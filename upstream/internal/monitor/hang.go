@@ -98,7 +98,7 @@ func (m *Monitor) WatchForHangs(ctx context.Context) {
 		case <-timer.C:
 		case <-m.reconfigured: // the wait may come from a longer Silence
 		case <-woken:
-			pause.For(ctx, usual/8) // so that a group of many quiet members is not searched for each attempt
+			pause.Until(ctx, usual/8, m.reconfigured) // so that a group of many quiet members is not searched for each attempt
 		}
 	}
 }
