@@ -87,8 +87,11 @@ func New(cfg Config) (*Balancer, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
+	s.shared.ReserveReconfigure(errFixedSettings)
 	return &Balancer{s}, nil
 }
+
+var errFixedSettings = errors.New("rotagrpc: a balancer's settings cannot change; make a new balancer and client")
 
 // DialOptions returns the options for one client.
 func (b *Balancer) DialOptions() []grpc.DialOption { return b.settings.dialOptions() }

@@ -235,3 +235,11 @@ func Example() {
 	fmt.Println(conn.GetState()) // it connects at its first call
 	// Output: IDLE
 }
+
+func TestBalancersGroupRefusesOtherSettings(t *testing.T) {
+	t.Parallel()
+	b, err := rotagrpc.New(rotagrpc.Config{})
+	require.NoError(t, err)
+	assert.ErrorContains(t, b.Group().Reconfigure(rotagrpc.Config{}.Group), "cannot change")
+	assert.NoError(t, b.Close())
+}

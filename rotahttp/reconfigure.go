@@ -1,9 +1,13 @@
 package rotahttp
 
 import (
+	"errors"
+
 	"github.com/rota/rota/rotahttp/internal/loadreport"
 	"github.com/rota/rota/rotahttp/internal/send"
 )
+
+var errGroupReconfigure = errors.New("rotahttp: call Reconfigure on the transport; its group alone would lose the health checks and keys")
 
 // Reconfigure replaces all of the settings, while the transport is in use. Backends keep their
 // health and their drains, and open requests finish with the timeouts that they began with. Every
@@ -33,7 +37,7 @@ func (t *Transport) Reconfigure(cfg Config) error {
 			return err
 		}
 	}
-	if err := t.group.Reconfigure(cfg.Group); err != nil {
+	if err := t.reconfigureGroup(cfg.Group); err != nil {
 		return err
 	}
 	t.apply(cfg, settings)

@@ -108,6 +108,7 @@ func TestRefusedConfigChangesNothing(t *testing.T) {
 		assert.Equal(t, 200, r.get().StatusCode)
 	}
 	assert.Zero(t, r.failures())
+	assert.ErrorContains(t, r.Group().Reconfigure(groupConfig{}), "on the transport")
 	require.NoError(t, r.Close())
 	assert.ErrorIs(t, r.Reconfigure(config{}), upstream.ErrClosed)
 }

@@ -68,6 +68,8 @@ type core struct {
 	shared  *send.Shared
 	clients *connect.Clients
 
+	reconfigureGroup func(upstream.Config[*url.URL]) error
+
 	reconfiguring sync.Mutex                  // held while sender and zone are written
 	sender        atomic.Pointer[send.Sender] // has the settings
 	zone          atomic.Pointer[string]
@@ -96,6 +98,7 @@ func NewTransport(backends []upstream.Member[*url.URL], cfg Config) (*Transport,
 	loads.SetGroup(settings.Group)
 	clients := connect.NewClients(nil)
 	t := &Transport{core: &core{group: settings.Group, shared: send.NewShared(clients), clients: clients}}
+	t.reconfigureGroup = t.group.ReserveReconfigure(errGroupReconfigure)
 	t.apply(cfg, settings)
 	return t, nil
 }

@@ -7,8 +7,22 @@ import "github.com/rota/rota/upstream/internal/member"
 // leases. An ejection or a drain that has begun lasts its time, unless Ejection.Disabled is set.
 //
 // Every setting can change. If cfg is invalid, or its policy cannot honour the members' weights,
-// none does.
+// none does. The group of an HTTP transport or a gRPC balancer refuses the call, since its owner adds settings.
 func (g *Group[T]) Reconfigure(cfg Config[T]) error {
+	if refusal := g.reserved.Load(); refusal != nil {
+		return *refusal
+	}
+	return g.configure(cfg)
+}
+
+// ReserveReconfigure is for an owner that adds settings of its own, and hands its group to others.
+// From now on [Group.Reconfigure] returns refusal, and only the result does its work.
+func (g *Group[T]) ReserveReconfigure(refusal error) (reconfigure func(Config[T]) error) {
+	g.reserved.Store(&refusal)
+	return g.configure
+}
+
+func (g *Group[T]) configure(cfg Config[T]) error {
 	s, err := cfg.settings()
 	if err != nil {
 		return err
