@@ -89,6 +89,29 @@ func TestUploadOutlastsASlowBackendAnUnreadAnswerAndAShutdown(t *testing.T) {
 	eventually(t, func() bool { return got.Load() == 2*size })
 }
 
+func TestDrainWaitsForAnUploadThatHasHadItsAnswer(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, members(serve(t, func(w http.ResponseWriter, r *http.Request) {
+		assert.NoError(t, http.NewResponseController(w).EnableFullDuplex())
+		w.Header().Set("Content-Length", "0")
+		w.WriteHeader(http.StatusAccepted)
+		w.(http.Flusher).Flush()
+		_, _ = io.Copy(io.Discard, r.Body)
+	})), config{})
+	body, rest := io.Pipe()
+	request, err := http.NewRequest(http.MethodPost, "http://service/", io.MultiReader(strings.NewReader(payload(64<<10)), body))
+	require.NoError(t, err)
+	response, err := r.RoundTrip(request)
+	require.NoError(t, err)
+	assert.Equal(t, http.StatusAccepted, readAll(t, response).StatusCode)
+
+	id := r.stat(0).ID
+	require.NoError(t, r.Group().Drain(id))
+	assert.Equal(t, 1, r.stat(0).InFlight)
+	require.NoError(t, rest.Close())
+	assert.NoError(t, r.Group().WaitDrained(t.Context(), id))
+}
+
 func TestCallbacksMayReadTheBodyIfTheyPutItBack(t *testing.T) {
 	t.Parallel()
 	peek := func(r *http.Request) bool {

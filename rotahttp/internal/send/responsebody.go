@@ -24,8 +24,7 @@ func (a *attempt) handOver() *http.Response {
 	c, r, b := a.call, a.response, &a.body
 	c.shared.open.enter()
 	if r.Body == http.NoBody {
-		a.lease.Done(a.outcome)
-		c.shared.open.leaveAfter(a.upload.whenClosed())
+		a.end(a.outcome)
 		return r
 	}
 	if a.outcome == upstream.Success {
@@ -57,6 +56,27 @@ func (a *attempt) handOver() *http.Response {
 		}
 	}
 	return r
+}
+
+// end follows the end of the response. An upload may go on after an early success, and its backend
+// is then still in use, for a drain too.
+func (a *attempt) end(outcome upstream.Outcome) {
+	open, uploadEnded := &a.call.shared.open, a.upload.whenClosed()
+	if uploadEnded == nil {
+		a.lease.Done(outcome)
+		open.leave()
+		return
+	}
+	if outcome == upstream.Success && a.response.StatusCode < http.StatusMultipleChoices && a.call.grpc == grpchttp.None && a.upload.unfinished() {
+		a.lease.Responded()
+	} else {
+		a.lease.Done(outcome)
+	}
+	go func() {
+		<-uploadEnded
+		a.lease.Done(outcome)
+		open.leave()
+	}()
 }
 
 // A responseBody ends its lease, and times who kept whom waiting.
@@ -137,8 +157,7 @@ func (b *responseBody) endWithStatus(fields http.Header) {
 // end ends the request. The first call counts.
 func (b *responseBody) end(outcome upstream.Outcome) {
 	if !b.ended.Swap(true) {
-		b.attempt.lease.Done(outcome)
-		b.attempt.call.shared.open.leaveAfter(b.attempt.upload.whenClosed())
+		b.attempt.end(outcome)
 	}
 }
 

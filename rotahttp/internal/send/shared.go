@@ -72,18 +72,6 @@ func (o *openRequests) enter() bool {
 
 func (o *openRequests) leave() { o.count.Add(-1) }
 
-// leaveAfter is leave once an upload has ended. A nil channel means that it has.
-func (o *openRequests) leaveAfter(uploadEnded <-chan struct{}) {
-	if uploadEnded == nil {
-		o.leave()
-		return
-	}
-	go func() {
-		<-uploadEnded
-		o.leave()
-	}()
-}
-
 // wait polls, as net/http's server does, so that a request's end costs no more.
 func (o *openRequests) wait(ctx context.Context) error {
 	for o.closing.Store(true); o.count.Load() > 0; {
