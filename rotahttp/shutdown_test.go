@@ -2,7 +2,9 @@ package rotahttp_test
 
 import (
 	"context"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"testing"
 	"testing/synctest"
@@ -78,6 +80,32 @@ func TestOnEventMayStopItsTransport(t *testing.T) {
 			own <- transport
 			require.NoError(t, transport.Group().Update(nil))
 			assert.NoError(t, <-stopped)
+		})
+	}
+}
+
+func TestQueuedWriteIsNotSentOnceShutdownHasGivenUp(t *testing.T) {
+	t.Parallel()
+	for range 20 {
+		synctest.Test(t, func(t *testing.T) {
+			list, err := rotahttp.Backends("backend:80")
+			require.NoError(t, err)
+			near, far := net.Pipe()
+			defer far.Close()
+			transport, err := rotahttp.NewTransport(list, config{Group: groupConfig{MaxInFlight: 1}, Base: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+				assert.Equal(t, http.MethodGet, r.Method)
+				return &http.Response{StatusCode: http.StatusSwitchingProtocols, Body: near}, nil
+			})})
+			require.NoError(t, err)
+			f := &fleet{Transport: transport}
+			_, err = transport.RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil))
+			require.NoError(t, err)
+			go func() { assert.Zero(t, f.send(http.MethodPost)) }()
+			synctest.Wait()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			require.ErrorIs(t, transport.Shutdown(ctx), context.DeadlineExceeded)
+			synctest.Wait()
 		})
 	}
 }

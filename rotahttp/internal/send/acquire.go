@@ -37,7 +37,13 @@ func (c *call) acquireListed() (lease, error) {
 			return l, err
 		}
 	}
-	return c.waitFor(0, func(ctx context.Context) (lease, error) { return c.acquireFrom(ctx, c.settings.Group) })
+	l, err := c.waitFor(0, func(ctx context.Context) (lease, error) { return c.acquireFrom(ctx, c.settings.Group) })
+	if err == nil && c.shared.open.tunnels.Err() != nil { // it has the place of a tunnel that Shutdown has cut off
+		l.Exempt()
+		l.Done(upstream.Canceled)
+		return lease{}, upstream.ErrClosed
+	}
+	return l, err
 }
 
 func (c *call) acquireFrom(ctx context.Context, group *upstream.Group[*url.URL]) (lease, error) {
