@@ -69,7 +69,7 @@ func NewProxy(t *Transport, cfg HandlerConfig) http.Handler {
 	}
 	resolved := cfg.resolve()
 	if cfg.StickyCookie != "" {
-		resolved.Sticky = sticky.New(cfg.sticky(), t.Group(), func() string { return *t.zone.Load() }, t.route.Allows)
+		resolved.Sticky = sticky.New(cfg.sticky(), t.Group(), func() string { return *t.zone.Load() }, t.route.Filter())
 	}
 	return proxy.New(t.latestSender(), resolved)
 }

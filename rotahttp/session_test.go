@@ -174,3 +174,27 @@ func TestOneRetryDoesNotMoveASession(t *testing.T) {
 		got = r.get("Cookie", releasedCookie)
 	}
 }
+
+func TestSessionKeepsItsBackendAcrossRequestsToACanary(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 4, config{})
+		list := f.Group().Members()
+		for i := range list[1:] {
+			list[1+i].Priority = 1
+		}
+		require.NoError(t, f.Group().Update(list))
+		var toCanary bool
+		site := stickyProxy(f.With(rotahttp.Rules{Only: func(_ *http.Request, m member) bool { return toCanary || m.Priority == 1 }}))
+		for range 30 {
+			user := newBrowser()
+			home := user.get(site)
+			for range 2 {
+				toCanary = true
+				assert.Equal(t, "0", user.get(site))
+				toCanary = false
+				assert.Equal(t, home, user.get(site))
+			}
+		}
+	})
+}

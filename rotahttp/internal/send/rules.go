@@ -27,8 +27,16 @@ type Route struct {
 	Wider *Route
 }
 
-// Allows reports whether every Only in the chain does.
-func (route *Route) Allows(r *http.Request, m member) bool {
+// Filter returns the chain's Only functions as one, or nil if it has none.
+func (route *Route) Filter() func(*http.Request, member) bool {
+	if route.merged().Only == nil {
+		return nil
+	}
+	return route.allows
+}
+
+// allows reports whether every Only in the chain does.
+func (route *Route) allows(r *http.Request, m member) bool {
 	for ; route != nil; route = route.Wider {
 		if route.Only != nil && !route.Only(r, m) {
 			return false
@@ -111,7 +119,7 @@ func (s *Sender) newCall(route *Route, r *http.Request) *call {
 }
 
 func (c *routedCall) allows(m member) bool {
-	return (!c.needsTLS || hasTLS(m)) && c.route.Allows(c.request, m)
+	return (!c.needsTLS || hasTLS(m)) && c.route.allows(c.request, m)
 }
 
 // A backend that is too slow for one route may serve the others well. So only a timeout that is

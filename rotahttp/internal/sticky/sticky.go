@@ -32,7 +32,7 @@ type Cookies struct {
 	seedName, routesName, firstPrefix string
 	zone                              func() string // the proxy's own, which may change
 	group                             Group
-	only                              func(*http.Request, backend) bool // the backends that are this route's
+	only                              func(*http.Request, backend) bool // the backends that are this route's; nil is all
 
 	index    atomic.Pointer[hashIndex] // written under indexing
 	indexing sync.Mutex
@@ -56,7 +56,7 @@ type Session struct {
 	outbound *http.Request // for Cookies.only
 }
 
-// New takes a valid configuration with a name, the zone of the proxy itself, and its route's Only.
+// New takes a valid configuration with a name, the zone of the proxy itself, and its route's Only or nil.
 func New(cfg Config, group Group, zone func() string, only func(*http.Request, backend) bool) *Cookies {
 	s := &Cookies{cookie: cfg.cookie(), seedName: cfg.Name + seedSuffix, routesName: cfg.Name + routesSuffix, firstPrefix: cfg.Name + firstInfix, zone: zone, group: group, only: only}
 	s.index.Store(new(hashIndex))
@@ -113,7 +113,9 @@ func (s *Cookies) backendsOf(r *http.Request) iter.Seq[string] {
 
 // owns reports whether a backend, which is nil if it is not listed, is this route's. One that
 // Only refuses is another route's, just like one that this proxy does not have.
-func (s *Cookies) owns(of *Session, m *backend) bool { return m != nil && s.only(of.outbound, *m) }
+func (s *Cookies) owns(of *Session, m *backend) bool {
+	return m != nil && (s.only == nil || s.only(of.outbound, *m))
+}
 
 // SessionOf reads the cookies of r, a request from the given client. The backend is to get outbound.
 func (s *Cookies) SessionOf(r, outbound *http.Request, client netip.Addr) Session {
@@ -163,7 +165,7 @@ func (s *Cookies) Due(of *Session, r *http.Request, member string, status int) b
 func (s *Cookies) backendsAfter(r *http.Request, of *Session, member string) (values []string) {
 	index, next := s.currentIndex(), cookieValue(member)
 	for value := range s.backendsOf(r) {
-		left := of.Member != member && value == cookieValue(of.Member) || index.members[value] == nil && slices.Contains(index.former, value)
+		left := of.Member != member && value == cookieValue(of.Member) && !s.staysAsBackup(index.members[value], index.members[next]) || index.members[value] == nil && slices.Contains(index.former, value)
 		if left || slices.Contains(values, value) {
 			continue
 		}
@@ -181,6 +183,12 @@ func (s *Cookies) backendsAfter(r *http.Request, of *Session, member string) (va
 	default: // another route is on a backend that this one has too
 		return slices.Insert(values, i, next)
 	}
+}
+
+// staysAsBackup reports whether a session keeps a backup that it leaves for a preferred backend. It does under
+// Only, which may allow that backend for just some requests, as for a canary. Either may be nil.
+func (s *Cookies) staysAsBackup(from, to *backend) bool {
+	return s.only != nil && from != nil && to != nil && to.Priority < from.Priority
 }
 
 // Set adds the cookies to the response to r, and makes it private. It leaves alone a response
