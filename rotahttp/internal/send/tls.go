@@ -51,6 +51,6 @@ func (c *call) lacksTLS() bool {
 	if !c.needsTLS {
 		return false
 	}
-	allowed := slices.DeleteFunc(c.settings.Group.Members(), func(m member) bool { return !c.route.Allows(c.request, m) })
+	allowed := slices.DeleteFunc(c.settings.Group.Members(), func(m member) bool { return !c.route.allows(c.request, m) })
 	return len(allowed) > 0 && !slices.ContainsFunc(allowed, hasTLS)
 }
