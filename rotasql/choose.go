@@ -112,7 +112,7 @@ func (s *session) attempt(ctx context.Context, op *operation) (r result, rescue 
 	defer in.end() // after a panic
 
 	var err error
-	switch b.conn, err = b.connect(watched, b.lease.Value()); {
+	switch b.conn, err = b.turns.Conn(watched, b.lease.Value()); {
 	case err != nil:
 		r = b.noConnection(watched, err, true)
 	case term.Err() != nil:
@@ -203,7 +203,7 @@ func (s *session) send(ctx context.Context, op operation) result {
 		if b.closeConn(); tries == badConnTries-1 {
 			pools.DiscardIdle(ctx, pool)
 		}
-		if b.conn, err = b.connect(ctx, pool); err != nil {
+		if b.conn, err = b.turns.Conn(ctx, pool); err != nil {
 			return b.noConnection(ctx, err, movable)
 		}
 		if err := b.mayGoOn(ctx); err != nil { // a dial can outlast a failover

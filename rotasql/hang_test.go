@@ -161,6 +161,31 @@ func TestCheckGetsAheadOfTheStatementsAtAFullPool(t *testing.T) {
 	})
 }
 
+func TestOverloadAtAFullPoolServesAsMuchAsThePoolAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, g := open(t, rotasql.Config{}, false, new(server))
+		pool := g.Members()[0].Value
+		pool.SetMaxOpenConns(10)
+		servedBy := func(db *sql.DB) int64 {
+			var served atomic.Int64
+			var work sync.WaitGroup
+			for range 2000 { // at twice the capacity
+				work.Go(func() {
+					ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+					defer cancel()
+					if _, err := db.ExecContext(ctx, "49ms"); err == nil {
+						served.Add(1)
+					}
+				})
+				time.Sleep(2500 * time.Microsecond)
+			}
+			work.Wait()
+			return served.Load()
+		}
+		assert.InEpsilon(t, servedBy(pool), servedBy(db), 0.1)
+	})
+}
+
 func TestWritesLeaveAMemberThatIsReadOnlyOrHasNoServer(t *testing.T) {
 	for refusal, mostLost := range map[error]int{stateError("25006"): 10, poolerError("query_wait_timeout"): 0} {
 		synctest.Test(t, func(t *testing.T) {

@@ -20,7 +20,7 @@ type member struct {
 	*connector
 	node  *upstream.Node[*sql.DB]
 	calls pools.Calls
-	turns chan struct{} // to wait at a full pool
+	turns pools.Turns
 
 	waiting atomic.Bool // a statement has been sent since the last answer
 	heard   atomic.Bool // there has been an answer since the watch last looked
@@ -39,30 +39,10 @@ const (
 	// the 200 ms that the group allows by default, also to open a connection.
 	pingInterval = 40 * time.Millisecond
 	callTimeout  = 2 * time.Second
-	// A full pool gives a connection to any of its waiters, at random. With only this many statements
-	// among them, a check or a ping soon gets one. One would leave connections idle between turns.
-	waitersAtPool = 2
 )
 
 func (c *connector) newMember(n *upstream.Node[*sql.DB]) *member {
-	return &member{connector: c, node: n, turns: make(chan struct{}, waitersAtPool)}
-}
-
-// connect takes a connection for a statement.
-func (m *member) connect(ctx context.Context, pool *sql.DB) (*sql.Conn, error) {
-	if pools.Full(pool) {
-		select {
-		case m.turns <- struct{}{}:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-		if pools.Full(pool) {
-			defer func() { <-m.turns }()
-		} else {
-			<-m.turns // a dial needs no turn
-		}
-	}
-	return pool.Conn(ctx)
+	return &member{connector: c, node: n}
 }
 
 // set spares the other cores a write that changes nothing.
