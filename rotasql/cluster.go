@@ -58,8 +58,9 @@ type Cluster struct {
 // to another server. A transaction or a *sql.Conn on a primary that has been replaced fails.
 //
 // If a second server becomes writable, it gets no work. After 10 s beside the primary it cannot take
-// over either, until it has been a replica again or has a new [upstream.Member.Instance]. If two are
-// writable from the start, writes are refused.
+// over either, until it has been a replica again, has a new [upstream.Member.Instance] or has been out
+// of the list for a minute. If two are writable from the start, writes are refused. A server that
+// is given another pool, as for a new password, keeps its role.
 //
 // Each pool must reach one server. If a pool has a limit, the checks keep one of its connections.
 // The rest is as for [OpenDB].

@@ -288,3 +288,42 @@ func ExampleOpenCluster() {
 	// the primary
 	// a replica
 }
+
+func (c cluster) update(edit func(list []upstream.Member[*sql.DB]) []upstream.Member[*sql.DB]) {
+	require.NoError(c.t, c.Group().Update(edit(c.Group().Members())))
+}
+
+func (c cluster) replacePools() {
+	require.NoError(c.t, c.Group().Update(membersOf(c.t, false, []*server{c.a, c.b})))
+}
+
+func TestNewPoolsAndAFlappingListKeepTheRoles(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		c.b.standby.Store(false)
+		time.Sleep(time.Minute)
+		c.a.dialTakes.Store(int64(500 * time.Millisecond))
+		c.replacePools()
+		assert.Equal(t, "a", who(t.Context(), c.DB()))
+
+		c.a.dead.Store(true)
+		list := c.Group().Members()
+		for _, listed := range []int{1, 2} {
+			require.NoError(t, c.Group().Update(list[:listed]))
+			time.Sleep(10 * time.Second)
+		}
+		c.a.dead.Store(false)
+		assert.Equal(t, "a", who(t.Context(), c.DB()))
+		require.NoError(t, c.Close()) // before the new pools
+	})
+}
+
+func TestNewPoolForThePrimaryDoesNotWaitForAHungReplica(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		c.b.frozen.Store(true)
+		c.replacePools()
+		began := time.Now()
+		assert.Equal(t, "a", who(t.Context(), c.DB()))
+		assert.Less(t, time.Since(began), 500*time.Millisecond)
+		require.NoError(t, c.Close())
+	})
+}

@@ -18,6 +18,7 @@ type topology struct {
 	servers []*server // in the group's order
 	primary *server   // the latest, even if it is down or no longer writable; nil until there is one
 	samples samples
+	former  []*server // those that were writable, and have lately left the list
 }
 
 const (
@@ -26,6 +27,9 @@ const (
 	// Of two servers that were writable together, one must be down for this long before the other is
 	// taken to be alone. That outlasts a pause, and most restarts.
 	goneAfter = 5 * time.Second
+	// A server that is listed again within this time is taken to be as it was. Later it may have been a
+	// replica meanwhile, and been promoted.
+	formerFor = time.Minute
 )
 
 type server struct {
@@ -43,6 +47,7 @@ type server struct {
 	// It was writable at both of these times. They are zero if its latest answer was that it is not.
 	writableSince, writableAt time.Time
 	stray                     bool
+	leftAt                    time.Time // the list, if it has
 }
 
 func (s *server) writable() bool { return s.up && s.answer.notWritable == "" }
@@ -125,10 +130,33 @@ func (t *topology) elect(now time.Time) {
 	t.samplePrimary()
 }
 
+// add lists a server. One that comes back, or only has another pool, keeps its role. It is
+// as down until that pool has answered.
+func (t *topology) add(s *server, now time.Time) *server {
+	t.forgetFormer(now)
+	if i := slices.IndexFunc(t.former, func(was *server) bool { return was.id == s.id && was.instance == s.instance }); i >= 0 {
+		was := t.former[i]
+		t.former = slices.Delete(t.former, i, i+1)
+		if was.pool, was.asked, was.err = s.pool, false, nil; was.downSince.IsZero() {
+			was.downSince = now
+		}
+		s = was
+	}
+	t.servers = append(t.servers, s)
+	return s
+}
+
 // remove keeps a primary as the latest, but down.
-func (t *topology) remove(s *server) {
-	s.up = false
+func (t *topology) remove(s *server, now time.Time) {
+	s.up, s.leftAt = false, now
 	t.servers = slices.DeleteFunc(t.servers, func(other *server) bool { return other == s })
+	if t.forgetFormer(now); !s.writableSince.IsZero() {
+		t.former = append(t.former, s)
+	}
+}
+
+func (t *topology) forgetFormer(now time.Time) {
+	t.former = slices.DeleteFunc(t.former, func(s *server) bool { return now.Sub(s.leftAt) > formerFor })
 }
 
 // refusal returns why waiting for a primary is of no use, or nil.
@@ -163,6 +191,8 @@ func (t *topology) whyNoPrimary() error {
 			why = errors.New(s.answer.notWritable)
 		case s.stray:
 			why = errStray
+		case !t.allAsked():
+			why = errors.New("it is writable, but so may be a server that has not answered yet")
 		default:
 			why = errors.New("another server was writable with it a moment ago")
 		}

@@ -80,12 +80,12 @@ func (w *Watch) followGroup(ctx context.Context) {
 			if !slices.ContainsFunc(members, s.is) {
 				w.stops[s]()
 				delete(w.stops, s)
-				t.remove(s)
+				t.remove(s, time.Now())
 			}
 		}
 		for _, m := range members {
 			if m.Value != nil && !slices.ContainsFunc(t.servers, func(s *server) bool { return s.is(m) }) {
-				w.add(ctx, &server{id: m.ID, shown: redact.URL(m.ID), instance: m.Instance, pool: m.Value})
+				w.startChecks(ctx, t.add(&server{id: m.ID, shown: redact.URL(m.ID), instance: m.Instance, pool: m.Value}, time.Now()))
 			}
 		}
 	})
@@ -95,12 +95,11 @@ func (s *server) is(m upstream.Member[*sql.DB]) bool {
 	return s.id == m.ID && s.instance == m.Instance && s.pool == m.Value
 }
 
-// add needs w.mu.
-func (w *Watch) add(ctx context.Context, s *server) {
-	w.topology.servers = append(w.topology.servers, s)
+// startChecks needs w.mu.
+func (w *Watch) startChecks(ctx context.Context, s *server) {
 	ctx, w.stops[s] = context.WithCancel(ctx)
+	c := newChecker(s.pool, w.cfg)
 	w.goroutines.Go(func() {
-		c := newChecker(s.pool, w.cfg)
 		defer c.close()
 		for ctx.Err() == nil {
 			askedAt := time.Now()
