@@ -327,3 +327,28 @@ func TestNewPoolForThePrimaryDoesNotWaitForAHungReplica(t *testing.T) {
 		require.NoError(t, c.Close())
 	})
 }
+
+func TestANewInstanceOfAReplicaIsNotFreshUntilItIsChecked(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		c.a.offset.Store(1000)
+		c.b.offset.Store(1000)
+		time.Sleep(time.Second)
+		c.b.offset.Store(5)
+		c.update(func(list []upstream.Member[*sql.DB]) []upstream.Member[*sql.DB] {
+			list[1].Instance = "new"
+			return list
+		})
+		assert.Equal(t, "a", who(c.secondOld(), c.DB()))
+	})
+}
+
+func TestARemovedReplicaFinishesItsReads(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		time.AfterFunc(time.Second, func() {
+			c.update(func(list []upstream.Member[*sql.DB]) []upstream.Member[*sql.DB] { return list[:1] })
+		})
+		name, err := names(c.DB().QueryContext(c.secondOld(), "10s"))
+		require.NoError(t, err)
+		assert.Equal(t, "b", name)
+	})
+}

@@ -102,6 +102,9 @@ func (r *route) explain(ctx context.Context, err error) error {
 
 func (r *route) wants(m upstream.Member[*sql.DB]) bool {
 	v := r.watch.View()
+	if !v.Knows(m.Value, m.Instance) {
+		return false
+	}
 	if !r.replicas {
 		return v.Writes(m.Value)
 	}

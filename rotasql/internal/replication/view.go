@@ -22,6 +22,7 @@ type View struct {
 	Changed chan struct{}
 
 	endTerm                   context.CancelFunc
+	instances                 map[*sql.DB]string // of the listed servers
 	replicas                  map[*sql.DB]replica
 	freshest, freshestHealthy optionalTime
 }
@@ -45,6 +46,14 @@ func (o *optionalTime) raise(t time.Time) {
 }
 
 func (o optionalTime) reaches(t time.Time) bool { return o.some && !o.Before(t) }
+
+func (v *View) lists(pool *sql.DB) bool {
+	_, listed := v.instances[pool]
+	return listed
+}
+
+// Knows reports whether what the view says of a pool is about this instance of its server.
+func (v *View) Knows(pool *sql.DB, instance string) bool { return v.instances[pool] == instance }
 
 // Writes reports whether a server takes writes.
 func (v *View) Writes(pool *sql.DB) bool { return pool == v.Primary && v.Term.Err() == nil }

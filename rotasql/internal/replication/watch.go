@@ -139,7 +139,10 @@ func (w *Watch) change(edit func(*topology)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	edit(&w.topology)
-	last, v := w.view.Load(), &View{Changed: make(chan struct{}), replicas: map[*sql.DB]replica{}}
+	last, v := w.view.Load(), &View{Changed: make(chan struct{}), replicas: map[*sql.DB]replica{}, instances: map[*sql.DB]string{}}
+	for _, s := range w.topology.servers {
+		v.instances[s.pool] = s.instance
+	}
 	w.setPrimary(v, last)
 	w.setReplicas(v, last)
 	w.view.Store(v)
@@ -150,7 +153,7 @@ func (w *Watch) change(edit func(*topology)) {
 		last.endTerm()
 	}
 	for pool, r := range last.replicas {
-		if _, stays := v.replicas[pool]; !stays {
+		if _, stays := v.replicas[pool]; !stays && v.lists(pool) { // one that has left the list may finish its work
 			r.end()
 		}
 	}
