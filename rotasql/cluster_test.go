@@ -352,3 +352,18 @@ func TestARemovedReplicaFinishesItsReads(t *testing.T) {
 		assert.Equal(t, "b", name)
 	})
 }
+
+func TestQueuedWorkFollowsRolesAndFreshness(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		require.NoError(t, c.Group().Reconfigure(upstream.Config[*sql.DB]{MaxInFlight: 1}))
+		tx, err := c.DB().Begin()
+		require.NoError(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		assert.Equal(t, "b", who(rotasql.FreshAsOf(ctx, time.Now()), c.DB()))
+
+		time.AfterFunc(500*time.Millisecond, func() { c.a.standby.Store(true); c.b.standby.Store(false) })
+		assert.Equal(t, "b", who(ctx, c.DB()))
+		require.NoError(t, tx.Rollback())
+	})
+}

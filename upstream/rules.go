@@ -14,7 +14,7 @@ type Rules[T any] struct {
 	// own backups and zones. If it allows none, the error is [rota.ErrNoNodes].
 	//
 	// It is called for every member at each attempt, and again while the work waits for room,
-	// on any goroutine. So it must be quick, and must not call the group.
+	// on any goroutine. So it must be quick, and must not call the group. See also [Group.Recheck].
 	Only func(Member[T]) bool
 
 	MaxAttempts int           // as in [Config]
@@ -33,6 +33,15 @@ type Rules[T any] struct {
 //
 // With on the result adds to its rules: a member must then pass both Only functions.
 func (g *Group[T]) With(r Rules[T]) *Group[T] { return &Group[T]{g.core, g, r} }
+
+// Recheck makes the work that waits for room ask its [Rules.Only] again. Call it when something
+// has changed that such a function reads, other than the members.
+func (g *Group[T]) Recheck() {
+	if g.gate.Waiting() > 0 {
+		g.gate.MembersChanged()
+		g.gate.Serve()
+	}
+}
 
 // RetryLimits returns the MaxAttempts and RetryFor that apply to g's work now. It is for a caller
 // that repeats work or waits by itself, and must follow [Group.Reconfigure].

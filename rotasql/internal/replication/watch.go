@@ -47,6 +47,7 @@ func Start(group *upstream.Group[*sql.DB], cfg Config) *Watch {
 	w.goroutines.Go(func() {
 		for pause.For(ctx, min(cfg.Interval, followEvery)) {
 			w.followGroup(ctx)
+			group.Recheck() // roles and freshness decide which members its waiters may have
 		}
 	})
 	return w
