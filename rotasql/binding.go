@@ -18,10 +18,11 @@ type binding struct {
 	lease  lease
 	cancel context.CancelFunc // ends the context of its first statement, which rows or a transaction may still use
 
-	route     *route // nil unless the database is a cluster
-	onReplica bool
-	identity  string // of its server, if that is the primary
-	readOnly  bool   // its caller has said so, for its first statement or its transaction
+	route      *route // nil unless the database is a cluster
+	onReplica  bool
+	identity   string          // of its server, if that is the primary
+	unreplaced context.Context // likewise; see replication.View
+	readOnly   bool            // its caller has said so, for its first statement or its transaction
 
 	outcome  upstream.Outcome // the worst so far
 	spoiled  bool             // the caller may have cost it its connection, as by ending a context

@@ -121,7 +121,7 @@ func (s *session) attempt(ctx context.Context, op *operation) (r result, rescue 
 		r = s.tryHarmless(watched, op, in)
 	default:
 		if _, fired := in.end(); !fired {
-			r = s.try(ctx, *op)
+			r = s.tryOnce(ctx, watched, *op)
 		}
 	}
 	rescue, fired := in.end()
@@ -133,6 +133,22 @@ func (s *session) attempt(ctx context.Context, op *operation) (r result, rescue 
 		b.release()
 	}
 	return r, rescue
+}
+
+// tryOnce is try for an operation that may change something. From here on, only b.cancel ends watched.
+func (s *session) tryOnce(ctx, watched context.Context, op operation) result {
+	b := &s.binding
+	if !op.anyConn || b.unreplaced == nil {
+		return s.try(ctx, op)
+	}
+	// The pool takes a connection itself, and that wait can outlast a failover. Nothing tells when
+	// it ends, so the operation is ended whether or not it was sent.
+	stop := context.AfterFunc(b.unreplaced, b.cancel)
+	r := s.try(watched, op)
+	if !stop() && r.Err != nil && ctx.Err() == nil {
+		return result{Outcome: upstream.Canceled, Err: errPrimaryReplaced}
+	}
+	return r
 }
 
 // tryHarmless is try for an operation that may be interrupted.

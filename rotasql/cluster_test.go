@@ -164,15 +164,24 @@ func TestAMarkedReadOutlivesThePrimary(t *testing.T) {
 }
 
 func TestAWriteIsNotSentAfterADialThatOutlastsAFailover(t *testing.T) {
-	withCluster(t, func(t *testing.T, c cluster) {
-		time.Sleep(10 * time.Millisecond) // between two checks
-		c.a.restarts.Add(1)
-		c.a.dialTakes.Store(int64(10 * time.Second))
-		time.AfterFunc(3*time.Second, func() { c.b.standby.Store(false) })
-		_, err := c.DB().Exec("")
-		require.ErrorContains(t, err, "has been replaced")
-		assert.Equal(t, []int64{1, 0}, []int64{c.a.runs.Load(), c.b.runs.Load()}, "only the try on the stale connection")
-	})
+	for _, prepared := range []bool{false, true} {
+		withCluster(t, func(t *testing.T, c cluster) {
+			st, err := c.DB().Prepare("")
+			require.NoError(t, err)
+			defer st.Close()
+			time.Sleep(10 * time.Millisecond) // between two checks
+			c.a.restarts.Add(1)
+			c.a.dialTakes.Store(int64(10 * time.Second))
+			time.AfterFunc(3*time.Second, func() { c.b.standby.Store(false) })
+			if prepared {
+				_, err = st.Exec()
+			} else {
+				_, err = c.DB().Exec("")
+			}
+			require.ErrorContains(t, err, "has been replaced")
+			assert.Equal(t, []int64{1, 0}, []int64{c.a.runs.Load(), c.b.runs.Load()}, "only the try on the stale connection")
+		})
+	}
 }
 
 func TestARefusedLoginIsReportedAtOnce(t *testing.T) {

@@ -130,7 +130,7 @@ func (b *binding) noteRole() (term context.Context) {
 		b.onReplica = true
 		return v.ReplicaTerm(pool)
 	case pool == v.Primary:
-		b.identity = v.Identity
+		b.identity, b.unreplaced = v.Identity, v.Unreplaced
 		return v.Term
 	default:
 		return replication.Ended()

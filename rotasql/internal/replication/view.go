@@ -13,6 +13,8 @@ type View struct {
 	Term    context.Context
 	// Identity is that of the Primary. It stays when only the pool is replaced, as for a new password.
 	Identity string
+	// Unreplaced lasts until another server is the Primary, also while this one is down.
+	Unreplaced context.Context
 
 	// While Term has ended, Why says why. If Hopeless, a person must act.
 	Why      error
@@ -21,7 +23,8 @@ type View struct {
 	// Changed is closed when there is a newer View.
 	Changed chan struct{}
 
-	endTerm                   context.CancelFunc
+	primary                   *server // only to compare
+	endTerm, replace          context.CancelFunc
 	instances                 map[*sql.DB]string // of the listed servers
 	replicas                  map[*sql.DB]replica
 	freshest, freshestHealthy optionalTime

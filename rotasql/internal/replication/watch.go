@@ -42,7 +42,7 @@ func Start(group *upstream.Group[*sql.DB], cfg Config) *Watch {
 	w := &Watch{cfg: cfg, group: group, stops: map[*server]context.CancelFunc{}}
 	var ctx context.Context
 	ctx, w.cancel = context.WithCancel(context.Background())
-	w.view.Store(&View{Term: Ended(), endTerm: func() {}, Changed: make(chan struct{})})
+	w.view.Store(&View{Term: Ended(), endTerm: func() {}, Unreplaced: Ended(), replace: func() {}, Changed: make(chan struct{})})
 	w.followGroup(ctx)
 	w.goroutines.Go(func() {
 		for pause.For(ctx, min(cfg.Interval, followEvery)) {
@@ -66,7 +66,7 @@ func (w *Watch) Stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	last := w.view.Load()
-	w.view.Store(&View{Primary: last.Primary, Identity: last.Identity, Term: Ended(), Why: upstream.ErrClosed, Hopeless: true, Changed: make(chan struct{})})
+	w.view.Store(&View{Primary: last.Primary, Identity: last.Identity, Unreplaced: last.Unreplaced, Term: Ended(), Why: upstream.ErrClosed, Hopeless: true, Changed: make(chan struct{})})
 	close(last.Changed)
 }
 
@@ -153,6 +153,9 @@ func (w *Watch) change(edit func(*topology)) {
 	if v.Term != last.Term {
 		last.endTerm()
 	}
+	if v.Unreplaced != last.Unreplaced {
+		last.replace()
+	}
 	for pool, r := range last.replicas {
 		if _, stays := v.replicas[pool]; !stays && v.lists(pool) { // one that has left the list may finish its work
 			r.end()
@@ -163,7 +166,10 @@ func (w *Watch) change(edit func(*topology)) {
 func (w *Watch) setPrimary(v, last *View) {
 	t := &w.topology
 	if t.primary != nil {
-		v.Primary, v.Identity = t.primary.pool, t.primary.answer.identity
+		v.primary, v.Primary, v.Identity = t.primary, t.primary.pool, t.primary.answer.identity
+	}
+	if v.Unreplaced, v.replace = last.Unreplaced, last.replace; v.primary != last.primary && (v.Identity != last.Identity || last.primary == nil) {
+		v.Unreplaced, v.replace = context.WithCancel(context.Background())
 	}
 	switch {
 	case !t.hasPrimary():
