@@ -376,3 +376,18 @@ func TestQueuedWorkFollowsRolesAndFreshness(t *testing.T) {
 		require.NoError(t, tx.Rollback())
 	})
 }
+
+func TestATransactionOnAMarkedConnTakesTheMarkThatBeganIt(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		conn, err := c.DB().Conn(c.secondOld())
+		require.NoError(t, err)
+		defer conn.Close()
+		assert.Equal(t, "b", who(c.secondOld(), conn))
+		later := c.secondOld()
+		tx, err := conn.BeginTx(later, nil)
+		require.NoError(t, err)
+		assert.Equal(t, "b", who(later, tx))
+		assert.Contains(t, who(c.secondOld(), tx), "needs a fresher one")
+		require.NoError(t, tx.Rollback())
+	})
+}

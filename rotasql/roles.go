@@ -125,6 +125,7 @@ func (b *binding) noteRole() (term context.Context) {
 	if r == nil {
 		return context.Background()
 	}
+	b.asOf = r.asOf
 	switch v := r.watch.View(); {
 	case r.replicas && v.Fresh(pool, r.asOf):
 		b.onReplica = true
@@ -153,11 +154,14 @@ func (b *binding) mayGoOn(ctx context.Context) error {
 	switch asOf, marked := markOf(ctx); {
 	case !b.onReplica && (pool == v.Primary || b.identity == v.Identity):
 		return nil
-	case b.tx != nil && b.route.replicas && b.readOnly && (!marked || !asOf.After(b.route.asOf)):
+	case b.tx != nil && b.route.replicas && b.readOnly && (!marked || !asOf.After(b.asOf)):
 		return nil
 	case !b.onReplica:
 		return errPrimaryReplaced
-	case marked && b.tx == nil && (!asOf.After(b.route.asOf) || v.Fresh(pool, asOf)):
+	case marked && b.tx == nil && !asOf.After(b.asOf):
+		return nil
+	case marked && b.tx == nil && v.Fresh(pool, asOf):
+		b.asOf = asOf
 		return nil
 	default:
 		return errOnReplica
