@@ -25,7 +25,9 @@ type operation struct {
 	harmless bool // running it twice changes nothing, as for all that is readOnly
 	anyConn  bool // it needs no connection of its own, since the member's pool can run it
 
-	sends int // how many attempts have passed it to a driver, if it is harmless
+	// These are kept only if it is harmless.
+	sends    int       // how many attempts have passed it to a driver
+	failedAt time.Time // when the latest of those failed
 }
 
 // badConnTries is how often database/sql tries a statement for which the driver returns
@@ -47,26 +49,26 @@ func (s *session) do(ctx context.Context, op operation) error {
 		b.broken = b.broken || b.openRows == 0 && errors.Is(err, driver.ErrBadConn)
 		return err
 	}
-	l, route, err := s.acquire(ctx)
-	if err != nil {
-		return hideBadConn(err)
-	}
-	b := &s.binding
 	op.harmless = op.harmless || op.readOnly
-	last := attempts.Run(ctx, &l, upstream.Canceled, func() result {
-		for {
-			*b = binding{member: s.members.Get(l.Node()), lease: l, route: route, readOnly: op.readOnly}
-			r, rescue := s.attempt(ctx, &op)
-			if rescue.Node() == nil {
-				return r
-			}
-			l.Done(upstream.Canceled)
-			l = rescue
+	for {
+		l, route, err := s.acquire(ctx, op.failedAt)
+		if err != nil {
+			return hideBadConn(err)
 		}
-	})
-	if last.Outcome != upstream.Success || last.Again {
+		b, sends := &s.binding, op.sends
+		last := s.attemptAll(ctx, &op, &l, route)
+		if last.Outcome == upstream.Success && !last.Again {
+			b.answered()
+			l.Responded()
+			b.usedAt = time.Now()
+			s.bound = b // also after a wrong query, which may have changed the connection's state
+			return last.Err
+		}
 		b.release()
 		if l.Done(last.Outcome); route != nil && last.Refusal != nil {
+			if op.sends > sends && route.mayStartAgain(ctx, op.sends) {
+				continue
+			}
 			last.Err = route.explain(ctx, last.Err)
 		}
 		if s.held { // database/sql repeats nothing on a *sql.Conn
@@ -74,15 +76,30 @@ func (s *session) do(ctx context.Context, op operation) error {
 		}
 		return hideBadConn(last.Err)
 	}
-	b.answered()
-	l.Responded()
-	b.usedAt = time.Now()
-	s.bound = b // also after a wrong query, which may have changed the connection's state
-	return last.Err
 }
 
-// acquire returns a nil route unless the database is a cluster.
-func (s *session) acquire(ctx context.Context) (l lease, r *route, err error) {
+// attemptAll makes the attempts that the group allows, and leaves the last one's lease in l.
+func (s *session) attemptAll(ctx context.Context, op *operation, l *lease, route *route) result {
+	return attempts.Run(ctx, l, upstream.Canceled, func() result {
+		for {
+			s.binding = binding{member: s.members.Get(l.Node()), lease: *l, route: route, readOnly: op.readOnly}
+			sends := op.sends
+			r, rescue := s.attempt(ctx, op)
+			if r.Again && op.sends > sends {
+				op.failedAt = time.Now()
+			}
+			if rescue.Node() == nil {
+				return r
+			}
+			l.Done(upstream.Canceled)
+			*l = rescue
+		}
+	})
+}
+
+// acquire returns a nil route unless the database is a cluster. A wait for a primary counts
+// from since, unless that is zero.
+func (s *session) acquire(ctx context.Context, since time.Time) (l lease, r *route, err error) {
 	if s.roles == nil {
 		key := rota.NoKey
 		if s.cfg.Key != nil {
@@ -95,7 +112,7 @@ func (s *session) acquire(ctx context.Context) (l lease, r *route, err error) {
 	if asOf, marked := markOf(ctx); marked && s.takenForReading() {
 		r = s.roles.newRoute(true, asOf)
 	}
-	if err = r.await(ctx); err == nil {
+	if err = r.await(ctx, since); err == nil {
 		l, err = r.group.Acquire(ctx, rota.NoKey)
 	}
 	return l, r, err

@@ -391,3 +391,15 @@ func TestATransactionOnAMarkedConnTakesTheMarkThatBeganIt(t *testing.T) {
 		require.NoError(t, tx.Rollback())
 	})
 }
+
+func TestAReadThatHasFailedOnceWaitsForAPrimaryThatPauses(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		c.b.firstRow = stateError("40001")
+		time.AfterFunc(4*time.Second, func() { c.a.frozen.Store(true) })
+		time.AfterFunc(6*time.Second, func() { c.a.frozen.Store(false) })
+		c.b.onRun = func() { c.b.dead.Store(true) }
+		name, err := names(c.DB().QueryContext(c.secondOld(), "a:10s"))
+		require.NoError(t, err)
+		assert.Equal(t, "a", name)
+	})
+}

@@ -65,8 +65,8 @@ func (rs *roles) toPrimary() *route {
 	return r
 }
 
-// await waits until some server may get the work.
-func (r *route) await(ctx context.Context) error {
+// await waits until some server may get the work. The wait counts from since, unless that is zero.
+func (r *route) await(ctx context.Context, since time.Time) error {
 	var giveUp <-chan time.Time
 	for {
 		v := r.watch.View()
@@ -76,7 +76,7 @@ func (r *route) await(ctx context.Context) error {
 		case v.Hopeless:
 			return noPrimary(v)
 		case giveUp == nil:
-			giveUp = time.After(r.wait)
+			giveUp = time.After(r.wait - time.Since(cmp.Or(since, time.Now())))
 		}
 		select {
 		case <-v.Changed:
@@ -90,6 +90,13 @@ func (r *route) await(ctx context.Context) error {
 
 func noPrimary(v *replication.View) error {
 	return fmt.Errorf("rotasql: no primary (%w): %w", rota.ErrNoNodes, v.Why)
+}
+
+// mayStartAgain reports whether harmless work, which has failed after so many sends, lacks only a primary.
+// The group waits for a member only if the work has reached none.
+func (r *route) mayStartAgain(ctx context.Context, sends int) bool {
+	maxAttempts, _ := r.group.RetryLimits()
+	return sends < maxAttempts && ctx.Err() == nil && r.watch.View().Term.Err() != nil
 }
 
 // explain adds why there was no other attempt after err, if that is the lack of a primary.
