@@ -22,6 +22,7 @@ type binding struct {
 	onReplica  bool
 	identity   string          // of its server, if that is the primary
 	unreplaced context.Context // likewise; see replication.View
+	asOf       time.Time       // the latest mark that its server is known to meet
 	readOnly   bool            // its caller has said so, for its first statement or its transaction
 
 	outcome  upstream.Outcome // the worst so far
