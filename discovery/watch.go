@@ -36,43 +36,6 @@ func (s Source[T]) read(ctx context.Context, timeout time.Duration) ([]upstream.
 	return members, err
 }
 
-// Map converts the values of a source, for a group that is not one of URLs.
-func Map[From, To any](source Source[From], convert func(From) To) Source[To] {
-	return func(ctx context.Context) ([]upstream.Member[To], error) {
-		from, err := source(ctx)
-		if err != nil {
-			return nil, err
-		}
-		to := make([]upstream.Member[To], len(from))
-		for i, m := range from {
-			to[i] = withValue(m, convert(m.Value))
-		}
-		return to, nil
-	}
-}
-
-// fields must match upstream.Member, or the conversions in withValue do not compile.
-// So a new field cannot be left out by mistake.
-type fields[T any] struct {
-	ID       string
-	Value    T
-	Weight   int
-	Priority int
-	Draining bool
-	Zone     string
-	Name     string
-
-	MaxInFlight int
-
-	Instance string
-	NotReady bool
-}
-
-func withValue[From, To any](m upstream.Member[From], value To) upstream.Member[To] {
-	f := fields[From](m)
-	return upstream.Member[To](fields[To]{f.ID, value, f.Weight, f.Priority, f.Draining, f.Zone, f.Name, f.MaxInFlight, f.Instance, f.NotReady})
-}
-
 // Config sets up [Watch] or [Follow].
 type Config struct {
 	Interval time.Duration // between readings, or the longest wait before a failed feed starts again; 0 means 5 s
