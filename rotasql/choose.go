@@ -97,9 +97,9 @@ func (s *session) attemptAll(ctx context.Context, op *operation, l *lease, route
 	})
 }
 
-// acquire returns a nil route unless the database is a cluster. A wait for a primary counts
-// from since, unless that is zero.
-func (s *session) acquire(ctx context.Context, since time.Time) (l lease, r *route, err error) {
+// acquire returns a nil route unless the database is a cluster. Work that starts again after a
+// failure has tried the replicas, so it waits for the primary. That wait counts from failedAt.
+func (s *session) acquire(ctx context.Context, failedAt time.Time) (l lease, r *route, err error) {
 	if s.roles == nil {
 		key := rota.NoKey
 		if s.cfg.Key != nil {
@@ -109,10 +109,10 @@ func (s *session) acquire(ctx context.Context, since time.Time) (l lease, r *rou
 		return l, nil, err
 	}
 	r = s.roles.toPrimary()
-	if asOf, marked := markOf(ctx); marked && s.takenForReading() {
+	if asOf, marked := markOf(ctx); marked && s.takenForReading() && failedAt.IsZero() {
 		r = s.roles.newRoute(true, asOf)
 	}
-	if err = r.await(ctx, since); err == nil {
+	if err = r.await(ctx, failedAt); err == nil {
 		l, err = r.group.Acquire(ctx, rota.NoKey)
 	}
 	return l, r, err

@@ -173,13 +173,14 @@ func TestAWriteIsNotSentAfterADialThatOutlastsAFailover(t *testing.T) {
 			c.a.restarts.Add(1)
 			c.a.dialTakes.Store(int64(10 * time.Second))
 			time.AfterFunc(3*time.Second, func() { c.b.standby.Store(false) })
+			c.a.onRun = func() { assert.True(t, c.b.standby.Load(), "it was sent after the failover") }
 			if prepared {
 				_, err = st.Exec()
 			} else {
 				_, err = c.DB().Exec("")
 			}
 			require.ErrorContains(t, err, "has been replaced")
-			assert.Equal(t, []int64{1, 0}, []int64{c.a.runs.Load(), c.b.runs.Load()}, "only the try on the stale connection")
+			assert.Zero(t, c.b.runs.Load())
 		})
 	}
 }
@@ -397,7 +398,6 @@ func TestAReadThatHasFailedOnceWaitsForAPrimaryThatPauses(t *testing.T) {
 		c.b.firstRow = stateError("40001")
 		time.AfterFunc(4*time.Second, func() { c.a.frozen.Store(true) })
 		time.AfterFunc(6*time.Second, func() { c.a.frozen.Store(false) })
-		c.b.onRun = func() { c.b.dead.Store(true) }
 		name, err := names(c.DB().QueryContext(c.secondOld(), "a:10s"))
 		require.NoError(t, err)
 		assert.Equal(t, "a", name)
