@@ -3,6 +3,7 @@ package sqltest
 import (
 	"database/sql"
 	"database/sql/driver"
+	"syscall"
 	"testing"
 	"time"
 
@@ -87,11 +88,24 @@ func TestWritesAndDiscardsWorkAsOnTheMember(t *testing.T) {
 		member, through, _ := openBoth(t, libPQ, pg.URL+"&application_name=closed", rotasql.Config{})
 		for _, db := range []*sql.DB{member, through} {
 			fill(t, member)
-			pg.Exec("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'closed'")
-			pg.AwaitSQL("SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'closed'")
+			endSessions(t, pg.OpenDB(), "closed")
 			assert.NoError(t, errOf(db.Exec("INSERT INTO payments VALUES (2)")))
 		}
 	})
+}
+
+// endSessions waits for their processes to exit. One that has only left pg_stat_activity still has
+// its socket, and would answer a statement with a reset.
+func endSessions(t *testing.T, admin *sql.DB, application string) {
+	ended, err := admin.Query("SELECT pid, pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1", application)
+	require.NoError(t, err)
+	defer ended.Close()
+	for ended.Next() {
+		var pid int
+		require.NoError(t, ended.Scan(&pid, new(bool)))
+		require.Eventually(t, func() bool { return syscall.Kill(pid, 0) != nil }, time.Minute, time.Millisecond)
+	}
+	require.NoError(t, ended.Err())
 }
 
 func errOf(_ sql.Result, err error) error { return err }
