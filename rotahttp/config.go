@@ -96,6 +96,7 @@ type Config struct {
 
 	// LongPoll marks requests whose answer may rightly take any time. They have no
 	// ResponseTimeout or Timeout, and their wait counts as neither silence nor latency.
+	// ResponseTimeout still limits a wait in the queue.
 	LongPoll func(*http.Request) bool
 
 	// Base sends each attempt and health check, in place of rota's own connections. It

@@ -104,7 +104,8 @@ func NewTransport(backends []upstream.Member[*url.URL], cfg Config) (*Transport,
 }
 
 // Group returns the transport's group, for updates and statistics. A removed
-// backend finishes its requests, and its connections are then closed.
+// backend finishes its requests, and its connections are then closed. To change the group's
+// settings, use [Transport.Reconfigure].
 func (t *Transport) Group() *upstream.Group[*url.URL] { return t.group }
 
 // Close refuses new requests, and those that wait for a backend with room, with

@@ -90,7 +90,8 @@ func OpenCluster(servers []upstream.Member[*sql.DB], cfg ClusterConfig) (*Cluste
 func (c *Cluster) DB() *sql.DB { return c.db }
 
 // Group returns the servers, to update or drain them and for the status page and metrics.
-// Its [upstream.Stats] have each server's Role and Lag.
+// Its [upstream.Stats] have each server's Role and Lag. Do not give it to [OpenDB], which
+// would send writes to the replicas.
 func (c *Cluster) Group() *upstream.Group[*sql.DB] { return c.group }
 
 // Close closes the database and the group, and leaves the servers' pools open.
