@@ -403,3 +403,16 @@ func TestAReadThatHasFailedOnceWaitsForAPrimaryThatPauses(t *testing.T) {
 		assert.Equal(t, "a", name)
 	})
 }
+
+func TestAListOfOnlyThePrimaryCanSwitchBack(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		list := c.Group().Members()
+		for _, i := range []int{0, 1, 0} {
+			c.a.standby.Store(i != 0)
+			c.b.standby.Store(i != 1)
+			require.NoError(t, c.Group().Update(list[i:i+1]))
+			assert.Equal(t, list[i].ID, who(t.Context(), c.DB()))
+			time.Sleep(15 * time.Second)
+		}
+	})
+}

@@ -125,6 +125,8 @@ func (t *topology) elect(now time.Time) {
 	}
 	if old := t.primary; old != nil && !old.writableSince.IsZero() {
 		old.stray = true // if it comes back as it was
+		// Out of the list it may be a replica unseen, and a switch back would then leave no primary.
+		t.former = slices.DeleteFunc(t.former, func(s *server) bool { return s == old })
 	}
 	t.primary = all[0]
 	t.samplePrimary()
@@ -137,7 +139,8 @@ func (t *topology) add(s *server, now time.Time) *server {
 	if i := slices.IndexFunc(t.former, func(was *server) bool { return was.id == s.id && was.instance == s.instance }); i >= 0 {
 		was := t.former[i]
 		t.former = slices.Delete(t.former, i, i+1)
-		if was.pool, was.asked, was.err = s.pool, false, nil; was.downSince.IsZero() {
+		was.pool, was.asked, was.err = s.pool, false, nil
+		if was.downSince.IsZero() {
 			was.downSince = now
 		}
 		s = was
