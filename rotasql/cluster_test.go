@@ -352,14 +352,15 @@ func TestANewInstanceOfAReplicaIsNotFreshUntilItIsChecked(t *testing.T) {
 	})
 }
 
-func TestARemovedReplicaFinishesItsReads(t *testing.T) {
+func TestAReadLeavesARemovedReplicaThatHangs(t *testing.T) {
 	withCluster(t, func(t *testing.T, c cluster) {
-		time.AfterFunc(time.Second, func() {
+		c.b.onRun = func() {
+			c.b.frozen.Store(true)
 			c.update(func(list []upstream.Member[*sql.DB]) []upstream.Member[*sql.DB] { return list[:1] })
-		})
-		name, err := names(c.DB().QueryContext(c.secondOld(), "10s"))
-		require.NoError(t, err)
-		assert.Equal(t, "b", name)
+		}
+		ctx, cancel := context.WithTimeout(c.secondOld(), 5*time.Second)
+		defer cancel()
+		assert.Equal(t, "a", who(ctx, c.DB()))
 	})
 }
 

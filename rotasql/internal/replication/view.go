@@ -50,11 +50,6 @@ func (o *optionalTime) raise(t time.Time) {
 
 func (o optionalTime) reaches(t time.Time) bool { return o.some && !o.Before(t) }
 
-func (v *View) lists(pool *sql.DB) bool {
-	_, listed := v.instances[pool]
-	return listed
-}
-
 // Knows reports whether what the view says of a pool is about this instance of its server.
 func (v *View) Knows(pool *sql.DB, instance string) bool { return v.instances[pool] == instance }
 

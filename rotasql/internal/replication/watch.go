@@ -157,7 +157,7 @@ func (w *Watch) change(edit func(*topology)) {
 		last.replace()
 	}
 	for pool, r := range last.replicas {
-		if _, stays := v.replicas[pool]; !stays && v.lists(pool) { // one that has left the list may finish its work
+		if _, stays := v.replicas[pool]; !stays { // also if it has left the list, since nothing would then find that it hangs
 			r.end()
 		}
 	}
