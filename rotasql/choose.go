@@ -163,7 +163,7 @@ func (s *session) tryOnce(ctx, watched context.Context, op operation) result {
 	stop := context.AfterFunc(b.unreplaced, b.cancel)
 	r := s.try(watched, op)
 	if !stop() && r.Err != nil && ctx.Err() == nil {
-		return result{Outcome: upstream.Canceled, Err: errPrimaryReplaced}
+		return result{Outcome: upstream.Canceled, Err: errReplacedMeanwhile}
 	}
 	return r
 }

@@ -55,7 +55,8 @@ type Cluster struct {
 //
 // Work runs on the primary unless [FreshAsOf] marks it. While there is no primary it waits, and then
 // fails with [rota.ErrNoNodes] and each server's reason. A write that may have arrived is never sent
-// to another server. A transaction or a *sql.Conn on a primary that has been replaced fails.
+// to another server. A transaction or a *sql.Conn on a primary that has been replaced fails,
+// and a prepared statement that is still running there is cancelled.
 //
 // If a second server becomes writable, it gets no work. After 10 s beside the primary it cannot take
 // over either, until it has been a replica again, has a new [upstream.Member.Instance] or has been out

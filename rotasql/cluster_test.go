@@ -164,7 +164,7 @@ func TestAMarkedReadOutlivesThePrimary(t *testing.T) {
 }
 
 func TestAWriteIsNotSentAfterADialThatOutlastsAFailover(t *testing.T) {
-	for _, prepared := range []bool{false, true} {
+	for _, row := range []struct{ prepared, sameID bool }{{false, false}, {true, false}, {true, true}} {
 		withCluster(t, func(t *testing.T, c cluster) {
 			st, err := c.DB().Prepare("")
 			require.NoError(t, err)
@@ -172,9 +172,16 @@ func TestAWriteIsNotSentAfterADialThatOutlastsAFailover(t *testing.T) {
 			time.Sleep(10 * time.Millisecond) // between two checks
 			c.a.restarts.Add(1)
 			c.a.dialTakes.Store(int64(10 * time.Second))
-			time.AfterFunc(3*time.Second, func() { c.b.standby.Store(false) })
+			time.AfterFunc(3*time.Second, func() {
+				if c.b.standby.Store(false); row.sameID {
+					c.update(func(list []upstream.Member[*sql.DB]) []upstream.Member[*sql.DB] {
+						list[1].ID = "a"
+						return list[1:]
+					})
+				}
+			})
 			c.a.onRun = func() { assert.True(t, c.b.standby.Load(), "it was sent after the failover") }
-			if prepared {
+			if row.prepared {
 				_, err = st.Exec()
 			} else {
 				_, err = c.DB().Exec("")

@@ -146,9 +146,10 @@ func (b *binding) noteRole() (term context.Context) {
 }
 
 var (
-	errRoleChanged     = errors.New("rotasql: the server has stopped answering, or its role has changed")
-	errPrimaryReplaced = errors.New("rotasql: the connection is to a primary that has been replaced")
-	errOnReplica       = errors.New("rotasql: the connection is to a replica, and the work is not marked or needs a fresher one")
+	errRoleChanged       = errors.New("rotasql: the server has stopped answering, or its role has changed")
+	errPrimaryReplaced   = errors.New("rotasql: the connection is to a primary that has been replaced")
+	errReplacedMeanwhile = errors.New("rotasql: the primary has been replaced during the statement, which may have run on the old one")
+	errOnReplica         = errors.New("rotasql: the connection is to a replica, and the work is not marked or needs a fresher one")
 )
 
 // mayGoOn returns why a binding may not run more work, or nil. A primary that is only down may come

@@ -37,12 +37,13 @@ type server struct {
 	shown        string // its ID, for errors
 	pool         *sql.DB
 
-	asked     bool      // its first check is over
-	up        bool      // it has answered, and has not been down since
-	downSince time.Time // zero unless it is down
-	answer    Answer    // the latest
-	err       error     // of its latest check
-	has       *sample   // the newest that it has; may be nil
+	asked      bool      // its first check is over
+	up         bool      // it has answered, and has not been down since
+	downSince  time.Time // zero unless it is down
+	answer     Answer    // the latest
+	answeredOn *sql.DB   // the pool that gave it
+	err        error     // of its latest check
+	has        *sample   // the newest that it has; may be nil
 
 	// It was writable at both of these times. They are zero if its latest answer was that it is not.
 	writableSince, writableAt time.Time
@@ -54,7 +55,8 @@ func (s *server) writable() bool { return s.up && s.answer.notWritable == "" }
 
 // answered records the answer to a question that was asked at askedAt.
 func (t *topology) answered(s *server, a Answer, askedAt, now time.Time) {
-	s.asked, s.up, s.downSince, s.answer, s.err = true, true, time.Time{}, a, nil
+	s.asked, s.up, s.downSince, s.err = true, true, time.Time{}, nil
+	s.answer, s.answeredOn = a, s.pool
 	switch {
 	case !s.writable():
 		s.writableSince, s.writableAt, s.stray = time.Time{}, time.Time{}, false

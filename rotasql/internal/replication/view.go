@@ -23,7 +23,7 @@ type View struct {
 	// Changed is closed when there is a newer View.
 	Changed chan struct{}
 
-	primary                   *server // only to compare
+	identityFrom              *sql.DB // the pool that gave Identity
 	endTerm, replace          context.CancelFunc
 	instances                 map[*sql.DB]string // of the listed servers
 	replicas                  map[*sql.DB]replica

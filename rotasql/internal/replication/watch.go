@@ -166,9 +166,10 @@ func (w *Watch) change(edit func(*topology)) {
 func (w *Watch) setPrimary(v, last *View) {
 	t := &w.topology
 	if t.primary != nil {
-		v.primary, v.Primary, v.Identity = t.primary, t.primary.pool, t.primary.answer.identity
+		v.Primary, v.Identity, v.identityFrom = t.primary.pool, t.primary.answer.identity, t.primary.answeredOn
 	}
-	if v.Unreplaced, v.replace = last.Unreplaced, last.replace; v.primary != last.primary && (v.Identity != last.Identity || last.primary == nil) {
+	v.Unreplaced, v.replace = last.Unreplaced, last.replace
+	if v.Identity != last.Identity && v.identityFrom != last.identityFrom { // one alone is a restart, or a new password
 		v.Unreplaced, v.replace = context.WithCancel(context.Background())
 	}
 	switch {
