@@ -50,13 +50,17 @@ func (s *session) do(ctx context.Context, op operation) error {
 		return err
 	}
 	op.harmless = op.harmless || op.readOnly
+	var last result
 	for {
 		l, route, err := s.acquire(ctx, op.failedAt)
 		if err != nil {
+			if last.Err != nil {
+				err = errors.Join(last.Err, err)
+			}
 			return hideBadConn(err)
 		}
 		b, sends := &s.binding, op.sends
-		last := s.attemptAll(ctx, &op, &l, route)
+		last = s.attemptAll(ctx, &op, &l, route)
 		if last.Outcome == upstream.Success && !last.Again {
 			b.answered()
 			l.Responded()

@@ -424,3 +424,12 @@ func TestAListOfOnlyThePrimaryCanSwitchBack(t *testing.T) {
 		}
 	})
 }
+
+func TestAReadThatWaitsInVainKeepsItsFirstError(t *testing.T) {
+	withCluster(t, func(t *testing.T, c cluster) {
+		c.a.dead.Store(true)
+		time.Sleep(time.Second)
+		c.b.firstRow = stateError("53200")
+		assert.Regexp(t, `(?s)53200.*no primary`, who(rotasql.FreshAsOf(t.Context(), time.Time{}), c.DB()))
+	})
+}
