@@ -37,13 +37,7 @@ func (c *call) acquireListed() (lease, error) {
 			return l, err
 		}
 	}
-	l, err := c.waitFor(0, func(ctx context.Context) (lease, error) { return c.acquireFrom(ctx, c.settings.Group) })
-	if err == nil && c.shared.open.tunnels.Err() != nil { // it has the place of a tunnel that Shutdown has cut off
-		l.Exempt()
-		l.Done(upstream.Canceled)
-		return lease{}, upstream.ErrClosed
-	}
-	return l, err
+	return c.waitFor(0, func(ctx context.Context) (lease, error) { return c.acquireFrom(ctx, c.settings.Group) })
 }
 
 func (c *call) acquireFrom(ctx context.Context, group *upstream.Group[*url.URL]) (lease, error) {
@@ -96,6 +90,11 @@ func (c *call) waitFor(extra time.Duration, acquire func(context.Context) (lease
 	defer cancel()
 	defer c.body.watchForHangUp()()
 	l, err := acquire(ctx)
+	if err == nil && c.shared.open.tunnels.Err() != nil { // it may have the place of a tunnel that Shutdown has cut off
+		l.Exempt()
+		l.Done(upstream.Canceled)
+		return lease{}, upstream.ErrClosed
+	}
 	if err != nil && ctx.Err() != nil && caller.Err() == nil && !errors.Is(err, rota.ErrNoNodes) {
 		err = timeoutError{fmt.Sprintf("%v, still after %v", upstream.ErrFull, limit.Round(time.Millisecond)), upstream.ErrFull}
 	}
