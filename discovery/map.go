@@ -11,7 +11,7 @@ import (
 
 // Map converts the values of a source, for a group that is not one of URLs. A member keeps its converted
 // value for as long as its ID, Instance and own value stay equal, so convert may open a pool. Closing
-// that is up to you.
+// that is up to you. A zero result, as after a failure, is not kept.
 func Map[From, To any](source Source[From], convert func(From) To) Source[To] {
 	type conversion struct {
 		of    upstream.Member[From]
@@ -28,8 +28,8 @@ func Map[From, To any](source Source[From], convert func(From) To) Source[To] {
 		defer mu.Unlock()
 		to, next := make([]upstream.Member[To], len(from)), make(map[string]conversion, len(from))
 		for i, m := range from {
-			c, known := last[m.ID]
-			if !known || c.of.Instance != m.Instance || !equal(c.of.Value, m.Value) {
+			c := last[m.ID]
+			if c.of.Instance != m.Instance || !equal(c.of.Value, m.Value) || reflect.ValueOf(&c.value).Elem().IsZero() {
 				c = conversion{m, convert(m.Value)}
 			}
 			to[i], next[m.ID] = withValue(m, c.value), c

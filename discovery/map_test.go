@@ -14,14 +14,14 @@ import (
 
 func TestMapConvertsAMemberAgainOnlyWhenItChanges(t *testing.T) {
 	t.Parallel()
-	host, instance, conversions := "a", "", 0
+	host, instance, conversions := "a", "", -1
 	source := discovery.Map(func(context.Context) ([]upstream.Member[*url.URL], error) {
 		return []upstream.Member[*url.URL]{{ID: "db", Instance: instance, Value: &url.URL{Host: host}}}, nil
 	}, func(*url.URL) int { conversions++; return conversions })
 	for _, step := range []struct {
 		host, instance string
 		want           int
-	}{{"a", "", 1}, {"a", "", 1}, {"b", "", 2}, {"b", "new", 3}, {"b", "new", 3}} {
+	}{{"a", "", 0}, {"a", "", 1}, {"a", "", 1}, {"b", "", 2}, {"b", "new", 3}, {"b", "new", 3}} {
 		host, instance = step.host, step.instance
 		list, err := source(t.Context())
 		require.NoError(t, err)
