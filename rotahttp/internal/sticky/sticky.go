@@ -165,8 +165,9 @@ func (s *Cookies) Due(of *Session, r *http.Request, member string, status int) b
 func (s *Cookies) backendsAfter(r *http.Request, of *Session, member string) (values []string) {
 	index, next := s.currentIndex(), cookieValue(member)
 	for value := range s.backendsOf(r) {
-		left := of.Member != member && value == cookieValue(of.Member) && !s.staysAsBackup(index.members[value], index.members[next]) || index.members[value] == nil && slices.Contains(index.former, value)
-		if left || slices.Contains(values, value) {
+		left := of.Member != member && value == cookieValue(of.Member) && !s.staysAsBackup(index.members[value], index.members[next])
+		removed := index.members[value] == nil && slices.Contains(index.former, value)
+		if left || removed || slices.Contains(values, value) {
 			continue
 		}
 		if len(values) == maxRoutes {
