@@ -25,7 +25,7 @@ type Config[T, C any] struct {
 
 	// TimeLoans says that each loan is one request and its answer. The time until
 	// Done is then the member's latency, and a member that leaves its loans
-	// unanswered is ejected. Leave it off if connections are held for long.
+	// unanswered is ejected. Group.Shed needs it too. Leave it off if connections are held for long.
 	TimeLoans bool
 
 	DialTimeout time.Duration // also for Ping; 0 means 3 s
@@ -33,7 +33,7 @@ type Config[T, C any] struct {
 	MaxAge      time.Duration // after 80 to 100% of which it is not lent again; 0 means an hour
 
 	// Group sets the policy and health. Its MaxInFlight is the most connections to
-	// a member that has no MaxInFlight of its own, and here 0 means 16.
+	// a member that has no MaxInFlight of its own, and here 0 means 16. Its Hedge is not used.
 	Group upstream.Config[T]
 }
 
@@ -48,6 +48,12 @@ func (c Config[T, C]) resolve() (Config[T, C], error) {
 	c.DialTimeout = cmp.Or(c.DialTimeout, 3*time.Second)
 	c.MaxIdle = cmp.Or(c.MaxIdle, 90*time.Second)
 	c.MaxAge = cmp.Or(c.MaxAge, time.Hour)
-	c.Group.MaxInFlight = cmp.Or(c.Group.MaxInFlight, 16)
+	c.Group = withSize(c.Group)
 	return c, nil
+}
+
+// withSize fills in the size that a member's pool must have.
+func withSize[T any](group upstream.Config[T]) upstream.Config[T] {
+	group.MaxInFlight = cmp.Or(group.MaxInFlight, 16)
+	return group
 }

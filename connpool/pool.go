@@ -37,6 +37,7 @@ func New[T, C any](members []upstream.Member[T], cfg Config[T, C]) (*Pool[T, C],
 	if err != nil {
 		return nil, err
 	}
+	group.GuardReconfigure(func(next upstream.Config[T]) (upstream.Config[T], error) { return withSize(next), nil })
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Pool[T, C]{cfg: cfg, group: group, stop: stop}
 	p.pools.Open, p.pools.Close = cfg.newMemberPool, (*memberPool[T, C]).close

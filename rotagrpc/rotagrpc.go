@@ -87,11 +87,11 @@ func New(cfg Config) (*Balancer, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	s.shared.ReserveReconfigure(errFixedSettings)
+	s.shared.GuardReconfigure(func(cfg upstream.Config[resolver.Endpoint]) (upstream.Config[resolver.Endpoint], error) {
+		return cfg, errors.New("rotagrpc: a balancer's settings cannot change; make a new balancer and client")
+	})
 	return &Balancer{s}, nil
 }
-
-var errFixedSettings = errors.New("rotagrpc: a balancer's settings cannot change; make a new balancer and client")
 
 // DialOptions returns the options for one client.
 func (b *Balancer) DialOptions() []grpc.DialOption { return b.settings.dialOptions() }

@@ -2,12 +2,16 @@ package rotahttp
 
 import (
 	"errors"
+	"net/url"
 
 	"github.com/rota/rota/rotahttp/internal/loadreport"
 	"github.com/rota/rota/rotahttp/internal/send"
+	"github.com/rota/rota/upstream"
 )
 
-var errGroupReconfigure = errors.New("rotahttp: call Reconfigure on the transport; its group alone would lose the health checks and keys")
+func refuseGroupConfig(cfg upstream.Config[*url.URL]) (upstream.Config[*url.URL], error) {
+	return cfg, errors.New("rotahttp: call Reconfigure on the transport; its group alone would lose the health checks and keys")
+}
 
 // Reconfigure replaces all of the settings, while the transport is in use. Backends keep their
 // health and their drains, and open requests finish with the timeouts that they began with. Every

@@ -98,7 +98,7 @@ func NewTransport(backends []upstream.Member[*url.URL], cfg Config) (*Transport,
 	loads.SetGroup(settings.Group)
 	clients := connect.NewClients(nil)
 	t := &Transport{core: &core{group: settings.Group, shared: send.NewShared(clients), clients: clients}}
-	t.reconfigureGroup = t.group.ReserveReconfigure(errGroupReconfigure)
+	t.reconfigureGroup = t.group.GuardReconfigure(refuseGroupConfig)
 	t.apply(cfg, settings)
 	return t, nil
 }

@@ -15,5 +15,5 @@
 //   - [Group.SetConnection], if you keep one connection to each member.
 //   - [Group.SetListError] and [Group.ReportRole], for the status page and metrics.
 //   - [Group.Revision], to know whether your copy of [Group.Members] is out of date.
-//   - [Group.RetryLimits] and [Group.ReserveReconfigure], to keep your own settings in step with the group's.
+//   - [Group.RetryLimits] and [Group.GuardReconfigure], to keep your own settings in step with the group's.
 package upstream

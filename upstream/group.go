@@ -71,7 +71,7 @@ type core struct {
 	events  eventQueue
 	list    listRecord
 
-	reserved     atomic.Pointer[error] // see ReserveReconfigure
+	guard        atomic.Value          // see GuardReconfigure; its type has that of the values
 	checkFailure atomic.Pointer[error] // the latest of a required check, as the error for Acquire
 
 	updating sync.Mutex    // lets one change of the roster run at a time

@@ -8,17 +8,20 @@ import "github.com/rota/rota/upstream/internal/member"
 //
 // Every setting can change. If cfg is invalid, or its policy cannot honour the members' weights,
 // none does. The group of an HTTP transport or a gRPC balancer refuses the call, since its owner adds settings.
-func (g *Group[T]) Reconfigure(cfg Config[T]) error {
-	if refusal := g.reserved.Load(); refusal != nil {
-		return *refusal
+func (g *Group[T]) Reconfigure(cfg Config[T]) (err error) {
+	if guard, guarded := g.guard.Load().(func(Config[T]) (Config[T], error)); guarded {
+		if cfg, err = guard(cfg); err != nil {
+			return err
+		}
 	}
 	return g.configure(cfg)
 }
 
-// ReserveReconfigure is for an owner that adds settings of its own, and hands its group to others.
-// From now on [Group.Reconfigure] returns refusal, and only the result does its work.
-func (g *Group[T]) ReserveReconfigure(refusal error) (reconfigure func(Config[T]) error) {
-	g.reserved.Store(&refusal)
+// GuardReconfigure is for an owner that adds settings of its own, and hands its group to others. From now on
+// [Group.Reconfigure] passes each Config through guard, which may complete or refuse it. The result is
+// Reconfigure with no guard.
+func (g *Group[T]) GuardReconfigure(guard func(Config[T]) (Config[T], error)) (unguarded func(Config[T]) error) {
+	g.guard.Store(guard)
 	return g.configure
 }
 

@@ -1,0 +1,38 @@
+package connpool_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/connpool"
+	"github.com/rota/rota/upstream"
+)
+
+// simulated returns a pool with one member, whose dials take a millisecond and end with dialErr.
+func simulated(t *testing.T, group upstream.Config[string], dialErr error) *connpool.Pool[string, int] {
+	p, err := connpool.New([]upstream.Member[string]{{ID: "a"}}, connpool.Config[string, int]{
+		Group: group,
+		Dial:  func(context.Context, string) (int, error) { time.Sleep(time.Millisecond); return 0, dialErr },
+		Close: func(int) error { return nil },
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, p.Close()) })
+	return p
+}
+
+func TestReconfigureKeepsTheDefaultSize(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := simulated(t, upstream.Config[string]{MaxInFlight: 2}, nil)
+		require.NoError(t, p.Group().Reconfigure(upstream.Config[string]{}))
+		c, err := p.Get(t.Context(), rota.NoKey)
+		require.NoError(t, err)
+		assert.Equal(t, 16, c.Node().MaxInFlight())
+		c.Done(upstream.Success)
+	})
+}
