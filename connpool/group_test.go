@@ -2,6 +2,8 @@ package connpool_test
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/connpool"
+	"github.com/rota/rota/internal/base/pause"
 	"github.com/rota/rota/upstream"
 )
 
@@ -35,4 +38,32 @@ func TestReconfigureKeepsTheDefaultSize(t *testing.T) {
 		assert.Equal(t, 16, c.Node().MaxInFlight())
 		c.Done(upstream.Success)
 	})
+}
+
+func TestOverloadedPoolStillServes(t *testing.T) {
+	for _, late := range []upstream.Outcome{upstream.Canceled, upstream.Failure} {
+		synctest.Test(t, func(t *testing.T) {
+			p := simulated(t, upstream.Config[string]{MaxInFlight: 5}, nil)
+			var served atomic.Int64
+			var callers sync.WaitGroup
+			for range 2000 { // for 10 s, at twice the capacity
+				callers.Go(func() {
+					ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+					defer cancel()
+					switch c, err := p.Get(ctx, rota.NoKey); {
+					case err != nil:
+					case pause.For(ctx, 50*time.Millisecond):
+						served.Add(1)
+						c.Done(upstream.Success)
+					default:
+						c.Done(late)
+					}
+				})
+				time.Sleep(5 * time.Millisecond)
+			}
+			callers.Wait()
+			time.Sleep(time.Second)
+			assert.Greater(t, served.Load(), int64(850))
+		})
+	}
 }

@@ -154,6 +154,9 @@ func (l lease) done(o Outcome) {
 
 // record passes an outcome to the monitor. cause may be nil.
 func (g *core) record(n *member.Node, a *attempt.State, o Outcome, cause error) {
+	if o != Success && a.Phase == attempt.Answered && a.Waiter != nil {
+		g.gate.CutShort(a.Waiter, a.LeasedAt)
+	}
 	kind := health.Failed
 	switch o {
 	case Success:

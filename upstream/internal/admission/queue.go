@@ -201,6 +201,18 @@ func (q *Queue) Abandoned(w *Waiter, after time.Duration) {
 	q.lateness.ranOut(after, usual, now)
 }
 
+// CutShort records that a former waiter's work has failed or been given up after its first answer, as a
+// loan of a connection may. Such work can rightly last any time, so it teaches only if its deadline
+// has passed, and most of its time went to the wait.
+func (q *Queue) CutShort(w *Waiter, leasedAt time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if now := q.clock.Now(); w.Expired(now) && now-leasedAt < leasedAt-w.arrived {
+		q.lateness.forgetIfOld(now)
+		q.lateness.ranOut(now-leasedAt, 0, now)
+	}
+}
+
 // free notes that a lane's member may have room.
 func (q *Queue) free(l *Lane) {
 	if (l.length.Load() > 0 || q.anyForSeveral.Load()) && !l.freed.Swap(true) {
