@@ -2,6 +2,7 @@ package connpool_test
 
 import (
 	"context"
+	"io"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -66,4 +67,15 @@ func TestOverloadedPoolStillServes(t *testing.T) {
 			assert.Greater(t, served.Load(), int64(850))
 		})
 	}
+}
+
+func TestDeadlineUnderRetryForKeepsTheDialsError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := simulated(t, upstream.Config[string]{RetryFor: time.Minute}, io.ErrClosedPipe)
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond) // within the first pause
+		defer cancel()
+		_, err := p.Get(ctx, rota.NoKey)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorIs(t, err, io.ErrClosedPipe)
+	})
 }

@@ -76,7 +76,7 @@ func (p *Pool[T, C]) Get(ctx context.Context, key rota.Key) (conn *Conn[T, C], e
 	switch {
 	case last.Err == nil:
 		return conn, nil
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && errors.Is(last.Err, ctx.Err()):
 		return nil, ctx.Err()
 	case !last.Again: // the member was removed, and may be back by now
 		lease.Done(upstream.Canceled)
