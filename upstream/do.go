@@ -8,6 +8,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/base/attempts"
+	"github.com/rota/rota/upstream/internal/attempt"
 )
 
 // Do calls work with a member, and again with another after Failure, Unreachable
@@ -31,14 +32,21 @@ func (g *Group[T]) Do(ctx context.Context, key rota.Key, work func(ctx context.C
 			outcome, err := work(ctx, lease.Value())
 			return resultOf(ctx, outcome, err)
 		}
-		var final atomic.Bool // the run that says so need not be the last to end
+		var final, reached atomic.Bool // the run that says so need not be the last to end
+		before, _ := lease.read()
 		winner := runHedged(ctx, lease, func(ctx context.Context, value T) (Outcome, error) {
 			outcome, err := work(ctx, value)
 			if isFinal(err) {
 				final.Store(true)
 			}
+			if outcome != Unreachable {
+				reached.Store(true)
+			}
 			return outcome, err
 		})
+		if !reached.Load() { // a duplicate counts as an attempt that arrived, which would end RetryFor
+			winner.lease.edit(func(a *attempt.State) { a.Past = before.Past })
+		}
 		if lease = winner.lease; final.Load() && !isFinal(winner.err) {
 			winner.err = Final(winner.err)
 		}

@@ -233,6 +233,22 @@ func TestRetryForOutlastsTheFullQueueAfterARestart(t *testing.T) {
 	}
 }
 
+func TestRetryForOutlastsHedgesThatReachNobody(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		r := open(t, members("AB"), config{RetryFor: 10 * time.Second, Hedge: upstream.Hedge{Ratio: 0.5, Delay: 20 * ms}})
+		r.traffic(100, ms, quick, nil)
+		back := time.Now().Add(2 * time.Second)
+		require.NoError(t, r.Do(t.Context(), rota.NoKey, func(ctx context.Context, _ string) (upstream.Outcome, error) {
+			if time.Now().Before(back) {
+				return after(ctx, 100*ms, upstream.Unreachable)
+			}
+			return upstream.Success, nil
+		}))
+		assert.Positive(t, r.Totals().Hedges)
+	})
+}
+
 func TestRetryForEndsWithTheContextOrTheGroupAndSparesWorkThatArrived(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
