@@ -27,9 +27,10 @@ type call struct {
 	lease lease      // of the latest attempt
 	tried []string   // the members of the attempts that have failed
 
-	queued    bool  // a goroutine is waiting in the group's queue for the call
-	queueFull bool  // the queue has refused it
-	reserved  lease // what the queue gave it, or what waits for a connection, for its next pick
+	queued    bool        // a goroutine is waiting in the group's queue for the call
+	refusal   error       // from the queue, for its next pick
+	reserved  lease       // what the queue gave it, or what waits for a connection, for its next pick
+	unclaimed *time.Timer // see claimWithin; nil if it has not been in the queue before grpc-go
 
 	patientUntil time.Time // when it stops waiting for a connection; zero until it first has to
 }

@@ -81,7 +81,7 @@ func (p *picker) acquire(c *call, info balancer.PickInfo) (lease, error) {
 		c.lease = l
 		return l, nil
 	case errors.Is(err, upstream.ErrShed):
-		return l, queueFullError()
+		return l, refused(err)
 	case errors.Is(err, upstream.ErrFull):
 		c.queueInBackground(info.Ctx, g, key, p.balancer.pickAgain)
 		return l, balancer.ErrNoSubConnAvailable

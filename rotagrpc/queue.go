@@ -16,8 +16,8 @@ import (
 // Under MaxInFlight, calls wait in the group's own queue. The queue gives a call a
 // lease, which is reserved for the call's next pick.
 
-// queueFullError is also for a call that is shed.
-func queueFullError() error { return status.Error(codes.ResourceExhausted, upstream.ErrFull.Error()) }
+// refused takes ErrFull or ErrShed.
+func refused(why error) error { return status.Error(codes.ResourceExhausted, why.Error()) }
 
 // awaitRoom waits before grpc-go has the call. Inside grpc-go, waking one waiting
 // call wakes them all, which under overload would halve the throughput.
@@ -39,6 +39,9 @@ func (c *call) awaitRoom(method string, opts []grpc.CallOption, first bool) erro
 	for again := true; again; again = errors.Is(err, rota.ErrNoNodes) && c.awaitServer(ctx, method, opts) {
 		c.reserved, err = b.group.Load().Acquire(ctx, key)
 	}
+	if err == nil {
+		c.unclaimed = time.AfterFunc(claimWithin, c.dropReserved)
+	}
 	if time.Since(began) < leastWait && ctx.Err() == nil {
 		cancel()
 	} else {
@@ -46,7 +49,7 @@ func (c *call) awaitRoom(method string, opts []grpc.CallOption, first bool) erro
 	}
 	switch {
 	case errors.Is(err, upstream.ErrFull):
-		return queueFullError()
+		return refused(err)
 	case err != nil && c.Err() != nil:
 		ended := status.FromContextError(c.Err())
 		if cause := b.connectError(); cause != nil {
@@ -57,6 +60,10 @@ func (c *call) awaitRoom(method string, opts []grpc.CallOption, first bool) erro
 		return nil // the pick deals with a group that has no members
 	}
 }
+
+// A call loses its place if it has not come to its pick within this time, and asks again there. A later
+// interceptor is holding it up, and may be waiting for a call of its own that needs that place.
+const claimWithin = 100 * time.Millisecond
 
 // A call that has waited for less than leastWait keeps its context. An interceptor that
 // retries it then still gets the whole timeout for each try.
@@ -77,7 +84,9 @@ func (c *call) queueInBackground(ctx context.Context, g *group, key rota.Key, pi
 	go func() {
 		l, err := g.Acquire(ctx, key)
 		c.mu.Lock()
-		c.queued, c.queueFull, c.reserved = false, errors.Is(err, upstream.ErrFull), l
+		if c.queued, c.reserved = false, l; errors.Is(err, upstream.ErrFull) {
+			c.refusal = err
+		}
 		c.mu.Unlock()
 		context.AfterFunc(ctx, c.dropReserved)
 		if ctx.Err() == nil {
@@ -88,8 +97,12 @@ func (c *call) queueInBackground(ctx context.Context, g *group, key rota.Key, pi
 
 // takeReserved returns the zero lease if the call has none that p can use. It needs c.mu.
 func (c *call) takeReserved(p *picker) (l lease, err error) {
-	if c.queueFull {
-		return l, queueFullError()
+	if c.unclaimed != nil {
+		c.unclaimed.Stop()
+	}
+	if why := c.refusal; why != nil {
+		c.refusal = nil // an interceptor may try again
+		return l, refused(why)
 	}
 	l, c.reserved = c.reserved, lease{}
 	if n := l.Node(); n != nil && !p.connections.ready(n.ID()) && !p.connections.connecting(n.ID()) {
