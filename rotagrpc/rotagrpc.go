@@ -40,8 +40,8 @@ type (
 
 // Config sets up the balancer. The zero Config is a good production setting.
 type Config struct {
-	// Group has the policy, health, zone and limits. Its MaxAttempts, Budget and Hedge
-	// are not used, because grpc-go makes the retries.
+	// Group has the policy, health, zone and limits. Its MaxAttempts, Budget, Hedge and RetryFor
+	// are not used, because grpc-go makes the retries. To outlast a restart, use [grpc.WaitForReady].
 	Group upstream.Config[resolver.Endpoint]
 
 	// Key gives a call's affinity key, as from its metadata. It makes the default
@@ -151,6 +151,7 @@ var errNull = errors.New("it is null")
 // newGroup returns a group that wakes its user's waiting calls after each change of state.
 func (s *settings) newGroup(user *atomic.Pointer[channelBalancer]) (*group, error) {
 	cfg := s.Group
+	cfg.RetryFor = 0 // or it would apply to just the calls that go through the queue
 	cfg.OnEvent = func(e upstream.Event) {
 		if b := user.Load(); b != nil {
 			b.refreshSoon()
