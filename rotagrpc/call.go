@@ -16,10 +16,11 @@ import (
 // A call is what the attempts of one RPC share. It is their context too.
 type call struct {
 	context.Context
-	settings *settings
-	client   *grpc.ClientConn
-	stream   bool
-	cancel   context.CancelFunc // of a timeout that began in the queue, or nil
+	settings  *settings
+	client    *grpc.ClientConn
+	stream    bool
+	cancel    context.CancelFunc // of a timeout that began in the queue, or nil
+	unclaimed *time.Timer        // see claimWithin; nil unless the queue has given it a lease before grpc-go has it
 
 	picked atomic.Bool // our picker has given it a connection
 
@@ -27,10 +28,9 @@ type call struct {
 	lease lease      // of the latest attempt
 	tried []string   // the members of the attempts that have failed
 
-	queued    bool        // a goroutine is waiting in the group's queue for the call
-	refusal   error       // from the queue, for its next pick
-	reserved  lease       // what the queue gave it, or what waits for a connection, for its next pick
-	unclaimed *time.Timer // see claimWithin; nil if it has not been in the queue before grpc-go
+	queued   bool  // a goroutine is waiting in the group's queue for the call
+	refusal  error // from the queue, for its next pick
+	reserved lease // what the queue gave it, or what waits for a connection, for its next pick
 
 	patientUntil time.Time // when it stops waiting for a connection; zero until it first has to
 }

@@ -30,6 +30,9 @@ func (p *picker) Pick(info balancer.PickInfo) (balancer.PickResult, error) {
 	if !ok {
 		return p.plain.Pick(info)
 	}
+	if c.unclaimed != nil {
+		c.unclaimed.Stop()
+	}
 	l, err := p.acquire(c, info)
 	if err != nil {
 		return balancer.PickResult{}, err

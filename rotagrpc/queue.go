@@ -97,9 +97,6 @@ func (c *call) queueInBackground(ctx context.Context, g *group, key rota.Key, pi
 
 // takeReserved returns the zero lease if the call has none that p can use. It needs c.mu.
 func (c *call) takeReserved(p *picker) (l lease, err error) {
-	if c.unclaimed != nil {
-		c.unclaimed.Stop()
-	}
 	if why := c.refusal; why != nil {
 		c.refusal = nil // an interceptor may try again
 		return l, refused(why)
