@@ -45,11 +45,12 @@ func burst(calls int, call func()) (wait func()) {
 func TestBurstBeforeAServerIsReadyCostsAFewPicksForEachCall(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"new", "waking", "server's own limit", "server refuses at first", "streams"} {
-		t.Run(name, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
 			const calls = 1000
 			var picks atomic.Int64 // Key runs once before a call joins the queue, and once in each pick
 			cfg := rotagrpc.Config{Key: func(context.Context, string) rota.Key { picks.Add(1); return rota.NoKey }}
-			list := listOf(serve(t, func(context.Context) error { return nil })...)
+			servers, network := serveInMemory(t, func(context.Context) error { return nil })
+			list := listOf(servers...)
 			if name == "server's own limit" {
 				list[0].MaxInFlight = 2
 			} else {
@@ -69,7 +70,7 @@ func TestBurstBeforeAServerIsReadyCostsAFewPicksForEachCall(t *testing.T) {
 					if !reachable.Load() {
 						return nil, net.ErrClosed
 					}
-					return new(net.Dialer).DialContext(ctx, "tcp", address)
+					return network[address].DialContext(ctx)
 				}))
 			if name == "waking" {
 				options = append(options, grpc.WithIdleTimeout(500*time.Millisecond))
@@ -79,6 +80,7 @@ func TestBurstBeforeAServerIsReadyCostsAFewPicksForEachCall(t *testing.T) {
 				reachable.Store(true)
 				require.NoError(t, c.call(time.Minute))
 				eventually(t, func() bool { return c.conn.GetState() == connectivity.Idle })
+				synctest.Wait() // grpc-go closes the balancer a moment after that
 				reachable.Store(false)
 			}
 			wait := burst(calls, func() {
@@ -90,8 +92,7 @@ func TestBurstBeforeAServerIsReadyCostsAFewPicksForEachCall(t *testing.T) {
 			})
 			reachable.Store(true)
 			wait()
-			t.Log(picks.Load(), "picks")
-			assert.Less(t, picks.Load(), int64(5*calls))
+			assert.Less(t, picks.Load(), int64(5*calls), name)
 		})
 	}
 }
@@ -131,7 +132,7 @@ func TestBurstOnANewClientEndsAsSingleCallsDo(t *testing.T) {
 		cfg := cfg
 		cfg.ServiceConfig = `{"methodConfig": [{"name": [{}], "timeout": "0.2s"}]}`
 		c := dial(t, "test:///service", append(rotagrpc.DialOptions(cfg), listing(listOf(serve(t, well)...)...),
-			delaying(func(string) <-chan time.Time { return nil }))...)
+			memory{}.delaying(func(string) <-chan time.Time { return nil }))...)
 		burst(100, func() { assert.Equal(t, codes.DeadlineExceeded, status.Code(c.call(time.Minute))) })()
 	})
 }

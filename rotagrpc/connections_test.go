@@ -1,10 +1,9 @@
 package rotagrpc_test
 
 import (
-	"context"
-	"net"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -25,17 +24,6 @@ func listOf(servers ...*server) (members []upstream.Member[string]) {
 		members = append(members, upstream.Member[string]{Value: s.address})
 	}
 	return members
-}
-
-// delaying makes each connection wait for what its address gives.
-func delaying(until func(address string) <-chan time.Time) grpc.DialOption {
-	return grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-		select {
-		case <-until(address):
-		case <-ctx.Done():
-		}
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
-	})
 }
 
 func statsOf(b *rotagrpc.Balancer, id string) upstream.Stats {
@@ -60,53 +48,54 @@ func TestServerThatRefusesConnectionsIsDownWithTheCause(t *testing.T) {
 
 func TestCallsWaitOnlyBrieflyForAServerThatNeverConnects(t *testing.T) {
 	t.Parallel()
-	servers := serve(t, well, well)
-	list, reachable := listOf(servers...), make(chan time.Time)
-	list[1].Priority = 1
-	b, c, err := (*rotagrpc.Balancer)(nil), client{}, assert.AnError
-	for tries := 0; err != nil; tries++ { // a busy machine can use up the call's time
-		require.Less(t, tries, 5, "a call with less time than the wait must take the other server: %v", err)
-		b = newBalancer(t, rotagrpc.Config{})
-		c = dial(t, "test:///service", append(b.DialOptions(), listing(list...), delaying(func(address string) <-chan time.Time {
+	synctest.Test(t, func(t *testing.T) {
+		servers, network := serveInMemory(t, well, well)
+		list, reachable := listOf(servers...), make(chan time.Time)
+		list[1].Priority = 1
+		b := newBalancer(t, rotagrpc.Config{})
+		c := dial(t, "test:///service", append(b.DialOptions(), listing(list...), network.delaying(func(address string) <-chan time.Time {
 			if address == servers[0].address {
 				return reachable
 			}
 			return time.After(0)
 		}))...)
-		err = c.call(400 * time.Millisecond)
-	}
-	require.NoError(t, c.call(time.Minute))
-	assert.Zero(t, servers[0].hits.Load())
-	stats := statsOf(b, servers[0].address)
-	assert.Equal(t, "cannot connect: no connection after 500ms", stats.Reason)
-	assert.Zero(t, stats.InFlight)
+		require.NoError(t, c.call(400*time.Millisecond), "a call with less time than the wait must take the other server")
+		require.NoError(t, c.call(time.Minute))
+		assert.Zero(t, servers[0].hits.Load())
+		stats := statsOf(b, servers[0].address)
+		assert.Equal(t, "cannot connect: no connection after 500ms", stats.Reason)
+		assert.Zero(t, stats.InFlight)
 
-	close(reachable)
-	eventually(t, func() bool { return c.call(time.Minute) == nil && servers[0].hits.Load() > 0 })
+		close(reachable)
+		eventually(t, func() bool { return c.call(time.Minute) == nil && servers[0].hits.Load() > 0 })
+	})
 }
 
 func TestNewClientFavoursNoServerForConnectingFirst(t *testing.T) {
 	t.Parallel()
-	var cfg rotagrpc.Config
-	cfg.Group.SlowStart = time.Hour
-	servers := serve(t, well, well, well, well)
-	c := dial(t, "test:///service", append(rotagrpc.DialOptions(cfg), listing(listOf(servers...)...), delaying(func(address string) <-chan time.Time {
-		if address == servers[0].address {
-			return time.After(0)
+	synctest.Test(t, func(t *testing.T) {
+		var cfg rotagrpc.Config
+		cfg.Group.SlowStart = time.Hour
+		servers, network := serveInMemory(t, well, well, well, well)
+		c := dial(t, "test:///service", append(rotagrpc.DialOptions(cfg), listing(listOf(servers...)...), network.delaying(func(address string) <-chan time.Time {
+			if address == servers[0].address {
+				return time.After(0)
+			}
+			return time.After(10 * time.Millisecond)
+		}))...)
+		var streams sync.WaitGroup
+		for range 40 {
+			streams.Go(func() {
+				_, err := c.Watch(t.Context(), &health.HealthCheckRequest{})
+				assert.NoError(t, err)
+			})
 		}
-		return time.After(10 * time.Millisecond)
-	}))...)
-	var streams sync.WaitGroup
-	for range 40 {
-		streams.Go(func() {
-			_, err := c.Watch(t.Context(), &health.HealthCheckRequest{})
-			assert.NoError(t, err)
-		})
-	}
-	streams.Wait()
-	for _, s := range servers {
-		eventually(t, func() bool { return s.hits.Load() == 10 })
-	}
+		streams.Wait()
+		synctest.Wait()
+		for _, s := range servers {
+			assert.EqualValues(t, 10, s.hits.Load())
+		}
+	})
 }
 
 func TestOnEventMayCallAClientThatIsGoingIdle(t *testing.T) {

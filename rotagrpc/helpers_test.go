@@ -2,6 +2,7 @@ package rotagrpc_test
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"slices"
 	"sync"
@@ -19,6 +20,7 @@ import (
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
 	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/rota/rota/rotagrpc"
 	"github.com/rota/rota/upstream"
@@ -80,6 +82,36 @@ func serve(t testing.TB, behaviours ...behaviour) (servers []*server) {
 func serveWith(t testing.TB, behave behaviour, options ...grpc.ServerOption) *server {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
+	return serveOn(t, listener, behave, options...)
+}
+
+// A memory network has servers for tests under synctest, by their addresses.
+type memory map[string]*bufconn.Listener
+
+func serveInMemory(t testing.TB, behaviours ...behaviour) (servers []*server, network memory) {
+	network = memory{}
+	for i, behave := range behaviours {
+		listener := bufconn.Listen(64 << 10)
+		s := serveOn(t, listener, behave)
+		s.address = fmt.Sprint("127.0.0.1:", 1+i)
+		servers, network[s.address] = append(servers, s), listener
+	}
+	return servers, network
+}
+
+// delaying makes each connection wait for what its address gives.
+func (m memory) delaying(until func(address string) <-chan time.Time) grpc.DialOption {
+	return grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+		select {
+		case <-until(address):
+			return m[address].DialContext(ctx)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	})
+}
+
+func serveOn(t testing.TB, listener net.Listener, behave behaviour, options ...grpc.ServerOption) *server {
 	s := &server{Server: grpc.NewServer(append(options, grpc.MaxRecvMsgSize(1<<10))...), address: listener.Addr().String(), behave: behave}
 	health.RegisterHealthServer(s.Server, s)
 	go func() { _ = s.Serve(listener) }()
