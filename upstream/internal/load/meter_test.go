@@ -26,13 +26,13 @@ func TestTestAttemptFollowsAPeersLaterAnswer(t *testing.T) {
 	send(30 * ms)
 	assert.True(t, m.Quiet())
 	group.Sample(500*ms, 510*ms)
-	assert.Zero(t, m.Overtaken(&group), "it has had no test attempt")
+	assert.Zero(t, m.Overtaken(group.NewestAnswered()), "it has had no test attempt")
 
 	send(600 * ms)
 	group.Sample(850*ms, 860*ms)
-	assert.Equal(t, 250*ms, m.Overtaken(&group))
+	assert.Equal(t, 250*ms, m.Overtaken(group.NewestAnswered()))
 	m.Answered()
-	assert.Zero(t, m.Overtaken(&group))
+	assert.Zero(t, m.Overtaken(group.NewestAnswered()))
 }
 
 func TestUnansweredAttemptsOfOneKeyCountOnce(t *testing.T) {

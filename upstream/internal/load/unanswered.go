@@ -103,11 +103,12 @@ func (m *Meter) Quiet() bool { return m.unanswered.run.Load()&countMask >= suspi
 
 // Overtaken takes step 2. It returns how much later than the test attempt a peer
 // was sent an attempt that it has answered, or 0 if there is no test attempt.
-func (m *Meter) Overtaken(group *GroupLatency) time.Duration {
+// newestAnswered is when the latest such attempt was sent.
+func (m *Meter) Overtaken(newestAnswered time.Duration) time.Duration {
 	since, count := m.Unanswered()
 	test := m.unanswered.testAttemptSentAt.Get()
 	if count == 0 || test < since {
 		return 0
 	}
-	return group.newestSent.Get() - test
+	return newestAnswered - test
 }

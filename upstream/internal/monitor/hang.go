@@ -49,11 +49,13 @@ type silence struct {
 	answers    int64
 	entered    uint64
 	unanswered int
+	answered   bool // since the look before
 	owes       bool // some attempt waits for an answer
 	taken      bool // it is not in the watchlist, and not released
 
 	activeAt     time.Duration // when it was last seen to get, owe or give an answer
 	since        time.Duration // it has given no answer from then on
+	doneAt       time.Duration // when it was last seen to have answered all that it had
 	lastSentBy   time.Duration // none of its attempts was sent later
 	groupSamples uint64        // of the group's answers, at that time
 	peersLatency time.Duration // when it last answered
@@ -64,12 +66,7 @@ type silence struct {
 type hangWatch struct {
 	*Monitor
 	silences map[*member.Node]*silence
-
-	// These are from the latest look at all of them.
-	latencySum         time.Duration
-	timed, fit, silent int
-
-	peerDoneAt time.Duration // when a member was last seen to have answered all that it had
+	all      peers // from the latest look
 }
 
 // watch puts n under the watch for hangs, until it owes no answer. It does so even while ejection is
@@ -113,20 +110,19 @@ func (w *hangWatch) look(now time.Duration) time.Duration {
 		}
 		w.silences[n].taken, w.silences[n].activeAt = true, now
 	}
-	w.latencySum, w.timed, w.fit, w.silent = 0, 0, 0, 0
-	for n := range w.silences {
-		if latency := n.Meter.Latency(); latency != 0 {
-			w.latencySum, w.timed = w.latencySum+latency, w.timed+1
-		}
-	}
 	for _, s := range w.silences {
 		w.update(s, now)
 	}
+	w.sumUp(now)
 	wait := forever
 	for n, s := range w.silences {
-		limit, silentFor := w.limit(s), now-s.since
+		p := &w.all
+		if s.answered {
+			s.peersLatency = p.latencyBeside(n)
+		}
+		limit, silentFor := w.limit(s, p), now-s.since
 		if (s.owes || s.unanswered > 0) && !w.config().Health.Disabled {
-			w.judge(s, limit, now)
+			w.judge(s, p, limit, now)
 		}
 		switch {
 		case s.owes && silentFor >= w.config().Silence/4:
@@ -160,7 +156,7 @@ func (w *hangWatch) update(s *silence, now time.Duration) {
 	firstSent, unanswered := meter.Unanswered()
 	answered, sent := answers > s.answers, entered != s.entered || unanswered > s.unanswered
 	if answered {
-		s.peersLatency, s.ejections = w.peersLatency(s), 0
+		s.ejections = 0
 		s.node.SetHang(nil)
 	}
 	if answered || !owed || meter.AliveAt() > s.since {
@@ -171,38 +167,21 @@ func (w *hangWatch) update(s *silence, now time.Duration) {
 	if sent || answered {
 		s.lastSentBy, s.groupSamples = now, w.Latency.Samples()
 	}
-	s.answers, s.entered, s.unanswered, s.owes = answers, entered, unanswered, meter.Waiting() > 0
+	s.answers, s.entered, s.unanswered, s.answered, s.owes = answers, entered, unanswered, answered, meter.Waiting() > 0
 	if answered && !s.owes && unanswered == 0 {
-		w.peerDoneAt = now
+		s.doneAt = now
 	}
 	if sent || answered || s.owes {
 		s.activeAt = now
 	}
-	if state := s.node.State(); state.Fit() || s.node.Status().Silent {
-		if w.fit++; s.owes && now-s.since >= w.config().Silence {
-			w.silent++
-		}
-	}
-}
-
-// peersLatency returns the mean latency of the other members, or 0 if none has one.
-func (w *hangWatch) peersLatency(s *silence) time.Duration {
-	sum, peers := w.latencySum, w.timed
-	if own := s.node.Meter.Latency(); own != 0 {
-		sum, peers = sum-own, peers-1
-	}
-	if peers <= 0 {
-		return 0
-	}
-	return max(sum, 0) / time.Duration(peers)
 }
 
 // limit is the member's silence limit. A silent member's own latency stands still. If its peers
 // have become quicker since it last answered, as when a slow spell is over, so should it have.
-func (w *hangWatch) limit(s *silence) time.Duration {
+func (w *hangWatch) limit(s *silence, p *peers) time.Duration {
 	own := s.node.Meter.Latency()
-	if peers := w.peersLatency(s); peers != 0 && peers < s.peersLatency {
-		own = time.Duration(float64(own) * float64(peers) / float64(s.peersLatency))
+	if theirs := p.latencyBeside(s.node); theirs != 0 && theirs < s.peersLatency {
+		own = time.Duration(float64(own) * float64(theirs) / float64(s.peersLatency))
 	}
 	limit := w.Latency.SilenceLimit(own, min(w.config().Silence, forever>>(probeDoublings+4)))
 	if s.node.State() == health.Probing && s.node.PassedCheck.Load() {
@@ -211,9 +190,9 @@ func (w *hangWatch) limit(s *silence) time.Duration {
 	return limit
 }
 
-func (w *hangWatch) judge(s *silence, limit, now time.Duration) {
+func (w *hangWatch) judge(s *silence, p *peers, limit, now time.Duration) {
 	n := s.node
-	if n.Meter.Overtaken(w.Latency) >= limit {
+	if n.Meter.Overtaken(p.newestAnswered) >= limit {
 		if n.State().Fit() {
 			w.eject(s, now)
 		}
@@ -222,8 +201,8 @@ func (w *hangWatch) judge(s *silence, limit, now time.Duration) {
 			return
 		}
 	}
-	lead := w.untestedLead(s, now)
-	mostAreSilent := w.silent > 1 && 2*w.silent > w.fit && !n.State().Leaving()
+	lead := w.untestedLead(s, p, now)
+	mostAreSilent := p.silent > 1 && 2*p.silent > p.fit && !n.State().Leaving()
 	if mostAreSilent {
 		limit *= withoutHurry
 	}
@@ -240,17 +219,16 @@ func (w *hangWatch) judge(s *silence, limit, now time.Duration) {
 
 // untestedLead returns the peers' lead over the latest attempt of a member that gets no more
 // work, or 0 if there is nothing to judge.
-func (w *hangWatch) untestedLead(s *silence, now time.Duration) time.Duration {
-	n, newest := s.node, w.Latency.NewestAnswered()
-	switch {
+func (w *hangWatch) untestedLead(s *silence, p *peers, now time.Duration) time.Duration {
+	switch n := s.node; {
 	case !s.owes, s.unanswered == 0 && n.Meter.AliveAt() != 0: // its caller vouches for it
 		return 0
-	case w.Latency.LastAnswerAt() < now-w.config().Silence && (n.Hang() != nil || n.Meter.Waiting() > 1 && w.peerDoneAt > s.since):
+	case p.lastAnswerAt < now-w.config().Silence && (n.Hang() != nil || n.Meter.Waiting() > 1 && p.doneAt > s.since):
 		// The peers have no work with which to get ahead, perhaps because it holds all of the callers.
 		// Time stands in for them, if it was found to hang before, or they have finished their part.
 		return now - s.lastSentBy
-	case n.State() != health.Healthy, n.Room.Full(), w.Latency.Samples()-s.groupSamples >= uint64(max(passedOverAfter, 2*w.fit)):
-		return newest - s.lastSentBy
+	case n.State() != health.Healthy, n.Room.Full(), w.Latency.Samples()-s.groupSamples >= uint64(max(passedOverAfter, 2*w.all.fit)):
+		return p.newestAnswered - s.lastSentBy
 	default:
 		return 0
 	}

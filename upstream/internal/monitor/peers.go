@@ -1,0 +1,49 @@
+package monitor
+
+import (
+	"time"
+
+	"github.com/rota/rota/upstream/internal/member"
+)
+
+// peers sums up the members with which the watch for hangs compares one. That one is among them.
+type peers struct {
+	latencySum         time.Duration
+	timed, fit, silent int
+
+	newestAnswered time.Duration // the latest time at which an answered attempt was sent
+	lastAnswerAt   time.Duration
+	doneAt         time.Duration // when one was last seen to have answered all that it had
+}
+
+// sumUp follows the update of every member.
+func (w *hangWatch) sumUp(now time.Duration) {
+	w.all = peers{newestAnswered: w.Latency.NewestAnswered(), lastAnswerAt: w.Latency.LastAnswerAt(), doneAt: w.all.doneAt}
+	for _, s := range w.silences {
+		w.add(&w.all, s, now)
+	}
+}
+
+func (w *hangWatch) add(p *peers, s *silence, now time.Duration) {
+	if latency := s.node.Meter.Latency(); latency != 0 {
+		p.latencySum, p.timed = p.latencySum+latency, p.timed+1
+	}
+	if status := s.node.Status(); status.State.Fit() || status.Silent {
+		if p.fit++; s.owes && now-s.since >= w.config().Silence {
+			p.silent++
+		}
+	}
+	p.doneAt = max(p.doneAt, s.doneAt)
+}
+
+// latencyBeside returns the mean latency of the members other than n, or 0 if none has one.
+func (p *peers) latencyBeside(n *member.Node) time.Duration {
+	sum, timed := p.latencySum, p.timed
+	if own := n.Meter.Latency(); own != 0 {
+		sum, timed = sum-own, timed-1
+	}
+	if timed <= 0 {
+		return 0
+	}
+	return max(sum, 0) / time.Duration(timed)
+}
