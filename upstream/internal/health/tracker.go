@@ -106,6 +106,7 @@ type Transition struct {
 // A Tracker holds the health of a group's members.
 type Tracker struct {
 	cfg         Config
+	peersOf     func(*Member) []*Member
 	members     []*Member
 	ejected     []*Member // those with an ejection, whatever their state
 	transitions []Transition
@@ -118,8 +119,11 @@ type Tracker struct {
 	nextOutageProbe  time.Duration // limits probeUnreachable to once a second
 }
 
-// New returns a tracker with no members.
-func New(cfg Config) Tracker { return Tracker{cfg: cfg} }
+// New returns a tracker with no members. peersOf returns those that a member may be compared with,
+// or nil for all.
+func New(cfg Config, peersOf func(*Member) []*Member) Tracker {
+	return Tracker{cfg: cfg, peersOf: peersOf}
+}
 
 // Configure replaces the settings, and ends the ejections that they do not allow.
 func (t *Tracker) Configure(cfg Config, now time.Duration) {

@@ -20,8 +20,9 @@ type Meter struct {
 	responses          atomic.Int64
 	aside              atomic.Int64
 	aliveAt            Stamp
+	newestSent         Stamp
 
-	_ [cacheline.Size - 104]byte
+	_ [cacheline.Size - 112]byte
 }
 
 // EnterFreely is Enter with no limit.
@@ -94,6 +95,12 @@ func (m *Meter) AliveAt() time.Duration { return m.aliveAt.Get() }
 // Latency returns a moving average of the time to answer, or 0 before any answer.
 func (m *Meter) Latency() time.Duration { return m.latency.Get() }
 
+// NewestAnswered returns the latest time at which an attempt was sent whose answer was timed.
+func (m *Meter) NewestAnswered() time.Duration { return m.newestSent.Get() }
+
+// LastAnswerAt returns when an answer was last timed.
+func (m *Meter) LastAnswerAt() time.Duration { return m.sampledAt.Get() }
+
 // Reset forgets the unanswered attempts and the peak, for a member that starts again.
 func (m *Meter) Reset() {
 	m.unanswered.reset()
@@ -149,6 +156,7 @@ func (m *Meter) Answered() { m.unanswered.reset() }
 // Sample records the latency of an answer.
 func (m *Meter) Sample(w Wait, now time.Duration) {
 	m.sampledAt.Set(now)
+	m.newestSent.raise(w.SentAt)
 	m.latency.average(now - w.SentAt)
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/rota/rota/upstream/internal/attempt"
 	"github.com/rota/rota/upstream/internal/health"
 	"github.com/rota/rota/upstream/internal/member"
+	"github.com/rota/rota/upstream/internal/route"
 )
 
 // This file finds the members that hang. It runs on time, and looks at every member that owes an
@@ -66,7 +67,10 @@ type silence struct {
 type hangWatch struct {
 	*Monitor
 	silences map[*member.Node]*silence
-	all      peers // from the latest look
+
+	// These are from the latest look.
+	all   peers
+	bySet map[*route.PeerSet]*peers
 }
 
 // watch puts n under the watch for hangs, until it owes no answer. It does so even while ejection is
@@ -80,7 +84,7 @@ func (m *Monitor) watch(n *member.Node) {
 
 // WatchForHangs runs until ctx ends. It sleeps while no member has work.
 func (m *Monitor) WatchForHangs(ctx context.Context) {
-	w := hangWatch{Monitor: m, silences: map[*member.Node]*silence{}}
+	w := hangWatch{Monitor: m, silences: map[*member.Node]*silence{}, bySet: map[*route.PeerSet]*peers{}}
 	timer := time.NewTimer(forever)
 	defer timer.Stop()
 	for wait := forever; ; wait = w.look(m.Clock.Now()) {
@@ -116,7 +120,7 @@ func (w *hangWatch) look(now time.Duration) time.Duration {
 	w.sumUp(now)
 	wait := forever
 	for n, s := range w.silences {
-		p := &w.all
+		p := w.peersOf(n, now)
 		if s.answered {
 			s.peersLatency = p.latencyBeside(n)
 		}
@@ -183,7 +187,7 @@ func (w *hangWatch) limit(s *silence, p *peers) time.Duration {
 	if theirs := p.latencyBeside(s.node); theirs != 0 && theirs < s.peersLatency {
 		own = time.Duration(float64(own) * float64(theirs) / float64(s.peersLatency))
 	}
-	limit := w.Latency.SilenceLimit(own, min(w.config().Silence, forever>>(probeDoublings+4)))
+	limit := w.Latency.SilenceLimit(max(own, p.latency), min(w.config().Silence, forever>>(probeDoublings+4)))
 	if s.node.State() == health.Probing && s.node.PassedCheck.Load() {
 		limit <<= min(s.ejections, probeDoublings)
 	}

@@ -75,8 +75,9 @@ type record struct {
 func New(cfg Config, parts Parts) *Monitor {
 	m := &Monitor{
 		Parts: parts, wake: make(chan struct{}, 1), wakeWatch: make(chan struct{}, 1), reconfigured: make(chan struct{}, 1),
-		tracker: health.New(cfg.Health), byNode: map[*member.Node]*record{}, byHealth: map[*health.Member]*record{}, keeping: map[*member.Node]bool{},
+		byNode: map[*member.Node]*record{}, byHealth: map[*health.Member]*record{}, keeping: map[*member.Node]bool{},
 	}
+	m.tracker = health.New(cfg.Health, m.peersOfMember)
 	m.cfg.Store(&cfg)
 	return m
 }

@@ -11,6 +11,7 @@ type peers struct {
 	latencySum         time.Duration
 	timed, fit, silent int
 
+	latency        time.Duration // the usual time to answer
 	newestAnswered time.Duration // the latest time at which an answered attempt was sent
 	lastAnswerAt   time.Duration
 	doneAt         time.Duration // when one was last seen to have answered all that it had
@@ -18,10 +19,32 @@ type peers struct {
 
 // sumUp follows the update of every member.
 func (w *hangWatch) sumUp(now time.Duration) {
-	w.all = peers{newestAnswered: w.Latency.NewestAnswered(), lastAnswerAt: w.Latency.LastAnswerAt(), doneAt: w.all.doneAt}
+	clear(w.bySet)
+	w.all = peers{latency: w.Latency.Average(), newestAnswered: w.Latency.NewestAnswered(), lastAnswerAt: w.Latency.LastAnswerAt(), doneAt: w.all.doneAt}
 	for _, s := range w.silences {
 		w.add(&w.all, s, now)
 	}
+}
+
+// peersOf sums up each set once in a look.
+func (w *hangWatch) peersOf(n *member.Node, now time.Duration) *peers {
+	set := w.Router.PeerSetOf(n, now)
+	if set == nil {
+		return &w.all
+	}
+	p := w.bySet[set]
+	if p == nil {
+		p = new(peers)
+		for _, peer := range set.Nodes {
+			p.newestAnswered, p.lastAnswerAt = max(p.newestAnswered, peer.Meter.NewestAnswered()), max(p.lastAnswerAt, peer.Meter.LastAnswerAt())
+			if s := w.silences[peer]; s != nil {
+				w.add(p, s, now)
+			}
+		}
+		p.latency = p.latencySum / time.Duration(max(p.timed, 1))
+		w.bySet[set] = p
+	}
+	return p
 }
 
 func (w *hangWatch) add(p *peers, s *silence, now time.Duration) {

@@ -64,7 +64,7 @@ func (s *sampler) allow(now time.Duration) bool {
 // sampleIfDue follows a failure of a healthy member. It needs m.mu.
 func (m *Monitor) sampleIfDue(r *record, now time.Duration) {
 	d := &r.recent
-	rate, peers := d.add(r.node.Meter.Answers()), m.Router.PeersOf(r.node)
+	rate, peers := d.add(r.node.Meter.Answers()), m.Router.PeersOf(r.node, now)
 	var requests int32
 	switch {
 	case !peers.NextTier || rate < leastSampledRate:

@@ -26,11 +26,11 @@ func (r *Router) tryBackupTier(v *view, req *Request, now time.Duration) error {
 }
 
 // quietTooLong reports true once in each silence limit, while neither n nor any
-// other member answers.
+// of its peers answers.
 func (r *Router) quietTooLong(n *member.Node, now time.Duration) bool {
 	since, _ := n.Meter.Unanswered()
 	return r.config().Silence != 0 && n.Meter.Quiet() &&
-		r.backupTryDue(max(since, r.latency.LastAnswerAt()), r.latency.SilenceLimit(n.Meter.Latency(), r.config().Silence), now)
+		r.backupTryDue(max(since, r.lastAnswerAt(n, now)), r.latency.SilenceLimit(n.Meter.Latency(), r.config().Silence), now)
 }
 
 // backupsOf returns the first tier after t that has a fit member, or nil.
@@ -53,18 +53,24 @@ func (r *Router) backupTryDue(quietSince, interval, now time.Duration) bool {
 type Peers struct {
 	NextTier  bool // the group has backups or other zones
 	OtherZone bool // the member is local, and another zone has a fit member of its priority
-	Alone     bool // it is the only fit member of its tier
+	Alone     bool // none of its peers is a fit member of its tier
 }
 
 // PeersOf returns those of n.
-func (r *Router) PeersOf(n *member.Node) Peers {
+func (r *Router) PeersOf(n *member.Node, now time.Duration) Peers {
 	v := r.view.Load()
 	if v == nil || len(v.tiers) < 2 {
 		return Peers{}
 	}
 	for _, t := range v.tiers {
 		if t.offers(n.Listing(), r.config().Zone) {
-			return Peers{true, v.remoteOf(t) != nil, len(t.fit) == 1}
+			alone := len(t.fit) == 1
+			if set := r.PeerSetOf(n, now); set != nil {
+				alone = !slices.ContainsFunc(set.Nodes, func(p *member.Node) bool {
+					return p != n && p.State().Fit() && t.offers(p.Listing(), r.config().Zone)
+				})
+			}
+			return Peers{true, v.remoteOf(t) != nil, alone}
 		}
 	}
 	return Peers{NextTier: true} // the view is older than the listing

@@ -1,0 +1,120 @@
+package upstream_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/internal/base/pause"
+	"github.com/rota/rota/upstream"
+)
+
+// besideOthers returns a group of 40 numbered members and the given ones, from X to Z. The 40 get
+// quick work of their own until the test ends.
+func besideOthers(t *testing.T, list []member) (whole, given rig) {
+	whole = open(t, append(numbered(40), list...), config{})
+	others := whole.With(rules{Only: func(m member) bool { return m.ID < "A" }})
+	go func(ctx context.Context) {
+		for ctx.Err() == nil {
+			l, _ := others.TryAcquire(rota.NoKey)
+			pause.For(ctx, 5*ms)
+			l.Done(upstream.Success)
+		}
+	}(t.Context())
+	return whole, whole.only("XYZ")
+}
+
+func withBackup() []member {
+	return []member{{ID: "X", Value: "X"}, {ID: "Y", Value: "Y", Priority: 1}}
+}
+
+// failAtRandom fails a share of the attempts on some members.
+func (r rig) failAtRandom(attempts int, share float64, on func(id string) bool) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range attempts {
+		l, outcome := r.acquire(rota.NoKey), upstream.Success
+		if time.Sleep(5 * ms); on(l.Value()) && random.Float64() < share {
+			outcome = upstream.Failure
+		}
+		l.Done(outcome)
+	}
+}
+
+func TestMembersThatGetOtherWorkAreNoPeers(t *testing.T) {
+	t.Parallel()
+	all := func(string) bool { return true }
+	for name, trouble := range map[string]func(rig){
+		"all are slow":  func(r rig) { r.traffic(100, 20*ms, behaviour{after: 2 * time.Second}, nil) },
+		"all fail some": func(r rig) { r.failAtRandom(600, 0.3, all) },
+		"all fail":      func(r rig) { r.failAtRandom(600, 1, all) },
+		"all fail, under overlapping rules": func(r rig) {
+			r.only("YZ").failAtRandom(100, 1, all)
+			r.only("XY").failAtRandom(100, 1, all)
+		},
+		"all turn slow": func(r rig) {
+			r.traffic(50, 10*ms, quick, nil)
+			r.traffic(100, 10*ms, behaviour{after: time.Second}, nil)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				_, r := besideOthers(t, members("XYZ"))
+				trouble(r)
+				assert.Zero(t, r.ejections())
+			})
+		})
+	}
+}
+
+func TestFaultyMemberIsFoundAmongThoseThatShareItsWork(t *testing.T) {
+	t.Parallel()
+	isX := func(id string) bool { return id == "X" }
+	for name, fault := range map[string]func(rig){
+		"fails":      func(r rig) { r.failAtRandom(100, 1, isX) },
+		"fails some": func(r rig) { r.failAtRandom(600, 0.4, isX) },
+		"hangs": func(r rig) {
+			r.traffic(100, 10*ms, quick, map[string]behaviour{"X": {3 * time.Second, upstream.Canceled}})
+		},
+	} {
+		for beside, list := range map[string][]member{"peers": members("XYZ"), "a backup": withBackup(), "nobody": members("X")} {
+			t.Run(name+" beside "+beside, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					_, r := besideOthers(t, list)
+					r.traffic(20, 10*ms, quick, nil)
+					fault(r)
+					assert.NotZero(t, r.stat("X").Ejections)
+					assert.Equal(t, r.stat("X").Ejections, r.ejections())
+				})
+			})
+		}
+	}
+}
+
+func TestWorkForAnyMemberMakesThemAllPeers(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		whole, r := besideOthers(t, members("XY"))
+		r.traffic(20, 10*ms, quick, nil)
+		whole.failAtRandom(600, 1, func(id string) bool { return id >= "A" })
+		assert.NotZero(t, r.stat("X").Ejections)
+		assert.NotZero(t, r.stat("Y").Ejections)
+	})
+}
+
+func TestHangIsFoundWhileItHoldsEveryCallerOfItsPeers(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		_, r := besideOthers(t, members("XY"))
+		var rescued <-chan time.Duration
+		for range 4 {
+			rescued = r.rescueTime(r.on("X"))
+			r.traffic(1, 10*ms, quick, nil)
+		}
+		assert.InDelta(t, 450*ms, <-rescued, float64(100*ms))
+	})
+}
