@@ -118,3 +118,18 @@ func TestHangIsFoundWhileItHoldsEveryCallerOfItsPeers(t *testing.T) {
 		assert.InDelta(t, 450*ms, <-rescued, float64(100*ms))
 	})
 }
+
+// In a large set, a member that was last seen to work is always among the few that are compared.
+func TestLargeSetIsNotComparedWithAWorkingMemberOfAnother(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		r := open(t, append(numbered(20), members("XY")...), config{})
+		large := r.with(rules{Only: func(m member) bool { return m.ID < "A" }})
+		r.only("XY").eject("X", upstream.Failure)
+		for range 400 {
+			r.only("XY").failAtRandom(1, 1, func(id string) bool { return id == "X" })
+			large.failAtRandom(1, 1, func(string) bool { return true })
+		}
+		assert.Equal(t, r.stat("X").Ejections, r.ejections())
+	})
+}
