@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -175,17 +176,62 @@ func TestOneRetryDoesNotMoveASession(t *testing.T) {
 	}
 }
 
+// withCanary returns a site whose backend 0 is preferred, and is allowed only while *toCanary is true.
+func withCanary(t *testing.T, toCanary *bool) (*fleet, http.Handler) {
+	f := newFleet(t, 4, config{})
+	list := f.Group().Members()
+	for i := range list[1:] {
+		list[1+i].Priority = 1
+	}
+	require.NoError(t, f.Group().Update(list))
+	return f, stickyProxy(f.With(rotahttp.Rules{Only: func(_ *http.Request, m member) bool { return *toCanary || m.Priority == 1 }}))
+}
+
+func TestSessionGoesBackToItsBackendWhenTheCanaryLeaves(t *testing.T) {
+	t.Parallel()
+	for name, leave := range map[string]func(*testing.T, *fleet){
+		"drained": func(t *testing.T, f *fleet) { require.NoError(t, f.Group().Drain(f.Group().Members()[0].ID)) },
+		"removed": func(t *testing.T, f *fleet) { require.NoError(t, f.Group().Update(f.Group().Members()[1:])) },
+		"hung":    func(_ *testing.T, f *fleet) { f.pause(0, time.Hour) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var toCanary bool
+				f, site := withCanary(t, &toCanary)
+				homes := map[browser]string{}
+				for range 30 {
+					user := newBrowser()
+					toCanary = false
+					homes[user] = user.get(site)
+					toCanary = true
+					require.Equal(t, "0", user.get(site))
+				}
+				leave(t, f)
+				var wg sync.WaitGroup
+				for user := range homes { // a request that is rescued may go anywhere
+					wg.Go(func() { user.get(site) })
+					time.Sleep(100 * time.Millisecond)
+				}
+				wg.Wait()
+				for user, home := range homes {
+					began := time.Now()
+					toCanary = true
+					if got := user.get(site); time.Since(began) < 100*time.Millisecond { // or else it was a probe, and was rescued
+						assert.Equal(t, home, got)
+					}
+					toCanary = false
+					assert.Equal(t, home, user.get(site))
+				}
+			})
+		})
+	}
+}
+
 func TestSessionKeepsItsBackendAcrossRequestsToACanary(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		f := newFleet(t, 4, config{})
-		list := f.Group().Members()
-		for i := range list[1:] {
-			list[1+i].Priority = 1
-		}
-		require.NoError(t, f.Group().Update(list))
 		var toCanary bool
-		site := stickyProxy(f.With(rotahttp.Rules{Only: func(_ *http.Request, m member) bool { return toCanary || m.Priority == 1 }}))
+		_, site := withCanary(t, &toCanary)
 		for range 30 {
 			user := newBrowser()
 			home := user.get(site)
