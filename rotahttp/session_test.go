@@ -208,19 +208,15 @@ func TestSessionGoesBackToItsBackendWhenTheCanaryLeaves(t *testing.T) {
 				}
 				leave(t, f)
 				var wg sync.WaitGroup
-				for user := range homes { // a request that is rescued may go anywhere
-					wg.Go(func() { user.get(site) })
+				for user, home := range homes {
+					wg.Go(func() { assert.Equal(t, home, user.get(site)) })
 					time.Sleep(100 * time.Millisecond)
 				}
 				wg.Wait()
 				for user, home := range homes {
-					began := time.Now()
-					toCanary = true
-					if got := user.get(site); time.Since(began) < 100*time.Millisecond { // or else it was a probe, and was rescued
-						assert.Equal(t, home, got)
+					for _, toCanary = range []bool{true, false} {
+						assert.Equal(t, home, user.get(site))
 					}
-					toCanary = false
-					assert.Equal(t, home, user.get(site))
 				}
 			})
 		})

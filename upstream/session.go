@@ -30,6 +30,10 @@ type Session struct {
 	// Client names who is asking, so that one client's failures count against the
 	// member only once. It may be [rota.NoKey].
 	Client rota.Key
+
+	// Backup is the ID of a backup that had the session before Member, as before a visit to a canary.
+	// If the session has to move to that priority, it goes back there. It may be "".
+	Backup string
 }
 
 // AcquireSession leases the session's member, and waits as [Group.Acquire] does while that

@@ -54,7 +54,6 @@ type Session struct {
 	upstream.Session
 	seed     seedCookie
 	outbound *http.Request // for Cookies.only
-	backup   *backend      // the one that it had before Member, and goes back to; see Cookies.staysAsBackup
 }
 
 // New takes a valid configuration with a name, the zone of the proxy itself, and its route's Only or nil.
@@ -127,8 +126,8 @@ func (s *Cookies) SessionOf(r, outbound *http.Request, client netip.Addr) Sessio
 		switch m := index.members[value]; {
 		case own == nil && s.owns(&found, m):
 			own, found.Member = m, m.ID
-		case found.backup == nil && s.staysAsBackup(m, own) && s.owns(&found, m):
-			found.backup = m
+		case found.Backup == "" && s.staysAsBackup(m, own) && s.owns(&found, m):
+			found.Backup = m.ID
 		}
 		named = true
 	}
@@ -147,9 +146,6 @@ func (s *Cookies) SessionOf(r, outbound *http.Request, client netip.Addr) Sessio
 		found.seed = seedCookie{number: uint16(address ^ agent)}
 	}
 	found.Key, found.Zone = rota.IntKey(uint64(found.seed.number)), index.zones[found.seed.zone]
-	if found.backup != nil && s.group.SessionMoves(&upstream.Session{Member: found.Member, Client: found.Client}, found.backup.ID) {
-		found.Member, found.backup = found.backup.ID, nil
-	}
 	return found
 }
 
@@ -160,8 +156,6 @@ func (s *Cookies) Due(of *Session, r *http.Request, member string, status int) b
 	switch {
 	case of.isNew():
 		return !mayBeWithheld(&s.cookie, r)
-	case member != of.Member && of.backup != nil && !s.staysAsBackup(of.backup, s.currentIndex().members[cookieValue(member)]):
-		return false // it is no better than the backup that the session has
 	case member != of.Member: // a backend that only fails the request does not get the session
 		return status < http.StatusInternalServerError && status != http.StatusTooManyRequests &&
 			s.group.SessionMoves(&of.Session, member)
@@ -197,8 +191,7 @@ func (s *Cookies) backendsAfter(r *http.Request, of *Session, member string) (va
 }
 
 // staysAsBackup reports whether a session keeps a backup that it leaves for a preferred backend. It does under
-// Only, which may allow that backend for just some requests, as for a canary. The session goes back to
-// the backup when it has to leave the other. Either may be nil.
+// Only, which may allow that backend for just some requests, as for a canary. Either may be nil.
 func (s *Cookies) staysAsBackup(from, to *backend) bool {
 	return s.only != nil && from != nil && to != nil && to.Priority < from.Priority
 }

@@ -36,6 +36,7 @@ type Session struct {
 	Key    rota.Key
 	Zone   string
 	Client rota.Key
+	Backup string
 }
 
 // An Origin is how an attempt came to its member.

@@ -105,22 +105,17 @@ func (t *Tracker) samplePeers(m *Member) []*Member {
 			t.sample = append(t.sample, p)
 		}
 	}
-	peers := t.peersOf(m)
-	all := peers == nil
-	if all {
-		peers = t.members
-	}
-	if len(peers) <= peerSample+1 {
-		for _, p := range peers {
+	if len(t.members) <= peerSample+1 {
+		for _, p := range t.members {
 			add(p)
 		}
 		return t.sample
 	}
-	if t.seenWorking != nil && (all || slices.Contains(peers, t.seenWorking)) {
+	if t.seenWorking != nil {
 		add(t.seenWorking) // when few members work, a random sample would miss them
 	}
 	for draws := 0; draws < 4*peerSample && len(t.sample) < peerSample; draws++ {
-		if p := peers[int(t.cfg.Random()*float64(len(peers)))]; p.inRotation() {
+		if p := t.members[int(t.cfg.Random()*float64(len(t.members)))]; p.inRotation() {
 			add(p)
 		}
 	}

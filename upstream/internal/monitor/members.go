@@ -52,23 +52,13 @@ func (m *Monitor) Retire(change roster.Change) {
 	}
 }
 
-// healthOf leaves out those that are not listed. It needs m.mu.
+// healthOf needs m.mu.
 func (m *Monitor) healthOf(nodes []*member.Node) []*health.Member {
-	members := make([]*health.Member, 0, len(nodes))
-	for _, n := range nodes {
-		if r := m.byNode[n]; r != nil {
-			members = append(members, r.health)
-		}
+	members := make([]*health.Member, len(nodes))
+	for i, n := range nodes {
+		members[i] = m.byNode[n].health
 	}
 	return members
-}
-
-// peersOfMember returns nil if they are the whole group. It needs m.mu.
-func (m *Monitor) peersOfMember(h *health.Member) []*health.Member {
-	if set := m.Router.PeerSetOf(m.byHealth[h].node, m.Clock.Now()); set != nil {
-		return m.healthOf(set.Nodes)
-	}
-	return nil
 }
 
 // Checked records the result of an active check.

@@ -59,14 +59,14 @@ func (r *Router) moveTarget(levels []healthyLevel, s *attempt.Session, skip func
 	seed := seedOf(s)
 	for _, l := range levels {
 		if mix.Fraction(mix.Stream(seed, 1))*levels[len(levels)-1].reach < l.reach {
-			if n := r.targetAmong(l.healthy, s.Zone, seed, skip); n != nil {
+			if n := r.targetAmong(l.healthy, s, seed, skip); n != nil {
 				return n
 			}
 			break
 		}
 	}
 	for _, l := range levels {
-		if n := r.targetAmong(l.healthy, s.Zone, seed, skip); n != nil {
+		if n := r.targetAmong(l.healthy, s, seed, skip); n != nil {
 			return n
 		}
 	}
@@ -76,22 +76,25 @@ func (r *Router) moveTarget(levels []healthyLevel, s *attempt.Session, skip func
 // probeFor returns a member that is probing, or nil.
 func (r *Router) probeFor(levels []healthyLevel, s *attempt.Session, skip func(*member.Node) bool) *member.Node {
 	for _, l := range levels {
-		if n := r.targetAmong(l.probing, s.Zone, seedOf(s), skip); n != nil {
+		if n := r.targetAmong(l.probing, s, seedOf(s), skip); n != nil {
 			return n
 		}
 	}
 	return nil
 }
 
-// targetAmong returns the first member in rendezvous order, on the side of the zone's
-// border where the session belongs if there is one.
-func (r *Router) targetAmong(members []*member.Listing, zone string, seed uint64, skip func(*member.Node) bool) *member.Node {
-	now, share := r.clock.Now(), zoneShare(members, zone)
+// targetAmong returns the session's Backup if that is among the members. Otherwise it returns the first
+// in rendezvous order, on the side of the zone's border where the session belongs if there is one.
+func (r *Router) targetAmong(members []*member.Listing, s *attempt.Session, seed uint64, skip func(*member.Node) bool) *member.Node {
+	now, share := r.clock.Now(), zoneShare(members, s.Zone)
 	stays := mix.Fraction(mix.Stream(seed, 2)) < share
 	var best *member.Node
 	least, bestBelongs := math.Inf(1), false
 	for _, m := range members {
-		belongs := share == 0 || sameZone(m.Zone, zone) == stays
+		if m.ID == s.Backup && !skip(m.Node) {
+			return m.Node
+		}
+		belongs := share == 0 || sameZone(m.Zone, s.Zone) == stays
 		if bestBelongs && !belongs || skip(m.Node) {
 			continue
 		}

@@ -33,8 +33,6 @@ type subsets struct {
 	mu     sync.RWMutex
 	byBits map[string]*Subset // one bit for each member of the list
 	size   int                // in members, and subsetOverhead for each
-
-	peerSets peerSets
 }
 
 // A member of a subset takes up to 100 bytes, so they take at most 13 MB in all. With more, they
@@ -99,9 +97,6 @@ func (r *Router) subsetView(req *Request) *view {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.view.Load().whole == nil {
-		s.list.peerSets.join(s.members)
-	}
 	if s.view.Load().whole != whole {
 		s.view.Store(r.derive(s, whole))
 	}
