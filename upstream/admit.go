@@ -47,6 +47,9 @@ func (g *core) admit(n *member.Node, r *request, s route.Standard, now time.Dura
 	}
 	if slot.rules, slot.only, a.Class, a.Began = r.rules, r.Only, nil, r.began; r.Subset != nil {
 		a.Class = &r.Subset.Class
+		g.router.SentWithin(r.Subset, n, now)
+	} else {
+		n.GeneralWork.Note(now)
 	}
 	g.monitor.Sent(n, a, now)
 	return lease{listing, slot, slot.Generation()}, true

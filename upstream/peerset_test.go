@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/base/pause"
@@ -55,6 +56,16 @@ func TestMembersThatGetOtherWorkAreNoPeers(t *testing.T) {
 		"all fail, under overlapping rules": func(r rig) {
 			r.only("YZ").failAtRandom(100, 1, all)
 			r.only("XY").failAtRandom(100, 1, all)
+		},
+		"all are slow while the list changes": func(r rig) {
+			list := r.Members()
+			for i := range 10 {
+				defer r.acquire(rota.NoKey).Done(upstream.Success)
+				defer r.acquire(rota.NoKey).Done(upstream.Success)
+				list[0].Weight = 2 + i
+				require.NoError(r.t, r.Update(list))
+				time.Sleep(300 * ms)
+			}
 		},
 		"all turn slow": func(r rig) {
 			r.traffic(50, 10*ms, quick, nil)
@@ -132,4 +143,26 @@ func TestLargeSetIsNotComparedWithAWorkingMemberOfAnother(t *testing.T) {
 		}
 		assert.Equal(t, r.stat("X").Ejections, r.ejections())
 	})
+}
+
+func TestMemberWhosePeersAreIdleIsComparedWithTheGroup(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]behaviour{"fails": {5 * ms, upstream.Failure}, "hangs": {3 * time.Second, upstream.Canceled}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				_, r := besideOthers(t, members("XY"))
+				for i := range 20 {
+					r.session(sessionOn("X", i)).Done(upstream.Success)
+					time.Sleep(100 * ms)
+				}
+				for i := 0; r.stat("X").Ejections == 0; i++ {
+					require.Less(t, i, 10, "X was not ejected")
+					l := r.session(sessionOn("X", i))
+					time.AfterFunc(fault.after, func() { l.Done(fault.outcome) })
+					time.Sleep(100 * ms)
+				}
+				time.Sleep(fault.after)
+			})
+		})
+	}
 }

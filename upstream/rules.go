@@ -13,6 +13,11 @@ type Rules[T any] struct {
 	// goes to another. The members that it allows share the work by the group's policy, with their
 	// own backups and zones. If it allows none, the error is [rota.ErrNoNodes].
 	//
+	// A member is ejected for doing worse than those that have shared work with it in the last 10 to
+	// 20 s. So if all that Only allows fail or hang together, none is ejected. To fail over then, allow a
+	// backup too. Rules that overlap make all of their members peers, as work with no Only does for the
+	// whole group. A member whose peers are idle, or that has none, is compared with the whole group.
+	//
 	// It is called for every member at each attempt, and again while the work waits for room,
 	// on any goroutine. So it must be quick, and must not call the group. See also [Group.Recheck].
 	Only func(Member[T]) bool

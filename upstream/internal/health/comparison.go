@@ -105,8 +105,12 @@ func (t *Tracker) samplePeers(m *Member) []*Member {
 			t.sample = append(t.sample, p)
 		}
 	}
-	if len(t.members) <= peerSample+1 {
-		for _, p := range t.members {
+	few := t.somePeers(m, t.seenWorking)
+	if few == nil && len(t.members) <= peerSample+1 {
+		few = t.members
+	}
+	if few != nil {
+		for _, p := range few {
 			add(p)
 		}
 		return t.sample

@@ -27,7 +27,7 @@ type rig struct {
 func newRig(members int, cfg Config) (*rig, []*subject) {
 	cfg.Base, cfg.Max, cfg.Fall, cfg.Rise = 5*time.Second, 300*time.Second, 1, 1
 	cfg.Random = func() float64 { return 0 }
-	r := &rig{Tracker: New(cfg, func(*Member) []*Member { return nil }), now: time.Second}
+	r := &rig{Tracker: New(cfg, func(_, _ *Member) []*Member { return nil }), now: time.Second}
 	for range members {
 		s := new(subject)
 		s.Member = r.Add(s, false)

@@ -106,7 +106,7 @@ type Transition struct {
 // A Tracker holds the health of a group's members.
 type Tracker struct {
 	cfg         Config
-	peersOf     func(*Member) []*Member
+	somePeers   SomePeers
 	members     []*Member
 	ejected     []*Member // those with an ejection, whatever their state
 	transitions []Transition
@@ -119,11 +119,12 @@ type Tracker struct {
 	nextOutageProbe  time.Duration // limits probeUnreachable to once a second
 }
 
-// New returns a tracker with no members. peersOf returns those that a member may be compared with,
-// or nil for all.
-func New(cfg Config, peersOf func(*Member) []*Member) Tracker {
-	return Tracker{cfg: cfg, peersOf: peersOf}
-}
+// SomePeers returns a sample of the members that m may be compared with, or nil if those are all of
+// the tracker's. The sample has the wanted member if that is one of them. wanted may be nil.
+type SomePeers func(m, wanted *Member) []*Member
+
+// New returns a tracker with no members.
+func New(cfg Config, somePeers SomePeers) Tracker { return Tracker{cfg: cfg, somePeers: somePeers} }
 
 // Configure replaces the settings, and ends the ejections that they do not allow.
 func (t *Tracker) Configure(cfg Config, now time.Duration) {

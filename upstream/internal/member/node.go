@@ -45,17 +45,18 @@ type Filter interface{ Allows(*Listing) bool }
 type Node struct {
 	// If a member is removed and added again while leases are open, its new Node
 	// takes over the meter, so that MaxInFlight holds. Another Instance does not.
-	Meter        *load.Meter
-	status       atomic.Pointer[health.Status]
-	listing      atomic.Pointer[Listing]
-	watched      atomic.Bool // see Watchlist
-	hang         atomic.Pointer[Hang]
-	generalUntil load.Stamp // see GetsGeneralWork
-	Refusals     load.Refusals
-	Report       load.Report
-	Seed         uint64 // the hash of ID
-	ID           string
-	Public       any // the *upstream.Node[T]
+	Meter       *load.Meter
+	status      atomic.Pointer[health.Status]
+	listing     atomic.Pointer[Listing]
+	watched     atomic.Bool // see Watchlist
+	hang        atomic.Pointer[Hang]
+	GeneralWork load.Activity // attempts that could have gone to any member
+	LimitedWork load.Activity // the others
+	Refusals    load.Refusals
+	Report      load.Report
+	Seed        uint64 // the hash of ID
+	ID          string
+	Public      any // the *upstream.Node[T]
 
 	Room         admission.Room[*Node]
 	WarmingSince load.Stamp // when slow start began, or 0
@@ -146,19 +147,6 @@ func (n *Node) announceChange() {
 		close(*c)
 	}
 }
-
-// generalWorkMemory covers a rotation of ten members at one request a second.
-const generalWorkMemory = 10 * time.Second
-
-// SentGeneralWork records an attempt that could have gone to any member. It writes at most once a second.
-func (n *Node) SentGeneralWork(now time.Duration) {
-	if n.generalUntil.Get() < now+generalWorkMemory {
-		n.generalUntil.Set(now + generalWorkMemory + time.Second)
-	}
-}
-
-// GetsGeneralWork reports whether it has lately had such an attempt.
-func (n *Node) GetsGeneralWork(now time.Duration) bool { return now < n.generalUntil.Get() }
 
 // Divert sends so many of the next requests that choose this member to the next tier.
 func (n *Node) Divert(requests int32) { n.diverted.Store(requests) }

@@ -19,9 +19,6 @@ func (m *Monitor) Sent(n *member.Node, a *attempt.State, now time.Duration) {
 	if a.Key != rota.NoKey || a.Session != nil {
 		sent.KeyBit = m.keyBit(n, a, now)
 	}
-	if a.Class == nil {
-		n.SentGeneralWork(now)
-	}
 	n.Meter.Begin(&a.Wait, sent, m.Latency, now)
 	m.watch(n)
 	if a.Ticket = (shed.Ticket{}); m.Shedder.Alert() {

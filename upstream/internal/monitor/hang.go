@@ -9,7 +9,6 @@ import (
 	"github.com/rota/rota/upstream/internal/attempt"
 	"github.com/rota/rota/upstream/internal/health"
 	"github.com/rota/rota/upstream/internal/member"
-	"github.com/rota/rota/upstream/internal/route"
 )
 
 // This file finds the members that hang. It runs on time, and looks at every member that owes an
@@ -70,7 +69,7 @@ type hangWatch struct {
 
 	// These are from the latest look.
 	all   peers
-	bySet map[*route.PeerSet]*peers
+	bySet map[*member.Node]*peers // by a set's first member
 }
 
 // watch puts n under the watch for hangs, until it owes no answer. It does so even while ejection is
@@ -84,7 +83,7 @@ func (m *Monitor) watch(n *member.Node) {
 
 // WatchForHangs runs until ctx ends. It sleeps while no member has work.
 func (m *Monitor) WatchForHangs(ctx context.Context) {
-	w := hangWatch{Monitor: m, silences: map[*member.Node]*silence{}, bySet: map[*route.PeerSet]*peers{}}
+	w := hangWatch{Monitor: m, silences: map[*member.Node]*silence{}, bySet: map[*member.Node]*peers{}}
 	timer := time.NewTimer(forever)
 	defer timer.Stop()
 	for wait := forever; ; wait = w.look(m.Clock.Now()) {

@@ -77,7 +77,7 @@ func New(cfg Config, parts Parts) *Monitor {
 		Parts: parts, wake: make(chan struct{}, 1), wakeWatch: make(chan struct{}, 1), reconfigured: make(chan struct{}, 1),
 		byNode: map[*member.Node]*record{}, byHealth: map[*health.Member]*record{}, keeping: map[*member.Node]bool{},
 	}
-	m.tracker = health.New(cfg.Health, m.peersOfMember)
+	m.tracker = health.New(cfg.Health, m.somePeers)
 	m.cfg.Store(&cfg)
 	return m
 }

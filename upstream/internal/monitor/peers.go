@@ -1,10 +1,32 @@
 package monitor
 
 import (
+	"slices"
 	"time"
 
+	"github.com/rota/rota/upstream/internal/health"
 	"github.com/rota/rota/upstream/internal/member"
 )
+
+// This file gives the health rules and the watch for hangs a member's peers; see route.PeerSet.
+
+// somePeers is a [health.SomePeers]. It needs m.mu.
+func (m *Monitor) somePeers(h, wanted *health.Member) (some []*health.Member) {
+	set := m.Router.PeerSetOf(m.byHealth[h].node, m.Clock.Now())
+	if set == nil {
+		return nil
+	}
+	some = []*health.Member{h}
+	if r := m.byHealth[wanted]; r != nil && slices.Contains(set, r.node) {
+		some = append(some, wanted)
+	}
+	for n := range set.Some() {
+		if r := m.byNode[n]; r != nil {
+			some = append(some, r.health)
+		}
+	}
+	return some
+}
 
 // peers sums up the members with which the watch for hangs compares one. That one is among them.
 type peers struct {
@@ -32,17 +54,17 @@ func (w *hangWatch) peersOf(n *member.Node, now time.Duration) *peers {
 	if set == nil {
 		return &w.all
 	}
-	p := w.bySet[set]
+	p := w.bySet[set[0]]
 	if p == nil {
 		p = new(peers)
-		for _, peer := range set.Nodes {
+		for _, peer := range set {
 			p.newestAnswered, p.lastAnswerAt = max(p.newestAnswered, peer.Meter.NewestAnswered()), max(p.lastAnswerAt, peer.Meter.LastAnswerAt())
 			if s := w.silences[peer]; s != nil {
 				w.add(p, s, now)
 			}
 		}
 		p.latency = p.latencySum / time.Duration(max(p.timed, 1))
-		w.bySet[set] = p
+		w.bySet[set[0]] = p
 	}
 	return p
 }

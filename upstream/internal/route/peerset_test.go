@@ -2,7 +2,9 @@ package route
 
 import (
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -10,27 +12,36 @@ import (
 	"github.com/rota/rota/upstream/internal/member"
 )
 
-func TestSubsetsThatOverlapMakeOnePeerSet(t *testing.T) {
+func TestSubsetsThatOverlapMakeOnePeerSetForAWhile(t *testing.T) {
 	listings := map[rune]*member.Listing{}
 	for _, id := range "ABCDEFG" {
 		listings[id] = member.New(member.Spec{ID: string(id)}, new(load.Meter)).Listing()
 	}
 	var sets peerSets
-	for _, subset := range []string{"AB", "CD", "EF", "BC", "AD", "G"} {
-		var members []*member.Listing
-		for _, id := range subset {
-			members = append(members, listings[id])
-		}
-		sets.join(members)
-	}
-	for id, want := range map[rune]string{'A': "ABCD", 'B': "ABCD", 'C': "ABCD", 'D': "ABCD", 'E': "EF", 'F': "EF", 'G': ""} {
-		var got []byte
-		if set := sets.byNode[listings[id].Node]; set != nil {
-			for _, n := range set.Nodes {
-				got = append(got, n.ID...)
+	share := func(now time.Duration, subsets ...string) {
+		for _, subset := range subsets {
+			var members []*member.Listing
+			for _, id := range subset {
+				members = append(members, listings[id])
 			}
+			sets.add(members, new(atomic.Int64), now)
 		}
-		slices.Sort(got)
-		assert.Equal(t, want, string(got), "the set of %c", id)
 	}
+	setsOf := func(ids string) (all []string) {
+		for _, id := range ids {
+			var set []byte
+			for _, n := range sets.of(listings[id].Node) {
+				set = append(set, n.ID...)
+			}
+			slices.Sort(set)
+			all = append(all, string(set))
+		}
+		return all
+	}
+	share(time.Second, "AB", "CD", "EF", "BC", "AD", "G")
+	assert.Equal(t, []string{"ABCD", "ABCD", "EF", ""}, setsOf("ADFG"))
+	share(time.Second+sharingPeriod, "AB")
+	assert.Equal(t, []string{"ABCD", "ABCD", "EF"}, setsOf("ADF"))
+	share(time.Second+2*sharingPeriod, "CD")
+	assert.Equal(t, []string{"AB", "CD", ""}, setsOf("ADF"))
 }

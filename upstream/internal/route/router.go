@@ -40,6 +40,7 @@ type Router struct {
 	reports         load.Reports
 	utilizations    load.Utilizations
 	answeredKeys    answeredKeys
+	peerSets        peerSets
 
 	// mu is held while the view is rebuilt. That can take long, so requests never
 	// wait for it.

@@ -66,7 +66,7 @@ func (r *Router) PeersOf(n *member.Node, now time.Duration) Peers {
 		if t.offers(n.Listing(), r.config().Zone) {
 			alone := len(t.fit) == 1
 			if set := r.PeerSetOf(n, now); set != nil {
-				alone = !slices.ContainsFunc(set.Nodes, func(p *member.Node) bool {
+				alone = !slices.ContainsFunc(set, func(p *member.Node) bool {
 					return p != n && p.State().Fit() && t.offers(p.Listing(), r.config().Zone)
 				})
 			}

@@ -19,10 +19,11 @@ import (
 type Subset struct {
 	Class attempt.Class
 
-	list    *subsets
-	members []*member.Listing
-	view    atomic.Pointer[view] // written under mu
-	mu      sync.Mutex
+	list     *subsets
+	members  []*member.Listing
+	view     atomic.Pointer[view] // written under mu
+	mu       sync.Mutex
+	sharedIn atomic.Int64 // see peerSets.add
 
 	laneOnce sync.Once
 	lane     *admission.Lane
