@@ -32,9 +32,8 @@ const (
 // A block is eight nodes, as the scans read them.
 type block struct {
 	seeds [8]uint64
-	// A rough value is a positive float64, so that the processor's minimum of floats orders them.
-	// Its low bits are replaced by the node's index, which is in the tag. With equal weights the
-	// tag has the exponent too. drawsAVX2 reads only a tag's low half.
+	// A rough value has the node's index in its low bits, which is the tag. With equal weights it is
+	// an integer, and otherwise a positive float64. drawsAVX2 reads only a tag's low half.
 	tags [8]uint64
 	// scales are half of the weights' inverses.
 	scales [8]float64
@@ -47,9 +46,8 @@ const (
 	indexMask = 1<<indexBits - 1
 
 	one = 0x3ff << 52 // the bits of 1.0
-	// The last block is filled up with nodes whose values are far above any other, as a float64
-	// and as a uint32.
-	fillerTag = 0x7f0<<52 | math.MaxUint32
+	// The last block is filled up with nodes whose values are far above any other.
+	fillerDraw, fillerScore = math.MaxUint64, 0x7f0 << 52
 
 	// With fewer nodes of equal weight, the plain code is done before a vector scan has begun.
 	leastScanned = 7
@@ -73,14 +71,13 @@ func newList(seeds []uint64, weights []float64, s scanner) List {
 	}
 	l.blocks = make([]block, (len(seeds)+7)/8)
 	for i := range 8 * len(l.blocks) {
-		b, tag := &l.blocks[i/8], uint64(i)
-		switch isNode := i < len(seeds); {
-		case isNode && l.weights == nil:
-			b.seeds[i%8], b.tags[i%8] = seeds[i], one|tag
-		case isNode:
-			b.seeds[i%8], b.tags[i%8], b.scales[i%8] = seeds[i], tag, 0.5/weights[i]
+		switch b := &l.blocks[i/8]; {
+		case i < len(seeds):
+			b.seeds[i%8], b.tags[i%8], b.scales[i%8] = seeds[i], uint64(i), 0.5/weights[i]
+		case l.weights == nil:
+			b.tags[i%8] = fillerDraw
 		default:
-			b.tags[i%8] = fillerTag
+			b.tags[i%8] = fillerScore
 		}
 	}
 	return l
@@ -127,7 +124,7 @@ func (l *List) firstByScore(key uint64) int {
 
 // scanScoresPortable returns the two least rough values.
 func (l *List) scanScoresPortable(key uint64) (first, second uint64) {
-	first, second = fillerTag, fillerTag
+	first, second = fillerScore, fillerScore
 	for i, seed := range l.seeds {
 		v := math.Float64frombits(one | mix.HashTop(key^seed)>>12&^indexMask) // 1+u
 		value := math.Float64bits((v*v-1)*l.blocks[uint(i)/8].scales[uint(i)%8])&^indexMask | uint64(i)

@@ -19,7 +19,7 @@ DATA constants<>+0(SB)/8, $0x9e3779b97f4a7c15
 DATA constants<>+8(SB)/8, $0xbf58476d1ce4e5b9
 DATA constants<>+16(SB)/8, $0x94d049bb133111eb
 DATA constants<>+24(SB)/8, $(((1<<52)-1) & ~const_indexMask)
-DATA constants<>+32(SB)/8, $const_fillerTag
+DATA constants<>+32(SB)/8, $const_fillerScore
 DATA constants<>+40(SB)/8, $const_one
 DATA constants<>+48(SB)/8, $~const_indexMask
 GLOBL constants<>(SB), RODATA|NOPTR, $56
@@ -72,7 +72,7 @@ GLOBL constants<>(SB), RODATA|NOPTR, $56
 	FOLD(Y0, Y1, Y2, Y3);     \
 	END_256
 
-// DRAW_512 is mix.HashTop(key^seed) >> 12, for eight nodes.
+// DRAW_512 is mix.HashTop(key^seed), for eight nodes.
 #define DRAW_512 \
 	VPXORQ  block_seeds(SI), Z8, Z2; \
 	VPADDQ  Z9, Z2, Z2;              \
@@ -81,22 +81,43 @@ GLOBL constants<>(SB), RODATA|NOPTR, $56
 	VPMULLQ Z10, Z2, Z2;             \
 	VPSRLQ  $27, Z2, Z3;             \
 	VPXORQ  Z3, Z2, Z2;              \
-	VPMULLQ Z11, Z2, Z2;             \
-	VPSRLQ  $12, Z2, Z2
+	VPMULLQ Z11, Z2, Z2
 
 // MASK_OR is Z2 = Z2&mask | bits.
 #define MASK_OR(mask, bits) VPTERNLOGQ $0xea, bits, mask, Z2
 
+// The rough values of drawsAVX512 are uint64s, so register 12 has a draw's top 31 bits.
+
+#define KEEP_UINT64 \
+	VPMAXUQ Z2, Z0, Z3; \
+	VPMINUQ Z2, Z0, Z0; \
+	VPMINUQ Z3, Z1, Z1
+
+#define FOLD_UINT64(lanes) \
+	VALIGNQ lanes, Z0, Z0, Z2; \
+	VALIGNQ lanes, Z1, Z1, Z3; \
+	VPMINUQ Z3, Z1, Z1;        \
+	KEEP_UINT64
+
 // func drawsAVX512(blocks []block, key uint64) (first, second uint64)
 TEXT ·drawsAVX512(SB), NOSPLIT, $0-48
 	BEGIN(Z0, Z1, Z8, Z9, Z10, Z11, Z12)
+	VPSLLQ     $12, Z12, Z12
+	VPTERNLOGQ $0xff, Z0, Z0, Z0 // all ones
+	VMOVAPD    Z0, Z1
 
 loop:
 	DRAW_512
 	MASK_OR(Z12, block_tags(SI))
-	KEEP(Z2, Z0, Z1, Z3)
+	KEEP_UINT64
 	NEXT_BLOCK
-	END_512
+
+	FOLD_UINT64($4)
+	FOLD_UINT64($2)
+	FOLD_UINT64($1)
+	VMOVQ X0, first+32(FP)
+	VMOVQ X1, second+40(FP)
+	VZEROUPPER
 	RET
 
 // With v = 1+u, the rough score (u + u*u/2) / weight is (v*v - 1) * scale.
@@ -108,6 +129,7 @@ TEXT ·scoresAVX512(SB), NOSPLIT, $0-48
 
 loop:
 	DRAW_512
+	VPSRLQ $12, Z2, Z2
 	MASK_OR(Z12, Z13)
 	VFMSUB213PD Z13, Z2, Z2
 	VMULPD      block_scales(SI), Z2, Z2
