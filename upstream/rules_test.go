@@ -165,6 +165,7 @@ func TestOneTenantsFailuresDoNotEjectAMemberThatServesOthers(t *testing.T) {
 	for _, othersWork := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
 			r := open(t, members("ABCD"), config{})
+			r.only("BC").shares(1) // so that all four are peers
 			for range 200 {
 				r.only("AB").acquire(rota.NoKey).Done(upstream.Failure)
 				map[bool]rig{true: r, false: r.only("CD")}[othersWork].shares(1)
