@@ -1,6 +1,7 @@
 package rotahttp_test
 
 import (
+	"context"
 	"encoding/binary"
 	"io"
 	"net"
@@ -129,7 +130,14 @@ func TestUpgradeOfferIsDroppedForABackendWithOnlyHTTP2(t *testing.T) {
 func h2cBase(t *testing.T) config {
 	base := &http.Transport{Protocols: new(http.Protocols)}
 	base.Protocols.SetUnencryptedHTTP2(true)
-	t.Cleanup(base.CloseIdleConnections)
+	// CloseIdleConnections would miss one whose last stream net/http has yet to forget.
+	base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err == nil {
+			context.AfterFunc(t.Context(), func() { conn.Close() })
+		}
+		return conn, err
+	}
 	return config{Base: base}
 }
 
