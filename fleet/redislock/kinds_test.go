@@ -172,12 +172,28 @@ func TestQuorumOutlivesAMinorityOnly(t *testing.T) {
 	r.eventually(func() bool { return len(rigs[0].counts())+len(rigs[1].counts())+len(rigs[2].counts()) == 3 })
 	defer rigs[1].server.Freeze()()
 	time.Sleep(1500 * ms)
+	require.NoError(t, context.Cause(h.Context()))
 	r.refused(l)
 	waiter := l.LockAsync(r.ctx, "L")
 	r.unlock(h)
 	h = r.granted(waiter)
 	rigs[2].server.Kill()
 	r.lost(h)
+}
+
+// The first renewal takes the lock on the emptied server, but that counts only from the next.
+func TestQuorumRenewalDoesNotWaitForASilentServerToBreakATie(t *testing.T) {
+	t.Parallel()
+	rigs := []*rig{newRig(t), newRig(t), newRig(t)}
+	const lease = 2400 * ms
+	r := rigs[0]
+	h := r.lock(quorum(t, rigs, config{Lease: lease}))
+	r.eventually(func() bool { return len(rigs[0].counts())+len(rigs[1].counts())+len(rigs[2].counts()) == 3 })
+	defer rigs[1].server.Freeze()()
+	rigs[2].Del(r.ctx, "L")
+	time.Sleep(lease)
+	require.NoError(t, context.Cause(h.Context()))
+	r.unlock(h)
 }
 
 func TestQuorumTokensRiseAcrossDifferentMajorities(t *testing.T) {

@@ -48,7 +48,7 @@ func (c *core) askServers(ctx context.Context, call *call) (v answer) {
 	}
 	var yes, no int
 	var failures []error
-	var split <-chan time.Time
+	var split, stuck <-chan time.Time
 	all, majority := len(c.servers), len(c.servers)/2+1
 	for yes+no+len(failures) < all {
 		select {
@@ -63,6 +63,9 @@ func (c *core) askServers(ctx context.Context, call *call) (v answer) {
 			}
 		case <-split:
 			return v
+		case <-stuck:
+			v.err = noMajority(all, append(failures, errNoAnswer))
+			return v
 		case <-ctx.Done():
 			v.err = ctx.Err()
 			return v
@@ -73,9 +76,18 @@ func (c *core) askServers(ctx context.Context, call *call) (v answer) {
 		if call.step == acquiring && yes+no >= majority && split == nil {
 			split = time.After(tieWait)
 		}
+		// go-redis may wait for a silent server for longer than the lease, and the others may agree
+		// at the next try. This leaves half of the lease for that.
+		if call.step == updating && yes+no+len(failures) >= majority && stuck == nil {
+			stuck = time.After(c.cfg.Lease / 6)
+		}
 	}
 	if split == nil {
-		v.err = fmt.Errorf("no majority among %d servers: %w", all, errors.Join(failures...))
+		v.err = noMajority(all, failures)
 	}
 	return v
+}
+
+func noMajority(servers int, failures []error) error {
+	return fmt.Errorf("no majority among %d servers: %w", servers, errors.Join(failures...))
 }
