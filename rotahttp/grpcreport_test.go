@@ -39,7 +39,9 @@ func TestGRPCCallIsLoggedAndCountedByItsOwnStatus(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, members(serveAs(t, "h2c", func(w http.ResponseWriter, _ *http.Request) {
 				w.Header()["Content-Type"], w.Header()[c.field] = []string{c.kind}, []string{c.value}
-				fmt.Fprint(w, c.body)
+				if fmt.Fprint(w, c.body); c.body != "" {
+					w.(http.Flusher).Flush() // as gRPC does; with a length, the client could leave before the trailer
+				}
 			})), config{})
 			assert.Equal(t, http.StatusOK, r.do("POST", "x", "Content-Type", c.kind).StatusCode)
 			r.assertOneCall(c.status, c.code)

@@ -272,7 +272,8 @@ func TestRetryForEndsWithTheContextOrTheGroupAndSparesWorkThatArrived(t *testing
 func TestRulesAllocateOnlyTheirGroup(t *testing.T) {
 	r := open(t, numbered(100), config{})
 	even := rules{Only: func(m member) bool { return m.ID[0]%2 == 0 }}
-	assert.LessOrEqual(t, testing.AllocsPerRun(100, func() { r.with(even).acquire(rota.NoKey).Done(upstream.Success) }), 1.0)
+	const runs = 2000 // the count includes what the watch for hangs allocates once for each member
+	assert.LessOrEqual(t, testing.AllocsPerRun(runs, func() { r.with(even).acquire(rota.NoKey).Done(upstream.Success) }), 1.0)
 }
 
 func BenchmarkWith(b *testing.B) {
