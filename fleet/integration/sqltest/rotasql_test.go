@@ -128,7 +128,8 @@ func (d dialect) exercise(t *testing.T, db *sql.DB) (s transcript) {
 			continue
 		}
 		s.result(tx.Stmt(insert).Exec(10 + id))
-		s.rows(tx.Query("SELECT count(*) FROM things"))
+		// A new text each time, because pgx's error depends on whether the connection has prepared it before.
+		s.rows(tx.Query(fmt.Sprintf("SELECT count(*) FROM things /* %d */", time.Now().UnixNano())))
 		s.rows(db.Query("SELECT count(*) FROM things"))
 		s.failed("end", []func() error{tx.Rollback, tx.Commit}[min(id, 1)]())
 	}
