@@ -166,3 +166,12 @@ func TestMemberWhosePeersAreIdleIsComparedWithTheGroup(t *testing.T) {
 		})
 	}
 }
+
+func TestSessionIsServedIfOnlyAllowsItsMemberJustAfterItAllowedNone(t *testing.T) {
+	t.Parallel()
+	calls := 0
+	r := open(t, members("AB"), config{}).with(rules{Only: func(member) bool { calls++; return calls > 2 }})
+	l := r.session(sessionOn("A", 1))
+	assert.Equal(t, "A", l.Value())
+	l.Done(upstream.Success)
+}

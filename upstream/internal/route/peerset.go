@@ -103,9 +103,9 @@ func (ps *peerSets) add(members []*member.Listing, addedIn *atomic.Int64, now ti
 			ps.recent = partition{}
 		}
 	}
-	for _, m := range members[1:] {
-		ps.recent.join(members[0].Node, m.Node)
-		ps.latest.join(members[0].Node, m.Node)
+	for i := 1; i < len(members); i++ {
+		ps.recent.join(members[0].Node, members[i].Node)
+		ps.latest.join(members[0].Node, members[i].Node)
 	}
 	addedIn.Store(period)
 }
@@ -120,7 +120,8 @@ func (ps *peerSets) of(n *member.Node) PeerSet {
 	return nil
 }
 
-// SentWithin records an attempt on n, which is a member of s.
+// SentWithin records an attempt on n under s. If the filter has just changed its answer, s may lack n,
+// or be empty.
 func (r *Router) SentWithin(s *Subset, n *member.Node, now time.Duration) {
 	n.LimitedWork.Note(now)
 	r.peerSets.add(s.members, &s.sharedIn, now)
