@@ -15,7 +15,7 @@ require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/labstack/echo/v4 v4.16.6
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/rota/rota v0.0.0-20261231063830-fcfe9804311b
+	github.com/rota/rota v0.0.0-20261231074109-ad4d7f6c15ed
 	github.com/sony/sonyflake v1.2.0
 	github.com/stretchr/testify v1.12.1
 	github.com/vulcand/oxy/v2 v2.3.2

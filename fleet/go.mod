@@ -6,7 +6,7 @@ require (
 	github.com/go-zookeeper/zk v1.0.4
 	github.com/prometheus/client_golang v1.25.0
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/rota/rota v0.0.0-20261231063830-fcfe9804311b
+	github.com/rota/rota v0.0.0-20261231074109-ad4d7f6c15ed
 	github.com/stretchr/testify v1.12.1
 	go.etcd.io/etcd/client/v3 v3.7.4
 	go.uber.org/goleak v1.3.0

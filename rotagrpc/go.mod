@@ -3,7 +3,7 @@ module github.com/rota/rota/rotagrpc
 go 1.26.0
 
 require (
-	github.com/rota/rota v0.0.0-20261231063830-fcfe9804311b
+	github.com/rota/rota v0.0.0-20261231074109-ad4d7f6c15ed
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/goleak v1.3.0
 	google.golang.org/grpc v1.85.0

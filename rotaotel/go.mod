@@ -3,7 +3,7 @@ module github.com/rota/rota/rotaotel
 go 1.26.0
 
 require (
-	github.com/rota/rota v0.0.0-20261231063830-fcfe9804311b
+	github.com/rota/rota v0.0.0-20261231074109-ad4d7f6c15ed
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.46.0
 	go.opentelemetry.io/otel/metric v1.46.0

@@ -9,7 +9,7 @@ require (
 	github.com/jmoiron/sqlx v1.4.0
 	github.com/lib/pq v1.10.9
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/rota/rota v0.0.0-20261231063830-fcfe9804311b
+	github.com/rota/rota v0.0.0-20261231074109-ad4d7f6c15ed
 	github.com/rota/rota/fleet v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 	github.com/valyala/fasthttp v1.80.0
